@@ -1,0 +1,250 @@
+// Package result is the versioned record of a run, result.json. Every report
+// and comparison derives from it alone. Times are seconds and sizes are bytes.
+package result
+
+import "time"
+
+// SchemaVersion changes only when an older reader would misread a result.
+// Adding a field does not change it.
+const SchemaVersion = 1
+
+// Verdict is the outcome of a run, a step or a check.
+type Verdict string
+
+// The verdicts. Skipped is for steps that an earlier failure kept from running.
+const (
+	Passed      Verdict = "passed"
+	Failed      Verdict = "failed"
+	Error       Verdict = "error"
+	Interrupted Verdict = "interrupted"
+	Skipped     Verdict = "skipped"
+)
+
+// Result is one run of one scenario.
+type Result struct {
+	SchemaVersion int     `json:"schemaVersion"`
+	Scenario      string  `json:"scenario"`
+	Verdict       Verdict `json:"verdict"`
+	// Reason says why the verdict is not Passed. It may have several lines.
+	Reason  string    `json:"reason,omitempty"`
+	Started time.Time `json:"started"`
+	// Seconds is the whole run; SetupSeconds the part before the first step.
+	Seconds      float64 `json:"seconds"`
+	SetupSeconds float64 `json:"setupSeconds"`
+	// Params holds every parameter's value; they are the user's own data.
+	Params map[string]any `json:"params,omitempty"`
+	// Sweep names the parameter that varied, when the run was one of a sweep.
+	Sweep       string      `json:"sweep,omitempty"`
+	Seed        int64       `json:"seed"`
+	Nodes       int         `json:"nodes"`
+	Environment Environment `json:"environment"`
+	// Unreliable gives the reasons, if any, not to trust the run's timings.
+	Unreliable []string `json:"unreliable,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
+	// Steps are in the order they started. Those inside repeat or parallel
+	// follow their parent, named "parent/child" and "parent/3/child".
+	Steps []Step `json:"steps"`
+	// Series counts the run's pods and nodes over time, in a bounded number of points.
+	Series []Point `json:"series,omitempty"`
+	// Components is each local process's use over the whole run.
+	Components []Usage `json:"components,omitempty"`
+}
+
+// Environment is what a result may be compared under.
+type Environment struct {
+	Scalesim   string `json:"scalesim"`
+	Kubernetes string `json:"kubernetes,omitempty"`
+	KWOK       string `json:"kwok,omitempty"`
+	// Cluster is "embedded" or "existing".
+	Cluster string `json:"cluster"`
+	// Profile is "fast" or "stock", or "existing" on a user's cluster.
+	Profile string `json:"profile"`
+	// Controller is where KWOK ran: "local", "in-cluster" or "reused".
+	Controller string `json:"controller,omitempty"`
+	// Settings lists what else bears on the timings, such as client rate
+	// limits or a shortened node grace period.
+	Settings map[string]string `json:"settings,omitempty"`
+	Machine  Machine           `json:"machine"`
+}
+
+// Machine describes the host that ran scalesim.
+type Machine struct {
+	OS          string `json:"os"`
+	Arch        string `json:"arch"`
+	CPU         string `json:"cpu,omitempty"`
+	Cores       int    `json:"cores"`
+	MemoryBytes uint64 `json:"memoryBytes"`
+}
+
+// Step is one executed step.
+type Step struct {
+	Name    string  `json:"name"`
+	Verb    string  `json:"verb"`
+	Verdict Verdict `json:"verdict"`
+	// Reason is the first line of the diagnosis; Causes and Hint are the rest.
+	Reason string  `json:"reason,omitempty"`
+	Causes []Cause `json:"causes,omitempty"`
+	Hint   string  `json:"hint,omitempty"`
+	// Start counts from the start of the run.
+	Start   float64 `json:"start"`
+	Seconds float64 `json:"seconds"`
+	// Objects is how many objects or nodes the step acted on.
+	Objects int `json:"objects"`
+	// Pods counts the pods of the step's objects when it ended.
+	Pods Pods `json:"pods"`
+	// PodsPerSecond is pods made Ready (or, if none, deleted) over Seconds.
+	PodsPerSecond float64 `json:"podsPerSecond,omitempty"`
+	Latency       Latency `json:"latency"`
+	// Checks has one entry for each expectation and limit.
+	Checks []Check     `json:"checks,omitempty"`
+	States []StateSpan `json:"states,omitempty"`
+	Fault  *Fault      `json:"fault,omitempty"`
+	// API lists each client's requests, when they were counted.
+	API        []ClientCost `json:"api,omitempty"`
+	Components []Usage      `json:"components,omitempty"`
+	// Scraped holds Prometheus metrics of processes under test.
+	Scraped []Scraped `json:"scraped,omitempty"`
+	// Cycles summarises a repeat step's iterations, in a bounded number of points.
+	Cycles []Cycle `json:"cycles,omitempty"`
+}
+
+// Pods counts pods by what a user would call them. Ready means Running, Ready
+// and not being deleted. Completed and Failed include pods deleted since.
+type Pods struct {
+	Ready     int `json:"ready"`
+	Completed int `json:"completed"`
+	Pending   int `json:"pending"`
+	Failed    int `json:"failed"`
+}
+
+// Latency holds the spans of a pod's life. A span with no samples is absent.
+type Latency struct {
+	// PodCreated is request to pod created: the workload controllers' share.
+	PodCreated *Distribution `json:"podCreated,omitempty"`
+	// PodBound is created to bound: the scheduler's share.
+	PodBound *Distribution `json:"podBound,omitempty"`
+	// PodStarted is bound to Ready: KWOK's share.
+	PodStarted *Distribution `json:"podStarted,omitempty"`
+	// PodReady is the whole span, from the request that caused the pod.
+	PodReady *Distribution `json:"podReady,omitempty"`
+	// PodDeleted is request to pod gone.
+	PodDeleted *Distribution `json:"podDeleted,omitempty"`
+}
+
+// Distribution gives exact nearest-rank percentiles.
+type Distribution struct {
+	Count int     `json:"count"`
+	Min   float64 `json:"min"`
+	Mean  float64 `json:"mean"`
+	P50   float64 `json:"p50"`
+	P90   float64 `json:"p90"`
+	P99   float64 `json:"p99"`
+	Max   float64 `json:"max"`
+	// Late counts samples seen only after a watch gap, which are upper bounds.
+	Late int `json:"late,omitempty"`
+	// Histogram counts samples in equal bins from Min to Max.
+	Histogram []int `json:"histogram,omitempty"`
+}
+
+// Cause is a group of pods or objects stuck for one reason.
+type Cause struct {
+	Count int `json:"count"`
+	// Kind is a short class, such as "unschedulable" or "never created".
+	Kind    string `json:"kind"`
+	Message string `json:"message,omitempty"`
+	// Examples names a few of them.
+	Examples []string `json:"examples,omitempty"`
+}
+
+// Check is one expectation or limit, with both sides ready to print.
+type Check struct {
+	// Name is the scenario's key, such as "podsReady" or "podReady.p99".
+	Name string `json:"name"`
+	// Kind is "expect" or "limit".
+	Kind    string  `json:"kind"`
+	Want    string  `json:"want"`
+	Got     string  `json:"got"`
+	Verdict Verdict `json:"verdict"`
+}
+
+// StateSpan says when objects of one kind entered one state during a step.
+type StateSpan struct {
+	Kind  string `json:"kind"`
+	State string `json:"state"`
+	// Entered counts the transitions into the state; First and Last are their
+	// times from the start of the run.
+	Entered int     `json:"entered"`
+	First   float64 `json:"first"`
+	Last    float64 `json:"last"`
+}
+
+// Fault records a disruption and its effect.
+type Fault struct {
+	// Victims counts the nodes or pods hit; Examples names a few.
+	Victims  int      `json:"victims"`
+	Examples []string `json:"examples,omitempty"`
+	// Detection runs from the fault until the cluster showed all of it.
+	Detection *float64 `json:"detection,omitempty"`
+	// Recovery runs from the fault until the workloads were whole again.
+	Recovery *float64 `json:"recovery,omitempty"`
+	// Availability is the lowest share of pods Ready, in percent.
+	Availability *float64 `json:"availability,omitempty"`
+}
+
+// ClientCost is one API client's requests during a step.
+type ClientCost struct {
+	Client    string `json:"client"`
+	Requests  int    `json:"requests"`
+	Writes    int    `json:"writes"`
+	Conflicts int    `json:"conflicts"`
+	// Errors counts failures other than conflicts and Not Found.
+	Errors int    `json:"errors"`
+	Calls  []Call `json:"calls,omitempty"`
+}
+
+// Call counts one client's requests of one verb on one resource.
+type Call struct {
+	Verb      string `json:"verb"`
+	Resource  string `json:"resource"`
+	Count     int    `json:"count"`
+	Conflicts int    `json:"conflicts,omitempty"`
+	Errors    int    `json:"errors,omitempty"`
+	Forbidden int    `json:"forbidden,omitempty"`
+}
+
+// Usage is one process's cost.
+type Usage struct {
+	Name            string  `json:"name"`
+	CPUSeconds      float64 `json:"cpuSeconds"`
+	PeakMemoryBytes uint64  `json:"peakMemoryBytes"`
+}
+
+// Scraped is a Prometheus metric summed over its labels: a counter's growth
+// during the step, or a gauge's value at its end.
+type Scraped struct {
+	Process string  `json:"process"`
+	Name    string  `json:"name"`
+	Value   float64 `json:"value"`
+}
+
+// Cycle is the state at the end of one iteration of a repeat step.
+type Cycle struct {
+	Iteration int     `json:"iteration"`
+	Seconds   float64 `json:"seconds"`
+	// Objects counts the cluster's objects, when leaks were checked.
+	Objects int `json:"objects,omitempty"`
+	// MemoryBytes is the resident memory of scalesim and each process under test.
+	MemoryBytes map[string]uint64 `json:"memoryBytes,omitempty"`
+}
+
+// Point is one sample of the time series.
+type Point struct {
+	// At counts from the start of the run.
+	At float64 `json:"at"`
+	// Created counts the pods that exist, Bound those of them with a node.
+	Created    int `json:"created"`
+	Bound      int `json:"bound"`
+	Ready      int `json:"ready"`
+	Completed  int `json:"completed"`
+	NodesReady int `json:"nodesReady"`
+}
