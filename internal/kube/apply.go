@@ -1,0 +1,127 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Describe names an object for a message, such as "Deployment shop/web".
+func Describe(object *unstructured.Unstructured) string {
+	if object.GetNamespace() == "" {
+		return object.GetKind() + " " + object.GetName()
+	}
+	return object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()
+}
+
+// Apply writes an object by forced server-side apply, which is safe to repeat
+// and, unlike create, is not held back just after a CRD is established.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	resource, err := c.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return nil, fmt.Errorf("apply %s: %w", Describe(object), err)
+	}
+	var applied *unstructured.Unstructured
+	err = RetryWhile(ctx, retryWindow, worthReapplying, func() (err error) {
+		applied, err = c.For(resource, object.GetNamespace()).
+			Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("apply %s: %w", Describe(object), err)
+	}
+	return applied, nil
+}
+
+// worthReapplying adds the refusals that a controller is about to lift: a new
+// namespace has no default ServiceAccount yet, and a new quota no status.
+func worthReapplying(err error) bool {
+	return Transient(err) || apierrors.IsForbidden(err) &&
+		(strings.Contains(err.Error(), `serviceaccount "default" not found`) ||
+			strings.Contains(err.Error(), "status unknown for quota"))
+}
+
+// CRDs is the resource of CustomResourceDefinitions.
+var CRDs = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+
+// IsCRD reports whether an object is a CustomResourceDefinition.
+func IsCRD(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition")
+}
+
+var errNotEstablished = errors.New("it is not Established")
+
+// AwaitCRD waits until a CRD is Established and uncached discovery lists every
+// version that it serves. It stops early if the server refuses the CRD's names.
+func (c *Client) AwaitCRD(ctx context.Context, name string) error {
+	notYet := func(err error) bool {
+		return errors.Is(err, errNotEstablished) || IsNotServed(err) || apierrors.IsNotFound(err) || Transient(err)
+	}
+	if err := RetryWhile(ctx, 0, notYet, func() error { return c.checkCRD(ctx, name) }); err != nil {
+		return fmt.Errorf("wait for CRD %s: %w", name, err)
+	}
+	return nil
+}
+
+func (c *Client) checkCRD(ctx context.Context, name string) error {
+	object, err := c.Dynamic.Resource(CRDs).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+		return err
+	}
+	established := false
+	for _, condition := range crd.Status.Conditions {
+		switch {
+		case condition.Type == apiextensionsv1.NamesAccepted && condition.Status == apiextensionsv1.ConditionFalse:
+			return fmt.Errorf("its names were refused: %s", condition.Message)
+		case condition.Type == apiextensionsv1.Established:
+			established = condition.Status == apiextensionsv1.ConditionTrue
+		}
+	}
+	if !established {
+		return errNotEstablished
+	}
+	for _, version := range crd.Spec.Versions {
+		if !version.Served {
+			continue
+		}
+		kind := schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind}
+		if _, err := c.Discover(ctx, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prerequisites lists, in waves, the kinds that other objects need in place.
+// A pod that is refused for want of one is retried only after a back-off.
+var prerequisites = [][]string{
+	{"Namespace", "CustomResourceDefinition"},
+	{
+		"ServiceAccount", "ConfigMap", "Secret", "PriorityClass", "RuntimeClass", "StorageClass", "PersistentVolume",
+		"ResourceQuota", "LimitRange", "Role", "ClusterRole", "PodDisruptionBudget", "Stage",
+	},
+	{"RoleBinding", "ClusterRoleBinding", "PersistentVolumeClaim"},
+}
+
+// Wave orders objects for applying: all of a lower wave go first.
+func Wave(object *unstructured.Unstructured) int {
+	for wave, kinds := range prerequisites {
+		if slices.Contains(kinds, object.GetKind()) {
+			return wave
+		}
+	}
+	return len(prerequisites)
+}
