@@ -1,0 +1,198 @@
+package input
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// identity is what makes two objects the same one to an API server.
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func identityOf(object Object) identity {
+	return identity{object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName()}
+}
+
+// ForApply returns copies of the objects that are fit to apply. From `kubectl
+// get` exports it removes what the old cluster added, including whole objects
+// that a controller will make again. It refuses an object given twice, and
+// unknown or mistyped fields of built-in kinds. Errors are Problems.
+func ForApply(objects []Object) ([]Object, error) {
+	var problems Problems
+	sources := make(map[identity]string, len(objects))
+	for _, object := range objects {
+		id := identityOf(object)
+		if first, repeated := sources[id]; repeated && id.name != "" {
+			problems.Add(object.Position(), "%s %q is given twice, first at %s", id.kind.Kind, id.name, first)
+			continue
+		}
+		sources[id] = object.Source
+	}
+	var kept []Object
+	for _, object := range objects {
+		exported := isExport(object)
+		if exported && (isClusterMade(object) || hasControllerIn(object, sources)) {
+			continue
+		}
+		object.Unstructured = object.DeepCopy()
+		removeServerFields(object)
+		// Checked before list items are removed, while indexes still match the file.
+		problems = append(problems, checkFields(object)...)
+		if exported {
+			removeAllocations(object)
+		}
+		kept = append(kept, object)
+	}
+	if len(kept) == 0 && len(objects) > 0 {
+		problems.Add(objects[0].Position(), "nothing is left to apply: every object is one that a cluster makes by itself")
+	}
+	if len(problems) > 0 {
+		return nil, problems.Err()
+	}
+	return kept, nil
+}
+
+// isExport tells a stored object from a written one, in which a nodeName or
+// clusterIP is meant.
+func isExport(object Object) bool {
+	metadata := mapAt(object.Object, "metadata")
+	return slices.ContainsFunc([]string{"uid", "resourceVersion", "creationTimestamp", "managedFields"}, func(key string) bool {
+		return metadata[key] != nil && metadata[key] != ""
+	})
+}
+
+// isClusterMade reports objects that every cluster has. Applying one would
+// mark it as scalesim's to delete.
+func isClusterMade(object Object) bool {
+	if object.GetAPIVersion() != "v1" {
+		return false
+	}
+	switch object.GetKind() + "/" + object.GetName() {
+	case "Service/kubernetes", "Endpoints/kubernetes":
+		return object.GetNamespace() == "default"
+	case "ConfigMap/kube-root-ca.crt":
+		return true
+	}
+	return false
+}
+
+func hasControllerIn(object Object, input map[identity]string) bool {
+	for _, owner := range object.GetOwnerReferences() {
+		if owner.Controller == nil || !*owner.Controller {
+			continue
+		}
+		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+		candidates := []identity{{kind, object.GetNamespace(), owner.Name}, {kind, "", owner.Name}}
+		// `kubectl get deployments,pods` leaves out the ReplicaSet between them.
+		if deployment, found := strings.CutSuffix(owner.Name, "-"+object.GetLabels()["pod-template-hash"]); found && owner.Kind == "ReplicaSet" {
+			candidates = append(candidates, identity{schema.GroupKind{Group: "apps", Kind: "Deployment"}, object.GetNamespace(), deployment})
+		}
+		for _, candidate := range candidates {
+			if _, found := input[candidate]; found {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func removeServerFields(object Object) {
+	// A Node's capacity is in its status, and is accepted when it is created.
+	if object.GetAPIVersion() != "v1" || object.GetKind() != "Node" {
+		delete(object.Object, "status")
+	}
+	deleteKeys(mapAt(object.Object, "metadata"), "uid", "resourceVersion", "generation", "selfLink", "managedFields",
+		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences")
+	deleteEntries(mapAt(object.Object, "metadata"), "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+}
+
+// removeAllocations removes what tied an export to its old cluster.
+func removeAllocations(object Object) {
+	metadata, spec := mapAt(object.Object, "metadata"), mapAt(object.Object, "spec")
+	switch object.GroupVersionKind().GroupKind().String() {
+	case "Service":
+		if spec["clusterIP"] != "None" {
+			deleteKeys(spec, "clusterIP", "clusterIPs")
+		}
+		delete(spec, "healthCheckNodePort")
+		for _, port := range mapsIn(spec, "ports") {
+			delete(port, "nodePort")
+		}
+	case "Deployment.apps":
+		deleteEntries(metadata, "annotations", "deployment.kubernetes.io/revision")
+	case "DaemonSet.apps":
+		deleteEntries(metadata, "annotations", "deprecated.daemonset.template.generation")
+	case "Job.batch":
+		if spec["manualSelector"] != true {
+			delete(spec, "selector")
+			for _, owner := range []map[string]any{metadata, mapAt(spec, "template", "metadata")} {
+				deleteEntries(owner, "labels", "controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+			}
+		}
+	case "Pod":
+		deleteKeys(spec, "nodeName", "ephemeralContainers")
+		deleteItems(metadata, "finalizers", func(item any) bool { return item == "batch.kubernetes.io/job-tracking" })
+		deleteItems(spec, "volumes", isTokenVolume)
+		for _, container := range slices.Concat(mapsIn(spec, "containers"), mapsIn(spec, "initContainers")) {
+			deleteItems(container, "volumeMounts", isTokenVolume)
+		}
+	case "PersistentVolumeClaim":
+		delete(spec, "volumeName")
+		deleteEntries(metadata, "annotations", "pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller",
+			"volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+	case "PersistentVolume":
+		deleteKeys(mapAt(spec, "claimRef"), "uid", "resourceVersion")
+	}
+}
+
+func isTokenVolume(item any) bool {
+	fields, _ := item.(map[string]any)
+	name, _ := fields["name"].(string)
+	return strings.HasPrefix(name, "kube-api-access-")
+}
+
+func mapAt(object map[string]any, path ...string) map[string]any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
+	fields, _ := value.(map[string]any)
+	return fields
+}
+
+func mapsIn(parent map[string]any, key string) []map[string]any {
+	items, _ := parent[key].([]any)
+	var found []map[string]any
+	for _, item := range items {
+		if fields, ok := item.(map[string]any); ok {
+			found = append(found, fields)
+		}
+	}
+	return found
+}
+
+func deleteKeys(fields map[string]any, keys ...string) {
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(keys, key) })
+}
+
+// deleteEntries deletes from the mapping under key, and then the mapping if it is empty.
+func deleteEntries(parent map[string]any, key string, entries ...string) {
+	if fields := mapAt(parent, key); fields != nil {
+		if deleteKeys(fields, entries...); len(fields) == 0 {
+			delete(parent, key)
+		}
+	}
+}
+
+// deleteItems deletes from the list under key, and then the list if it is empty.
+func deleteItems(parent map[string]any, key string, unwanted func(any) bool) {
+	items, _ := parent[key].([]any)
+	if items = slices.DeleteFunc(items, unwanted); len(items) == 0 {
+		delete(parent, key)
+	} else {
+		parent[key] = items
+	}
+}

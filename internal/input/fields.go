@@ -1,0 +1,190 @@
+package input
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// IsBuiltin reports whether the kind is one of those that client-go knows.
+func IsBuiltin(kind schema.GroupVersionKind) bool { return scheme.Scheme.Recognizes(kind) }
+
+// CheckKind refuses a kind that a built-in API version does not have.
+func CheckKind(kind schema.GroupVersionKind) error {
+	if IsBuiltin(kind) || !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) {
+		return nil
+	}
+	hint := Suggest(kind.Kind, slices.Collect(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion()))))
+	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		if !strings.Contains(version.Version, "alpha") && !strings.Contains(version.Version, "beta") && IsBuiltin(version.WithKind(kind.Kind)) {
+			hint = fmt.Sprintf("; it is in apiVersion %s", version)
+		}
+	}
+	return fmt.Errorf("%s has no kind %q%s", kind.GroupVersion(), kind.Kind, hint)
+}
+
+// checkFields compares an object with its Go type; of a custom resource only
+// the metadata is known. The scheme's strict decoder would stop at the first
+// mistyped field, and gives no line.
+func checkFields(object Object) Problems {
+	c := fieldChecker{object: object}
+	kind := object.GroupVersionKind()
+	if goType, builtin := scheme.Scheme.AllKnownTypes()[kind]; builtin {
+		c.check(object.Object, goType)
+	} else if err := CheckKind(kind); err != nil {
+		c.problems.Include(object.Position("kind"), err)
+	} else {
+		c.checkChild("metadata", object.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta]())
+	}
+	return c.problems
+}
+
+type fieldChecker struct {
+	object   Object
+	path     []string
+	problems Problems
+}
+
+func (c *fieldChecker) checkChild(key string, value any, goType reflect.Type) {
+	c.path = append(c.path, key)
+	c.check(value, goType)
+	c.path = c.path[:len(c.path)-1]
+}
+
+func (c *fieldChecker) report(format string, args ...any) {
+	c.problems.Add(c.object.Position(c.path...), "%s: %s %s", c.object.GetKind(), strings.Join(c.path, "."), fmt.Sprintf(format, args...))
+}
+
+func (c *fieldChecker) require(ok bool, want string, value any) {
+	if !ok {
+		c.report("must be %s, not %s", want, describe(value))
+	}
+}
+
+func (c *fieldChecker) check(value any, goType reflect.Type) {
+	if value == nil {
+		return
+	}
+	for goType.Kind() == reflect.Pointer {
+		goType = goType.Elem()
+	}
+	if reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		c.checkCustom(value, goType)
+		return
+	}
+	switch goType.Kind() {
+	case reflect.Struct, reflect.Map:
+		c.checkMapping(value, goType)
+	case reflect.Slice:
+		if goType.Elem().Kind() == reflect.Uint8 {
+			// The value is left out of the message, since it is probably a secret.
+			text, isText := value.(string)
+			if _, err := base64.StdEncoding.DecodeString(text); err != nil || !isText {
+				c.report("must be base64")
+			}
+			return
+		}
+		items, isList := value.([]any)
+		c.require(isList, "a list", value)
+		for i, item := range items {
+			c.checkChild(strconv.Itoa(i), item, goType.Elem())
+		}
+	case reflect.String:
+		if _, isText := value.(string); !isText {
+			if node := c.object.node.Get(c.path...); node != nil {
+				c.report("%s", node.mustBeText())
+			} else {
+				c.require(false, "text", value)
+			}
+		}
+	case reflect.Bool:
+		_, isBool := value.(bool)
+		c.require(isBool, "true or false", value)
+	case reflect.Int, reflect.Int32, reflect.Int64:
+		number, isWhole := value.(int64)
+		c.require(isWhole, "a whole number", value)
+		if goType.OverflowInt(number) {
+			c.report("is out of range: %d", number)
+		}
+	}
+}
+
+// checkCustom checks a type with its own syntax, such as a quantity or a time.
+func (c *fieldChecker) checkCustom(value any, goType reflect.Type) {
+	if goType == reflect.TypeFor[resource.Quantity]() {
+		_, err := Quantity(fmt.Sprint(value))
+		c.require(err == nil, "a quantity such as 100m, 2 or 512Mi", value)
+		return
+	}
+	data, err := json.Marshal(value)
+	if err == nil {
+		err = json.Unmarshal(data, reflect.New(goType).Interface())
+	}
+	c.require(err == nil, "a valid "+goType.Name(), value)
+}
+
+// Quantity parses a resource quantity. It refuses huge exponents, on which
+// Kubernetes' own parser can spend minutes.
+func Quantity(text string) (resource.Quantity, error) {
+	text = strings.TrimSpace(text)
+	if i := strings.IndexAny(text, "eE"); len(text) > 64 || (i >= 0 && len(text)-i > len("e-99")) {
+		return resource.Quantity{}, resource.ErrFormatWrong
+	}
+	return resource.ParseQuantity(text)
+}
+
+func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
+	fields, isMapping := value.(map[string]any)
+	c.require(isMapping, "a mapping", value)
+	for key, child := range fields {
+		if goType.Kind() == reflect.Map {
+			c.checkChild(key, child, goType.Elem())
+			continue
+		}
+		known := jsonFields(goType)
+		if childType, found := known[key]; found {
+			c.checkChild(key, child, childType)
+			continue
+		}
+		at := c.object.Position(c.path...)
+		if parent := c.object.node.Get(c.path...); parent != nil {
+			at = parent.KeyAt(key)
+		}
+		c.problems.Add(at, "%s: unknown field %q%s", c.object.GetKind(),
+			strings.Join(append(slices.Clip(c.path), key), "."), Suggest(key, slices.Collect(maps.Keys(known))))
+	}
+}
+
+// jsonFieldCache maps a struct type to the result of jsonFields.
+var jsonFieldCache sync.Map
+
+func jsonFields(goType reflect.Type) map[string]reflect.Type {
+	if cached, found := jsonFieldCache.Load(goType); found {
+		return cached.(map[string]reflect.Type)
+	}
+	fields := map[string]reflect.Type{}
+	for field := range goType.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous && field.Type.Kind() == reflect.Struct:
+			maps.Copy(fields, jsonFields(field.Type))
+		case name == "" && field.IsExported():
+			fields[field.Name] = field.Type
+		case name != "" && name != "-":
+			fields[name] = field.Type
+		}
+	}
+	jsonFieldCache.Store(goType, fields)
+	return fields
+}

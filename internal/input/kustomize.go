@@ -1,0 +1,112 @@
+package input
+
+import (
+	"bytes"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+)
+
+// kustomizeLock guards the OpenAPI schema, which kustomize keeps in globals.
+var kustomizeLock sync.Mutex
+
+func isKustomization(path string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
+}
+
+// kustomize builds a folder, with Helm and external plugins off.
+func kustomize(dir string) ([]byte, error) {
+	// A relative path such as github.com/org/repo would be taken for a repository.
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, fileProblem(dir, err)
+	}
+	kustomizeLock.Lock()
+	defer kustomizeLock.Unlock()
+	files := &localFiles{FileSystem: filesys.MakeFsOnDisk()}
+	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, root)
+	if len(files.problems) > 0 {
+		return nil, files.problems.Err()
+	}
+	if err != nil {
+		return nil, problemAt(Position{File: dir}, "kustomize: %v", err)
+	}
+	return built.AsYaml()
+}
+
+// localFiles keeps kustomize off the network. It has no option for that, so a
+// file that names a remote source is withheld before kustomize can act on it.
+type localFiles struct {
+	filesys.FileSystem
+	// problems are kept here because kustomize discards some read errors.
+	problems Problems
+}
+
+func (f *localFiles) ReadFile(path string) ([]byte, error) {
+	data, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := Documents(path, data)
+	if len(data) > MaxFileSize || isKustomization(path) || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) && isManifest(path) {
+		f.problems.Include(Position{File: path}, err)
+	}
+	for _, document := range Unpack(documents) {
+		if isKustomization(path) || document.Get("apiVersion").str() == konfig.BuiltinPluginApiVersion {
+			f.refuseRemote(document, "", nil)
+		}
+	}
+	if len(f.problems) > 0 {
+		return nil, f.problems
+	}
+	if err == nil && (isManifest(path) || isKustomization(path)) {
+		return Text(path, data)
+	}
+	return data, nil
+}
+
+var (
+	// sourceKeys are where a kustomization or a built-in plugin names a file.
+	sourceKeys = []string{
+		"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators",
+		"patches", "patchesstrategicmerge", "path", "paths", "files", "env", "envs", "targetfilepath",
+	}
+	// remoteSource matches URLs and git's short forms, after a generator's optional "key=".
+	remoteSource = regexp.MustCompile(`(?i)^([^=\s]*=)?(git::|https?:|(ssh|file)://|github\.com[/:]|[a-z][a-z0-9-]*@)`)
+)
+
+// refuseRemote reports remote sources under node. Inside an inline plugin
+// configuration, outer is the position of the text that holds it.
+func (f *localFiles) refuseRemote(node *Node, key string, outer *Position) {
+	for _, field := range node.Fields {
+		f.refuseRemote(field.Value, strings.ToLower(field.Key), outer)
+	}
+	for _, item := range node.Items {
+		f.refuseRemote(item, key, outer)
+	}
+	text := node.str()
+	if text == "" || !slices.Contains(sourceKeys, key) {
+		return
+	}
+	if outer == nil {
+		outer = &node.Position
+	}
+	if remoteSource.MatchString(text) {
+		f.problems.Add(*outer, "%q is remote, and only local files are read; run `kustomize build` and use its output", text)
+	}
+	if key == "generators" || key == "transformers" || key == "validators" {
+		inline, err := Documents(node.File, []byte(text))
+		if err != nil {
+			f.problems.Add(*outer, "the inline plugin configuration is not valid YAML")
+		}
+		for _, document := range inline {
+			f.refuseRemote(document, "", outer)
+		}
+	}
+}

@@ -1,0 +1,216 @@
+package input
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Kind is the shape of a Node.
+type Kind uint8
+
+// The kinds.
+const (
+	Null Kind = iota
+	Scalar
+	List
+	Mapping
+)
+
+// Node is a parsed value with its position. Aliases share nodes, so a node is
+// never changed once it has been returned.
+type Node struct {
+	Position
+	Kind Kind
+	// Computed marks a value that a template produced.
+	Computed bool
+	// Value is a scalar's bool, int64, float64 or string, and Text its spelling.
+	Value  any
+	Text   string
+	Items  []*Node
+	Fields []Field
+}
+
+// Field is an entry of a mapping. Its position is the key's.
+type Field struct {
+	Position
+	Key   string
+	Value *Node
+}
+
+// Documents parses YAML or JSON, leaving out empty documents. It may return
+// documents together with an error, so that a caller can report more at once.
+func Documents(name string, data []byte) ([]*Node, error) {
+	text, err := Text(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if start := bytes.TrimLeft(text, " \t\n"); len(start) == 0 || (start[0] != '{' && start[0] != '[') {
+		return parseYAML(name, text)
+	}
+	documents, jsonErr := parseJSON(name, text)
+	if jsonErr == nil || documents != nil {
+		return documents, jsonErr
+	}
+	// YAML's flow style also starts with a bracket.
+	documents, err = parseYAML(name, text)
+	if err != nil && strings.EqualFold(filepath.Ext(name), ".json") {
+		return nil, jsonErr
+	}
+	return documents, err
+}
+
+// Number returns f as Kubernetes would after a trip through JSON, where a
+// whole number is an integer however it was spelt.
+func Number(f float64) any {
+	if f == math.Trunc(f) && math.Abs(f) < 1<<63 {
+		return int64(f)
+	}
+	return f
+}
+
+// Get returns the node at path, or nil. It may be called on nil.
+func (n *Node) Get(path ...string) *Node {
+	for _, key := range path {
+		if n == nil {
+			return nil
+		}
+		n = n.child(key)
+	}
+	return n
+}
+
+// At returns the position of the node at path or of its nearest parent.
+func (n *Node) At(path ...string) Position {
+	for _, key := range path {
+		child := n.child(key)
+		if child == nil {
+			break
+		}
+		n = child
+	}
+	return n.Position
+}
+
+// KeyAt returns the position of one of a mapping's keys, or else the mapping's.
+func (n *Node) KeyAt(key string) Position {
+	for _, field := range n.Fields {
+		if field.Key == key {
+			return field.Position
+		}
+	}
+	return n.Position
+}
+
+func (n *Node) child(key string) *Node {
+	for _, field := range n.Fields {
+		if field.Key == key {
+			return field.Value
+		}
+	}
+	if n.Kind == List {
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(n.Items) {
+			return n.Items[i]
+		}
+	}
+	return nil
+}
+
+// Plain returns the value as fresh maps, slices and scalars.
+func (n *Node) Plain() any {
+	switch n.Kind {
+	case List:
+		items := make([]any, len(n.Items))
+		for i, item := range n.Items {
+			items[i] = item.Plain()
+		}
+		return items
+	case Mapping:
+		fields := make(map[string]any, len(n.Fields))
+		for _, field := range n.Fields {
+			fields[field.Key] = field.Value.Plain()
+		}
+		return fields
+	default:
+		return n.Value
+	}
+}
+
+// Describe names the value for an error message, such as `the text "three"`.
+func (n *Node) Describe() string { return describe(n.Plain()) }
+
+func describe(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return "an empty value"
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "a mapping"
+	case string:
+		return fmt.Sprintf("the text %.60q", value)
+	case bool:
+		return fmt.Sprintf("the boolean %v", value)
+	default:
+		return fmt.Sprintf("the number %v", value)
+	}
+}
+
+func (n *Node) mustBeText() string {
+	message := "must be text, not " + n.Describe()
+	switch {
+	case n.Kind != Scalar:
+		return message
+	case n.Computed:
+		return message + "; wrap the expression in string()"
+	default:
+		return fmt.Sprintf("%s; write %q", message, n.Text)
+	}
+}
+
+// str is the value of a string node, and otherwise empty.
+func (n *Node) str() string {
+	if n == nil {
+		return ""
+	}
+	text, _ := n.Value.(string)
+	return text
+}
+
+func (n *Node) withDefault(key, value string) *Node {
+	if n.child(key) != nil {
+		return n
+	}
+	filled := *n
+	filled.Fields = append(slices.Clip(n.Fields), Field{n.Position, key, &Node{Position: n.Position, Kind: Scalar, Value: value, Text: value}})
+	return &filled
+}
+
+// fieldSet builds a mapping and reports repeated keys.
+type fieldSet struct {
+	fields []Field
+	lines  map[string]int
+}
+
+func (s *fieldSet) add(field Field, problems *Problems) {
+	if line, repeated := s.lines[field.Key]; repeated {
+		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", field.Key, line, separatorHint(field.Key))
+		return
+	}
+	if s.lines == nil {
+		s.lines = map[string]int{}
+	}
+	s.lines[field.Key] = field.Line
+	s.fields = append(s.fields, field)
+}
+
+func separatorHint(key string) string {
+	if key == "apiVersion" {
+		return `; is a "---" missing between two documents?`
+	}
+	return ""
+}

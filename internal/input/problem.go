@@ -1,0 +1,103 @@
+package input
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// maxProblemsShown keeps a badly wrong file from burying its first problem.
+const maxProblemsShown = 50
+
+// Position is a place in a file. Line and Column count from 1; zero means unknown.
+type Position struct {
+	File         string
+	Line, Column int
+}
+
+// String is "file:line:column", without the parts that are unknown.
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, max(p.Column, 1))
+}
+
+// Problem is one thing wrong with a user's input.
+type Problem struct {
+	File         string
+	Line, Column int
+	Message      string
+}
+
+// String is "file:line:column: message", always on one line.
+func (p Problem) String() string {
+	line := p.Message
+	if p.File != "" {
+		line = Position{p.File, p.Line, p.Column}.String() + ": " + line
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, line)
+}
+
+// Problems is an error that reports everything wrong with an input at once.
+type Problems []Problem
+
+// Add appends a problem.
+func (p *Problems) Add(at Position, format string, args ...any) {
+	*p = append(*p, Problem{at.File, at.Line, at.Column, fmt.Sprintf(format, args...)})
+}
+
+// Include appends the problems in err. Any other error becomes a problem at
+// the given position, and nil adds nothing.
+func (p *Problems) Include(at Position, err error) {
+	var problems Problems
+	switch {
+	case errors.As(err, &problems):
+		*p = append(*p, problems...)
+	case err != nil:
+		p.Add(at, "%v", err)
+	}
+}
+
+// Err returns the problems sorted and without repeats, or nil if there are none.
+func (p Problems) Err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p.sorted()
+}
+
+// Error lists the problems, one to a line.
+func (p Problems) Error() string {
+	sorted := p.sorted()
+	var lines []string
+	for _, problem := range sorted[:min(len(sorted), maxProblemsShown)] {
+		lines = append(lines, problem.String())
+	}
+	if hidden := len(sorted) - len(lines); hidden > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", hidden))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (p Problems) sorted() Problems {
+	sorted := slices.Clone(p)
+	slices.SortFunc(sorted, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column, cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(sorted)
+}
+
+func problemAt(at Position, format string, args ...any) error {
+	var problems Problems
+	problems.Add(at, format, args...)
+	return problems
+}
