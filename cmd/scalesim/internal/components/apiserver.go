@@ -1,0 +1,115 @@
+package components
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/rest"
+	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/kubernetes/pkg/controlplane"
+	controlplaneserver "k8s.io/kubernetes/pkg/controlplane/apiserver"
+	"k8s.io/kubernetes/pkg/generated/openapi"
+
+	"github.com/scalesim/scalesim/internal/apicost"
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/proc"
+)
+
+func runAPIServer(ctx context.Context, fast bool, args []string) error {
+	opts := options.NewServerRunOptions()
+	if err := parseFlags(opts.Flags(), args, opts.GenericServerRunOptions.ComponentGlobalsRegistry, opts.Logs); err != nil {
+		return err
+	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	listener, err := net.FileListener(proc.Inherited(0))
+	if err != nil {
+		return err
+	}
+	opts.SecureServing.Listener = listener
+	opts.SecureServing.BindPort = listener.Addr().(*net.TCPAddr).Port
+	completed, err := opts.Complete(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(completed.Validate()...); err != nil {
+		return err
+	}
+	awaitEtcd()
+	counter := &requestCounter{}
+	config, err := apiServerConfig(completed, fast, counter)
+	if err != nil {
+		return err
+	}
+	completedConfig, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	server, err := app.CreateServerChain(completedConfig)
+	if err != nil {
+		return err
+	}
+	server.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(apicost.Path, counter)
+	prepared, err := server.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return prepared.Run(ctx)
+}
+
+// awaitEtcd spares the first connection gRPC's back-off of a whole second.
+func awaitEtcd() {
+	for {
+		if connection, err := net.Dial("unix", cluster.EtcdSocket); err == nil {
+			_ = connection.Close()
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// apiServerConfig assembles the three servers that make up kube-apiserver.
+// app.NewConfig does the same, but leaves no moment to change the generic
+// configuration before the others copy from it.
+func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestCounter) (*app.Config, error) {
+	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
+		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme},
+		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
+	if err != nil {
+		return nil, err
+	}
+	generic.EgressSelector = loopbackOnly()
+	if generic.AuditBackend == nil { // a scenario's own audit flags come first
+		generic.AuditBackend, generic.AuditPolicyRuleEvaluator = counter, counter
+	}
+
+	config := &app.Config{Options: opts}
+	var services webhook.ServiceResolver
+	var initializers []admission.PluginInitializer
+	config.KubeAPIs, services, initializers, err = app.CreateKubeAPIServerConfig(opts, generic, informers, storage)
+	if err != nil {
+		return nil, err
+	}
+	if fast {
+		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, untrackedFields{})
+	}
+	plane := config.KubeAPIs.ControlPlane
+	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(
+		plane.ProxyTransport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
+	config.ApiExtensions, err = controlplaneserver.CreateAPIExtensionsConfig(
+		*generic, informers, initializers, opts.CompletedOptions, opts.MasterCount, services, webhookAuth)
+	if err != nil {
+		return nil, err
+	}
+	config.Aggregator, err = controlplaneserver.CreateAggregatorConfig(
+		*generic, opts.CompletedOptions, informers, services, plane.ProxyTransport, plane.PeerProxy, initializers)
+	return config, err
+}

@@ -1,0 +1,113 @@
+// Package components runs one embedded component as the whole of this process.
+// It alone links Kubernetes' servers and etcd.
+package components
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/proc"
+)
+
+// Main runs "COMPONENT PROFILE [FLAG...]" or a guarded command, and returns the exit code.
+func Main(args []string) int {
+	code, err := 1, proc.Attach()
+	switch {
+	case err != nil:
+	case len(args) < 2:
+		err = errors.New("too few arguments for a component")
+	case args[0] == proc.GuardComponent:
+		code, err = proc.Guard(args[1:])
+	default:
+		err = run(context.Background(), args[0], args[1] == cluster.Fast, args[2:])
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+	}
+	return code
+}
+
+func run(ctx context.Context, name string, fast bool, args []string) error {
+	// User agents, and with them field managers, are made from the program's name.
+	os.Args[0] = name
+	if err := errors.Join(setKubernetesVersion(), startProfile(name)); err != nil {
+		return err
+	}
+	switch name {
+	case cluster.Etcd:
+		return runEtcd(fast)
+	case cluster.APIServer:
+		return runAPIServer(ctx, fast, args)
+	case cluster.ControllerManager:
+		return runControllerManager(ctx, fast, args)
+	case cluster.Scheduler:
+		return runScheduler(ctx, fast, args)
+	}
+	return fmt.Errorf("unknown component %q", name)
+}
+
+// parseFlags does for a component's options what upstream's command does before it runs.
+func parseFlags(sets cliflag.NamedFlagSets, args []string, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
+	flags := pflag.NewFlagSet(os.Args[0], pflag.ContinueOnError)
+	flags.Usage = func() {}
+	for _, set := range sets.FlagSets {
+		flags.AddFlagSet(set)
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if err := globals.Set(); err != nil {
+		return err
+	}
+	logs.InitLogs()
+	return logsapi.ValidateAndApply(logging, globals.FeatureGateFor(compatibility.DefaultKubeComponent))
+}
+
+// awaitAPIServer spares a component its own wait, which polls once a second.
+func awaitAPIServer(ctx context.Context, component, path string) error {
+	config, err := cluster.LoadKubeconfig(cluster.ComponentKubeconfig(component))
+	if err != nil {
+		return err
+	}
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	for client.Typed.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() != nil {
+		time.Sleep(25 * time.Millisecond)
+	}
+	return nil
+}
+
+// startProfile takes a CPU profile, until SIGUSR1, if $SCALESIM_CPU_PROFILE is set.
+func startProfile(name string) error {
+	if os.Getenv("SCALESIM_CPU_PROFILE") == "" {
+		return nil
+	}
+	file, err := os.Create("logs/" + name + ".pprof")
+	if err != nil {
+		return err
+	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGUSR1)
+	go func() {
+		<-stop
+		pprof.StopCPUProfile()
+		_ = file.Close()
+	}()
+	return pprof.StartCPUProfile(file)
+}

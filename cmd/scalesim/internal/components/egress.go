@@ -1,0 +1,36 @@
+package components
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apiserver/pkg/server/egressselector"
+)
+
+// loopbackOnly guards every connection that the API server makes for a client:
+// webhooks, aggregated APIs, kubelets and proxies. Node, pod and Service
+// addresses are made up, and may be real hosts on the user's network.
+func loopbackOnly() *egressselector.EgressSelector {
+	return egressselector.NewEgressSelectorWithMap(map[egressselector.EgressType]utilnet.DialFunc{
+		egressselector.Cluster:      dialLoopback,
+		egressselector.ControlPlane: dialLoopback,
+	})
+}
+
+func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	// No name is resolved: the look-up alone would leave the machine.
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	if ip, err := netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
+		return nil, fmt.Errorf("scalesim did not dial %s: nothing runs on fake nodes, and the embedded cluster reaches only loopback", address)
+	}
+	return (&net.Dialer{}).DialContext(ctx, network, net.JoinHostPort(host, port))
+}

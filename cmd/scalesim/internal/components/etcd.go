@@ -1,0 +1,68 @@
+package components
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+)
+
+// etcdQuota is four times etcd's default. A full etcd refuses even deletes.
+const etcdQuota = 8 << 30
+
+func runEtcd(fast bool) error {
+	socket, err := url.Parse(cluster.EtcdURL)
+	if err != nil {
+		return err
+	}
+	config := embed.NewConfig()
+	config.Dir = cluster.EtcdData
+	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{*socket}, []url.URL{*socket}
+	config.ListenPeerUrls = nil // a lone member has nobody to listen for
+	config.EnableGRPCGateway = false
+	config.LogLevel = "warn"
+	config.UnsafeNoFsync = fast
+	// A lone member still sits out most of an election timeout before it leads.
+	config.TickMs, config.ElectionMs = 20, 100
+	config.QuotaBackendBytes = etcdQuota
+	if quota := os.Getenv("SCALESIM_ETCD_QUOTA_BYTES"); quota != "" {
+		if config.QuotaBackendBytes, err = strconv.ParseInt(quota, 10, 64); err != nil {
+			return fmt.Errorf("SCALESIM_ETCD_QUOTA_BYTES: %w", err)
+		}
+	}
+	server, err := embed.StartEtcd(config)
+	if err != nil {
+		return err
+	}
+	select {
+	case err := <-server.Err():
+		return err
+	case <-server.Server.StopNotify():
+		return errors.New("etcd stopped")
+	case err := <-outOfSpace(server):
+		return err
+	}
+}
+
+// outOfSpace reports etcd's quota alarm. Controllers would retry their refused
+// writes for ever; ending etcd turns that into an error that names the cause.
+func outOfSpace(server *embed.Etcd) <-chan error {
+	full := make(chan error, 1)
+	go func() {
+		<-server.Server.ReadyNotify()
+		for range time.Tick(250 * time.Millisecond) {
+			if alarms := server.Server.Alarms(); len(alarms) > 0 {
+				full <- fmt.Errorf("etcd raised alarm %s and takes no more writes; its quota is %d bytes: raise it with SCALESIM_ETCD_QUOTA_BYTES or store less",
+					alarms[0].Alarm, server.Config().QuotaBackendBytes)
+				return
+			}
+		}
+	}()
+	return full
+}

@@ -1,0 +1,16 @@
+// Command scalesim runs Kubernetes scale tests on fake nodes. It is also each
+// component of the embedded cluster, when it runs itself as a child.
+package main
+
+import (
+	"os"
+
+	"github.com/scalesim/scalesim/cmd/scalesim/internal/components"
+	"github.com/scalesim/scalesim/internal/proc"
+)
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == proc.Subcommand {
+		os.Exit(components.Main(os.Args[2:]))
+	}
+}

@@ -1,0 +1,244 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/certs"
+)
+
+// The components of the embedded control plane.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// ControlPlane lists the components in the order they depend on each other.
+var ControlPlane = []string{Etcd, APIServer, ControllerManager, Scheduler}
+
+// The profiles. docs/performance.md lists every difference between them.
+const (
+	Fast  = "fast"
+	Stock = "stock"
+)
+
+// Settings configures an embedded control plane.
+type Settings struct {
+	Profile      string          `json:"profile"`
+	FeatureGates map[string]bool `json:"featureGates,omitempty"`
+	APIGroups    map[string]bool `json:"apiGroups,omitempty"`
+	// Flags holds extra flags, without dashes, by component.
+	Flags map[string]map[string]string `json:"flags,omitempty"`
+	// Scheduler is a KubeSchedulerConfiguration that replaces the profile's.
+	Scheduler json.RawMessage `json:"scheduler,omitempty"`
+	// NodeGracePeriod is zero for defaultGracePeriod.
+	NodeGracePeriod   time.Duration  `json:"nodeGracePeriod,omitempty"`
+	DefaultToleration *time.Duration `json:"defaultToleration,omitempty"`
+}
+
+// defaultGracePeriod is long, and leases with it, because heartbeats are most
+// of an idle fleet's cost and a busy machine delays them into false outages.
+const defaultGracePeriod = 10 * time.Minute
+
+// GracePeriod is how long a silent node stays Ready.
+func (s Settings) GracePeriod() time.Duration {
+	if s.NodeGracePeriod == 0 {
+		return defaultGracePeriod
+	}
+	return s.NodeGracePeriod
+}
+
+// LeaseSeconds is the node lease duration. KWOK renews four times in it, so
+// three renewals can be late before a node flaps.
+func (s Settings) LeaseSeconds() int { return max(1, int(s.GracePeriod().Seconds())) }
+
+// Files and sockets, relative to the state directory, where components run.
+// A relative socket keeps clear of the limit on a socket path's length.
+const (
+	// EtcdURL is a Unix socket, which the directory's permissions protect.
+	EtcdURL = "unix://etcd.sock:0"
+	// EtcdSocket is the file behind EtcdURL, and EtcdData etcd's directory.
+	EtcdSocket = "etcd.sock:0"
+	EtcdData   = "etcd"
+	// SchedulerReady appears once the scheduler's caches are full.
+	SchedulerReady = "run/kube-scheduler.ready"
+
+	pkiDir              = "pki"
+	serviceAccountKey   = pkiDir + "/service-account.key"
+	tokenFile           = pkiDir + "/tokens.csv"
+	schedulerConfigFile = "scheduler.json"
+)
+
+// ComponentKubeconfig is a control-plane component's own kubeconfig.
+func ComponentKubeconfig(component string) string { return pkiDir + "/" + component + ".kubeconfig" }
+
+// unlimited stands in for "no client rate limit" where a flag needs a number.
+const unlimited = 100000
+
+// args is a component's command line after its name and profile.
+func (s Settings) args(component string) []string {
+	var flags map[string]string
+	switch component {
+	case APIServer:
+		flags = s.apiServerFlags()
+	case ControllerManager:
+		flags = s.controllerManagerFlags()
+	case Scheduler:
+		flags = map[string]string{"config": schedulerConfigFile, "secure-port": "0"}
+	default:
+		return nil
+	}
+	if len(s.FeatureGates) > 0 {
+		flags["feature-gates"] = switches(s.FeatureGates)
+	}
+	maps.Copy(flags, s.Flags[component])
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(flags)) {
+		args = append(args, "--"+name+"="+flags[name])
+	}
+	return args
+}
+
+func switches(values map[string]bool) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%t", name, values[name]))
+	}
+	return strings.Join(pairs, ",")
+}
+
+func (s Settings) apiServerFlags() map[string]string {
+	flags := map[string]string{
+		"etcd-servers":                     EtcdURL,
+		"etcd-compaction-interval":         "1m",
+		"tls-cert-file":                    pkiDir + "/" + certs.CertFile,
+		"tls-private-key-file":             pkiDir + "/" + certs.KeyFile,
+		"client-ca-file":                   pkiDir + "/" + certs.CAFile,
+		"token-auth-file":                  tokenFile,
+		"anonymous-auth":                   "false",
+		"authorization-mode":               "RBAC",
+		"service-account-issuer":           "https://kubernetes.default.svc",
+		"service-account-key-file":         serviceAccountKey,
+		"service-account-signing-key-file": serviceAccountKey,
+		"service-cluster-ip-range":         "172.30.0.0/16",
+		"bind-address":                     "127.0.0.1",
+		"advertise-address":                "127.0.0.1",
+		"endpoint-reconciler-type":         "none",
+		"allow-privileged":                 "true",
+		"enable-priority-and-fairness":     "false",
+		"max-requests-inflight":            "0",
+		"max-mutating-requests-inflight":   "0",
+	}
+	if s.Profile == Fast {
+		// Nodes are created Ready, so the taint would only be written to be removed.
+		flags["disable-admission-plugins"] = "TaintNodesByCondition"
+	}
+	if len(s.APIGroups) > 0 {
+		flags["runtime-config"] = switches(s.APIGroups)
+	}
+	if s.DefaultToleration != nil {
+		seconds := strconv.Itoa(int(math.Ceil(s.DefaultToleration.Seconds())))
+		flags["default-not-ready-toleration-seconds"] = seconds
+		flags["default-unreachable-toleration-seconds"] = seconds
+	}
+	return flags
+}
+
+func (s Settings) controllerManagerFlags() map[string]string {
+	grace := s.GracePeriod()
+	flags := map[string]string{
+		"kubeconfig":                ComponentKubeconfig(ControllerManager),
+		"root-ca-file":              pkiDir + "/" + certs.CAFile,
+		"secure-port":               "0",
+		"leader-elect":              "false",
+		"kube-api-qps":              strconv.Itoa(unlimited),
+		"kube-api-burst":            strconv.Itoa(unlimited),
+		"node-monitor-grace-period": grace.String(),
+		"node-monitor-period":       min(grace/10, 30*time.Second).String(),
+		// The default is a directory under /usr that the controller tries to create.
+		"flex-volume-plugin-dir":           "run/flexvolume",
+		"service-account-private-key-file": serviceAccountKey,
+	}
+	if s.NodeGracePeriod != 0 {
+		// Upstream taints one silent node every ten seconds, and none in a small
+		// cluster that has lost most of a zone: an outage would never play out.
+		flags["node-eviction-rate"] = strconv.Itoa(unlimited)
+		flags["secondary-node-eviction-rate"] = strconv.Itoa(unlimited)
+		flags["large-cluster-size-threshold"] = "0"
+	}
+	if s.Profile == Fast {
+		// Fewer workers fold more pod events into each status write.
+		workers := strconv.Itoa(workersPerController())
+		flags["concurrent-replicaset-syncs"] = workers
+		flags["concurrent-deployment-syncs"] = workers
+	}
+	return flags
+}
+
+func workersPerController() int { return min(5, max(1, runtime.NumCPU()/4)) }
+
+// fastScheduler drops soft default spreading and the scoring of every node.
+const fastScheduler = `{
+  "percentageOfNodesToScore": 1,
+  "parallelism": %d,
+  "profiles": [{
+    "schedulerName": "default-scheduler",
+    "pluginConfig": [{"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
+  }]
+}`
+
+// schedulerConfig is the user's or the profile's configuration, connected to
+// this cluster. It stays untyped so that the user's keys pass through whole.
+func (s Settings) schedulerConfig() ([]byte, error) {
+	base := s.Scheduler
+	if len(base) == 0 {
+		base = []byte("{}")
+		if s.Profile == Fast {
+			base = fmt.Appendf(nil, fastScheduler, workersPerController())
+		}
+	}
+	config := map[string]any{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+	if err := json.Unmarshal(base, &config); err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	config["leaderElection"] = map[string]any{"leaderElect": false}
+	config["clientConnection"] = map[string]any{
+		"kubeconfig": ComponentKubeconfig(Scheduler), "qps": unlimited, "burst": unlimited,
+	}
+	return json.MarshalIndent(config, "", "  ")
+}
+
+// Describe lists, for a result, the settings that bear on its timings.
+func (s Settings) Describe() map[string]string {
+	settings := map[string]string{"clientRateLimits": "lifted", "nodeGracePeriod": s.GracePeriod().String()}
+	if s.NodeGracePeriod != 0 {
+		settings["nodeEvictionRate"] = "unlimited"
+	}
+	if s.DefaultToleration != nil {
+		settings["defaultToleration"] = s.DefaultToleration.String()
+	}
+	if len(s.FeatureGates) > 0 {
+		settings["featureGates"] = switches(s.FeatureGates)
+	}
+	if len(s.APIGroups) > 0 {
+		settings["apiGroups"] = switches(s.APIGroups)
+	}
+	if len(s.Scheduler) > 0 {
+		settings["scheduler"] = string(s.Scheduler)
+	}
+	for component, flags := range s.Flags {
+		for name, value := range flags {
+			settings[component+" --"+name] = value
+		}
+	}
+	return settings
+}

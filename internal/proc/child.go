@@ -1,0 +1,86 @@
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// The descriptors that Start passes, after the three standard ones.
+const (
+	lockFD = 3 + iota
+	lifelineFD
+	firstFileFD
+)
+
+// Attach is the first thing a child does. From then on it dies with its
+// parent, even a parent that is killed, unless the parent releases it.
+func Attach() error {
+	var pipe syscall.Stat_t
+	if err := syscall.Fstat(lifelineFD, &pipe); err != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO ||
+		syscall.Getpgrp() != os.Getpid() {
+		return errors.New("components are started by scalesim, not by hand")
+	}
+	syscall.CloseOnExec(lockFD)
+	syscall.CloseOnExec(lifelineFD)
+	go func() {
+		if n, _ := os.NewFile(lifelineFD, "lifeline").Read(make([]byte, 1)); n == 0 {
+			killOwnGroup()
+		}
+	}()
+	return nil
+}
+
+func killOwnGroup() { _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) }
+
+// Inherited returns the child's copy of Spec.Files[i].
+func Inherited(i int) *os.File { return os.NewFile(uintptr(firstFileFD+i), "inherited") }
+
+// GuardComponent is the component that runs a user's command: see Guarded.
+const GuardComponent = "guard"
+
+// Guarded returns the Spec.Args that run a user's command under a guard. The
+// command knows nothing of the lifeline, so the guard holds it in its place,
+// and exits with the command's status.
+func Guarded(command ...string) []string { return append([]string{GuardComponent}, command...) }
+
+// Guard runs a command and returns the exit code to pass on, as a shell would.
+func Guard(command []string) (int, error) {
+	// Stop signals the whole group, so the command gets its own SIGTERM.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Start(); err != nil {
+		return 127, err
+	}
+	_ = cmd.Wait() // the outcome is in ProcessState
+	endStragglers()
+	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal()), fmt.Errorf("%s: %s", command[0], cmd.ProcessState)
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// endStragglers ends what the command left running in the guard's group. The
+// guard cannot kill the group outright without losing its own exit code.
+func endStragglers() {
+	_ = syscall.Kill(-os.Getpid(), syscall.SIGTERM)
+	deadline := time.Now().Add(3 * time.Second)
+	for {
+		others := groupMembers(os.Getpid())
+		if len(others) == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			for _, pid := range others {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+			return
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

@@ -1,0 +1,55 @@
+package proc
+
+import (
+	"io"
+	"os"
+	"slices"
+	"strings"
+)
+
+// ExitError says that a child ended when it should have kept running.
+type ExitError struct {
+	Name    string
+	Status  string
+	LogTail string
+}
+
+func (e *ExitError) Error() string {
+	if e.LogTail == "" {
+		return e.Name + " " + e.Status + " and its log is empty"
+	}
+	return e.Name + " " + e.Status + "; its log ends:\n  " + strings.ReplaceAll(e.LogTail, "\n", "\n  ")
+}
+
+const (
+	tailBytes     = 256 << 10
+	tailLines     = 12
+	tailLineWidth = 400
+)
+
+// LogTail returns the last lines of a child's log or, if it ended in a Go
+// panic, the first lines of that, which say more than the last stack does.
+func LogTail(dir, name string) string {
+	file, err := os.Open(LogPath(dir, name))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	_, _ = file.Seek(-tailBytes, io.SeekEnd) // a shorter file is read whole
+	text, _ := io.ReadAll(file)
+	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(text), "?")), "\n")
+	first := max(0, len(lines)-tailLines)
+	for i, line := range slices.Backward(lines) {
+		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
+			first = min(first, i)
+			break
+		}
+	}
+	lines = lines[first:min(len(lines), first+tailLines)]
+	for i, line := range lines {
+		if len(line) > tailLineWidth {
+			lines[i] = strings.ToValidUTF8(line[:tailLineWidth], "") + "..."
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,241 @@
+// Package proc starts, finds and stops scalesim's child processes.
+//
+// A child is the scalesim binary run again as "scalesim component ...". It
+// inherits two descriptors. One is a lock on its pid file: the id in the file
+// names that child for exactly as long as the lock is held, so a reused id is
+// never signalled. The other is a pipe from its parent, whose end kills the
+// child unless the parent released it first.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// Subcommand is the first argument of every child.
+const Subcommand = "component"
+
+// Spec describes a child.
+type Spec struct {
+	// Name is unique in Dir, which holds the pid file and the log.
+	Name string
+	Dir  string
+	// Binary is the scalesim binary; by default the running one.
+	Binary string
+	// Args follow Subcommand.
+	Args []string
+	// Env is the child's whole environment.
+	Env []string
+	// WorkDir defaults to Dir.
+	WorkDir string
+	// Files are inherited; the child gets them from Inherited.
+	Files []*os.File
+}
+
+// Process is a child that this command started or found running.
+type Process struct {
+	Name string
+	PID  int
+	dir  string
+	// lifeline is nil for a process that was found.
+	lifeline *os.File
+	stopped  atomic.Bool
+
+	watch sync.Once
+	done  chan struct{}
+	exit  *os.ProcessState // set before done closes, if this command is the parent
+}
+
+// LogPath is where a child's output goes.
+func LogPath(dir, name string) string { return filepath.Join(dir, "logs", name+".log") }
+
+func pidPath(dir, name string) string { return filepath.Join(dir, "run", name+".pid") }
+
+// Start starts a child in a session of its own, out of reach of the terminal's
+// Ctrl-C: it has to outlast the cleanup that follows one.
+func Start(spec Spec) (*Process, error) {
+	p, err := start(spec)
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", spec.Name, err)
+	}
+	return p, nil
+}
+
+func start(spec Spec) (_ *Process, err error) {
+	if running := Find(spec.Dir, spec.Name); running != nil {
+		return nil, fmt.Errorf("it already runs as process %d", running.PID)
+	}
+	if spec.Binary == "" {
+		if spec.Binary, err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	log, err := create(LogPath(spec.Dir, spec.Name), os.O_APPEND)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	// A new file, because a lock on the old one could be held up by an onlooker.
+	_ = os.Remove(pidPath(spec.Dir, spec.Name))
+	pidFile, err := create(pidPath(spec.Dir, spec.Name), os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	defer pidFile.Close()
+	if err := syscall.Flock(int(pidFile.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", pidFile.Name(), err)
+	}
+	childEnd, lifeline, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childEnd.Close()
+
+	cmd := exec.Command(spec.Binary, append([]string{Subcommand}, spec.Args...)...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = spec.WorkDir, spec.Env, log, log
+	if cmd.Dir == "" {
+		cmd.Dir = spec.Dir
+	}
+	cmd.ExtraFiles = append([]*os.File{pidFile, childEnd}, spec.Files...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, lifeline.Close())
+	}
+	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
+	p.watch.Do(func() {
+		go func() {
+			_ = cmd.Wait() // the outcome is in ProcessState
+			p.exit = cmd.ProcessState
+			_ = lifeline.Close()
+			close(p.done)
+		}()
+	})
+	if _, err := fmt.Fprintln(pidFile, p.PID); err != nil {
+		return nil, errors.Join(err, lifeline.Close())
+	}
+	return p, nil
+}
+
+func create(path string, flag int) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+}
+
+// Find returns the child of that name if it is running, and otherwise nil.
+func Find(dir, name string) *Process {
+	pid := lockedPID(pidPath(dir, name))
+	if pid == 0 {
+		return nil
+	}
+	return &Process{Name: name, PID: pid, dir: dir, done: make(chan struct{})}
+}
+
+// Names lists the children that were started in dir and not stopped on
+// purpose, whether or not they still run.
+func Names(dir string) []string {
+	entries, _ := os.ReadDir(filepath.Join(dir, "run")) // no directory, no children
+	var names []string
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// lockedPID returns the id in a pid file while its process holds the lock, and otherwise 0.
+func lockedPID(path string) int {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+		return 0
+	}
+	text := make([]byte, 32)
+	n, _ := file.Read(text)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text[:n])))
+	if err != nil || pid <= 1 {
+		return 0
+	}
+	return pid
+}
+
+func (p *Process) running() bool { return lockedPID(pidPath(p.dir, p.Name)) == p.PID }
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} {
+	// Only a parent is told of an exit; anybody else has to look.
+	p.watch.Do(func() {
+		go func() {
+			for pause := time.Millisecond; p.running(); pause = min(2*pause, 100*time.Millisecond) {
+				time.Sleep(pause)
+			}
+			close(p.done)
+		}()
+	})
+	return p.done
+}
+
+// Release lets the process outlive this command.
+func (p *Process) Release() {
+	if p.lifeline != nil {
+		_, _ = p.lifeline.Write([]byte{1}) // fails only if the child is gone
+		_ = p.lifeline.Close()
+	}
+}
+
+// Stop ends the process and its descendants, and returns once it is gone. It
+// asks first if grace is above zero.
+func (p *Process) Stop(grace time.Duration) error {
+	p.stopped.Store(true)
+	if grace > 0 && p.signal(syscall.SIGTERM) {
+		p.endsWithin(grace)
+	}
+	p.signal(syscall.SIGKILL)
+	if !p.endsWithin(time.Minute) {
+		return fmt.Errorf("%s (process %d) is still there a minute after SIGKILL", p.Name, p.PID)
+	}
+	if lockedPID(pidPath(p.dir, p.Name)) == 0 {
+		_ = os.Remove(pidPath(p.dir, p.Name))
+	}
+	return nil
+}
+
+func (p *Process) signal(signal syscall.Signal) bool {
+	return p.running() && syscall.Kill(-p.PID, signal) == nil
+}
+
+func (p *Process) endsWithin(d time.Duration) bool {
+	select {
+	case <-p.Done():
+		return true
+	case <-time.After(d):
+		return false
+	}
+}
+
+// Err is nil if the process was stopped on purpose, and otherwise an
+// *ExitError. Call it after Done is closed.
+func (p *Process) Err() error {
+	if p.stopped.Load() {
+		return nil
+	}
+	status := "exited"
+	if p.exit != nil {
+		status = "exited (" + p.exit.String() + ")"
+	}
+	return &ExitError{Name: p.Name, Status: status, LogTail: LogTail(p.dir, p.Name)}
+}

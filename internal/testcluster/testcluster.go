@@ -1,0 +1,125 @@
+// Package testcluster gives this module's tests the scalesim binary and real
+// control planes.
+package testcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// tool builds a tool of go.mod and returns its path in the build cache, which
+// every test package then shares, so a binary is linked once and not per package.
+func tool(name string) (string, error) {
+	cmd := exec.Command("go", "tool", "-n", name)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	path, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, stderr.String())
+	}
+	return strings.TrimSpace(string(path)), nil
+}
+
+var (
+	binary = sync.OnceValues(func() (string, error) {
+		if path := os.Getenv("SCALESIM_TEST_BINARY"); path != "" {
+			return path, nil
+		}
+		return tool("github.com/scalesim/scalesim/cmd/scalesim")
+	})
+	stockKWOK = sync.OnceValues(func() (string, error) { return tool("sigs.k8s.io/kwok/cmd/kwok") })
+)
+
+// Binary returns the scalesim binary built from this checkout, or the one in
+// $SCALESIM_TEST_BINARY.
+func Binary(t testing.TB) string { return must(t, binary) }
+
+// StockKWOK returns upstream's own kwok binary.
+func StockKWOK(t testing.TB) string { return must(t, stockKWOK) }
+
+func must(t testing.TB, build func() (string, error)) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Cluster is a bare control plane: no KWOK, no nodes. It dies with the test process.
+type Cluster struct {
+	Config     *rest.Config
+	Client     *kube.Client
+	Kubeconfig string
+
+	state *cluster.Cluster
+	home  string
+}
+
+// Start starts a control plane, for TestMain. The profile defaults to fast.
+func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err error) {
+	home := cluster.Home{}
+	if home.Binary, err = binary(); err != nil {
+		return nil, err
+	}
+	if home.Dir, err = os.MkdirTemp("", "scalesim-test-"); err != nil {
+		return nil, err
+	}
+	c := &Cluster{home: home.Dir}
+	if c.state, err = home.Acquire(ctx, cluster.Ref{Name: "test"}, nil); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.Stop())
+		}
+	}()
+	if c.state.Settings = settings; settings.Profile == "" {
+		c.state.Settings.Profile = cluster.Fast
+	}
+	if err := c.state.StartControlPlane(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.state.AwaitControllers(ctx); err != nil {
+		return nil, err
+	}
+	c.Kubeconfig = c.state.Kubeconfig()
+	if c.Config, err = c.state.Config(); err != nil {
+		return nil, err
+	}
+	c.Client, err = kube.New(c.Config)
+	return c, err
+}
+
+// New starts a control plane that lasts as long as one test and its subtests.
+func New(t testing.TB, settings cluster.Settings) *Cluster {
+	t.Helper()
+	c, err := Start(t.Context(), settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := c.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return c
+}
+
+// LogDir holds the components' logs.
+func (c *Cluster) LogDir() string { return filepath.Join(c.state.Dir, "logs") }
+
+// Stop ends the control plane and deletes its files.
+func (c *Cluster) Stop() error { return errors.Join(c.state.Remove(), os.RemoveAll(c.home)) }
