@@ -1,0 +1,242 @@
+package installer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// sharedLabel marks an object of the shared installation. An object without it
+// is somebody else's, and is never written or deleted. The value is its part.
+const (
+	sharedLabel = "scalesim/installation"
+
+	partCRD        = "crd"
+	partAccess     = "access"
+	partController = "controller"
+	partStages     = "stages"
+	// partInClusterStages goes with the Deployments.
+	partInClusterStages = "in-cluster-stages"
+)
+
+const (
+	defaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
+	// servingPatience is how long the servers may take to serve a new kind.
+	servingPatience = 2 * time.Minute
+	// parallelism bounds the requests in flight.
+	parallelism = 32
+)
+
+// each calls do for the items, several at a time, and stops at the first error.
+func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelism)
+	for _, item := range items {
+		group.Go(func() error { return do(ctx, item) })
+	}
+	return group.Wait()
+}
+
+func isShared(object metav1.Object) bool {
+	return object.GetLabels()[sharedLabel] != ""
+}
+
+func labelled(object *unstructured.Unstructured, part string) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	object.SetLabels(with(object.GetLabels(), sharedLabel, part))
+	return object
+}
+
+// with sets a key in a map that may be nil.
+func with(m map[string]string, key, value string) map[string]string {
+	if m == nil {
+		m = map[string]string{}
+	}
+	m[key] = value
+	return m
+}
+
+var errTerminating = errors.New("an earlier one is still being deleted")
+
+// ensure applies an object unless somebody else has one of that name, and
+// reports whether the object is ours.
+func (in *install) ensure(ctx context.Context, object *unstructured.Unstructured, part string) (bool, error) {
+	resource, err := in.client.Resource(ctx, object.GroupVersionKind())
+	if err != nil {
+		return false, fmt.Errorf("apply %s: %w", kube.Describe(object), err)
+	}
+	object = labelled(object, part)
+	if resource.Namespaced && object.GetNamespace() == "" {
+		object.SetNamespace(namespace)
+	}
+	foreign := false
+	again := func(err error) bool { return errors.Is(err, errTerminating) || kube.Transient(err) }
+	err = kube.RetryWhile(ctx, 30*time.Second, again, func() error {
+		existing, err := in.client.Metadata.Resource(resource.GroupVersionResource).Namespace(object.GetNamespace()).
+			Get(ctx, object.GetName(), metav1.GetOptions{})
+		if err != nil {
+			return kube.IgnoreNotFound(err)
+		}
+		if existing.DeletionTimestamp != nil {
+			return errTerminating
+		}
+		foreign = !isShared(existing)
+		return nil
+	})
+	if err != nil {
+		return false, fmt.Errorf("apply %s: %w", kube.Describe(object), err)
+	}
+	if foreign {
+		return false, nil
+	}
+	_, err = in.client.Apply(ctx, object)
+	return true, err
+}
+
+// ensureAll applies objects in parallel, one wave after another.
+func (in *install) ensureAll(ctx context.Context, all objects, part string) error {
+	waves := map[int]objects{}
+	for _, object := range all {
+		waves[kube.Wave(object)] = append(waves[kube.Wave(object)], object)
+	}
+	for wave := 0; len(waves) > 0; wave++ {
+		err := each(ctx, waves[wave], func(ctx context.Context, object *unstructured.Unstructured) error {
+			_, err := in.ensure(ctx, object, part)
+			if err != nil && ctx.Err() == nil && object.GetKind() == "FlowSchema" {
+				in.warn("KWOK's requests will queue with other clients', so nodes may flap under load: %v", err)
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		delete(waves, wave)
+	}
+	return nil
+}
+
+// applyCRDs returns once their kinds are served.
+func (in *install) applyCRDs(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, servingPatience, fmt.Errorf("gave up after %s", servingPatience))
+	defer cancel()
+	return each(ctx, in.bundle.crds, func(ctx context.Context, crd *unstructured.Unstructured) error {
+		ours, err := in.ensure(ctx, crd, partCRD)
+		if err != nil {
+			return err
+		}
+		if crd.GetName() == stageCRD {
+			in.foreignCRD = !ours
+		}
+		return in.client.AwaitCRD(ctx, crd.GetName())
+	})
+}
+
+// whileUnserved repeats a request for Stages. With several API servers, one
+// may answer 404 after another has begun to serve the kind.
+func whileUnserved(ctx context.Context, request func() error) error {
+	return kube.RetryWhile(ctx, servingPatience, func(err error) bool { return apierrors.IsNotFound(err) || kube.IsNotServed(err) }, request)
+}
+
+// listStages is used in place of a get, whose 404 could mean either that a
+// name is free or that the kind is not served yet.
+func (in *install) listStages(ctx context.Context) (map[string]*metav1.PartialObjectMetadata, error) {
+	var list *metav1.PartialObjectMetadataList
+	err := whileUnserved(ctx, func() (err error) {
+		list, err = fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+			return in.client.Metadata.Resource(stageResource).List(ctx, metav1.ListOptions{})
+		})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the Stages: %w", err)
+	}
+	byName := map[string]*metav1.PartialObjectMetadata{}
+	for i := range list.Items {
+		byName[list.Items[i].Name] = &list.Items[i]
+	}
+	return byName, nil
+}
+
+// applyStages adds or updates stages, leaves others' alone, and reads them back.
+func (in *install) applyStages(ctx context.Context, all objects, part string) error {
+	if len(all) == 0 {
+		return nil
+	}
+	before, err := in.listStages(ctx)
+	if err != nil {
+		return err
+	}
+	err = each(ctx, all, func(ctx context.Context, object *unstructured.Unstructured) error {
+		if !isStage(object) {
+			_, err := in.ensure(ctx, in.withDefaultClass(object), part)
+			return err
+		}
+		if existing := before[object.GetName()]; existing != nil && !isShared(existing) {
+			return nil
+		}
+		return whileUnserved(ctx, func() error {
+			_, err := in.client.Apply(ctx, labelled(object, part))
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	after, err := in.listStages(ctx)
+	if err != nil {
+		return err
+	}
+	var missing []string
+	for _, object := range all {
+		if isStage(object) && after[object.GetName()] == nil {
+			missing = append(missing, object.GetName())
+		}
+	}
+	if len(missing) > 0 {
+		slices.Sort(missing)
+		return fmt.Errorf("the cluster accepted these Stages but does not have them: %s", abridge(missing))
+	}
+	return nil
+}
+
+// withDefaultClass makes a StorageClass the default on a cluster that scalesim
+// started, and on no other.
+func (in *install) withDefaultClass(object *unstructured.Unstructured) *unstructured.Unstructured {
+	if object.GetKind() != "StorageClass" {
+		return object
+	}
+	object = object.DeepCopy()
+	annotations := with(object.GetAnnotations(), defaultClassAnnotation, "true")
+	if !in.record.Dedicated {
+		delete(annotations, defaultClassAnnotation)
+	}
+	object.SetAnnotations(annotations)
+	return object
+}
+
+// prune deletes what an earlier version of a part had and this one has not.
+func (in *install) prune(ctx context.Context, part string, wanted objects) error {
+	t, err := newTeardown(ctx, in.client, in.progress)
+	if err != nil {
+		return err
+	}
+	found, err := t.find(ctx, t.kinds, sharedLabel+"="+part)
+	if err != nil {
+		return err
+	}
+	return t.delete(ctx, slices.DeleteFunc(found, func(old item) bool {
+		return old.kind.Kind == "Namespace" || slices.ContainsFunc(wanted, func(object *unstructured.Unstructured) bool {
+			return object.GetKind() == old.kind.Kind && object.GetName() == old.Name
+		})
+	}))
+}
