@@ -1,0 +1,186 @@
+package kwok
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/kwok/pkg/log"
+
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// await calls request until it succeeds or ctx ends. It asks often at first,
+// because an install is usually a moment away, and later says what it lacks.
+func await(ctx context.Context, what string, request func() error) error {
+	const patience = 10 * time.Second
+	begin := time.Now()
+	nextWarning := patience
+	for {
+		err := request()
+		if err == nil {
+			return nil
+		}
+		waited := time.Since(begin)
+		if waited > nextWarning && ctx.Err() == nil {
+			log.FromContext(ctx).Warn("Still waiting for "+what, "err", err)
+			nextWarning *= 2
+		}
+		if err := kube.Sleep(ctx, min(max(25*time.Millisecond, waited/200), time.Second)); err != nil {
+			return err
+		}
+	}
+}
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// source is the part of a client that a mirror reads.
+type source[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// mirror keeps a value V for every object of type T in the cluster.
+type mirror[T object, V any] struct {
+	// keep makes the value to store, or declines the object.
+	keep func(T) (V, bool)
+	// changed is called after each change, one at a time, with the zero value
+	// for an object that was or is absent.
+	changed func(key cache.ObjectName, before, after V)
+	// synced is closed once changed has seen the first list.
+	synced chan struct{}
+	once   sync.Once
+
+	mu     sync.RWMutex
+	values map[cache.ObjectName]V
+}
+
+func newMirror[T object, V any](keep func(T) (V, bool), changed func(cache.ObjectName, V, V)) *mirror[T, V] {
+	return &mirror[T, V]{keep: keep, changed: changed, synced: make(chan struct{}), values: map[cache.ObjectName]V{}}
+}
+
+// keepWhole is the keep function of a mirror that stores every object.
+func keepWhole[T object](obj T) (T, bool) { return obj, true }
+
+// follow keeps m in step with the objects that from lists, until ctx ends.
+func follow[T object, V any, L runtime.Object](ctx context.Context, m *mirror[T, V], what string, from source[L], selection metav1.ListOptions) {
+	selected := func(options metav1.ListOptions) metav1.ListOptions {
+		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
+		return options
+	}
+	lister := plainListWatch{&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+			// The reflector would back off for a second or more on a refusal.
+			if waitErr := await(ctx, what, func() error {
+				if list, err = from.List(ctx, selected(options)); notThereYet(err) {
+					return err
+				}
+				return nil
+			}); waitErr != nil {
+				return nil, waitErr
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return from.Watch(ctx, selected(options))
+		},
+	}}
+	cache.NewReflectorWithOptions(lister, nil, m, cache.ReflectorOptions{Name: userAgent, TypeDescription: what}).RunWithContext(ctx)
+}
+
+// plainListWatch keeps the reflector from streaming its list, which not every server can.
+type plainListWatch struct{ *cache.ListWatch }
+
+func (plainListWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (m *mirror[T, V]) get(key cache.ObjectName) V {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.values[key]
+}
+
+// each visits every value. The visitor must not use the mirror.
+func (m *mirror[T, V]) each(visit func(cache.ObjectName, V)) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for key, value := range m.values {
+		visit(key, value)
+	}
+}
+
+// ready waits for the first list, and reports false if ctx ends before it.
+func (m *mirror[T, V]) ready(ctx context.Context) bool {
+	select {
+	case <-m.synced:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (m *mirror[T, V]) remove(key cache.ObjectName) {
+	m.mu.Lock()
+	before, ok := m.values[key]
+	delete(m.values, key)
+	m.mu.Unlock()
+	if ok {
+		var absent V
+		m.changed(key, before, absent)
+	}
+}
+
+// Add, Update, Delete, Replace and Resync make a mirror a cache.ReflectorStore.
+
+func (m *mirror[T, V]) Add(obj any) error { return m.Update(obj) }
+
+func (m *mirror[T, V]) Update(obj any) error {
+	typed := obj.(T)
+	typed.SetManagedFields(nil)
+	key := cache.MetaObjectToName(typed)
+	after, ok := m.keep(typed)
+	if !ok {
+		m.remove(key)
+		return nil
+	}
+	m.mu.Lock()
+	before := m.values[key]
+	m.values[key] = after
+	m.mu.Unlock()
+	m.changed(key, before, after)
+	return nil
+}
+
+func (m *mirror[T, V]) Delete(obj any) error {
+	m.remove(cache.MetaObjectToName(obj.(T)))
+	return nil
+}
+
+func (m *mirror[T, V]) Replace(list []any, _ string) error {
+	gone := map[cache.ObjectName]bool{}
+	m.each(func(key cache.ObjectName, _ V) { gone[key] = true })
+	for _, obj := range list {
+		delete(gone, cache.MetaObjectToName(obj.(T)))
+		if err := m.Update(obj); err != nil {
+			return err
+		}
+	}
+	for key := range gone {
+		m.remove(key)
+	}
+	m.once.Do(func() { close(m.synced) })
+	return nil
+}
+
+func (m *mirror[T, V]) Resync() error { return nil }
+
+func notThereYet(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || kube.Transient(err)
+}

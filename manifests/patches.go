@@ -1,0 +1,76 @@
+package manifests
+
+import (
+	_ "embed"
+	"regexp"
+	"strings"
+	"sync"
+	"text/template"
+
+	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
+
+	"github.com/scalesim/scalesim/internal/keys"
+)
+
+const (
+	// sinceAnnotation records when a pod's containers began to be created or
+	// to run. Delays count from it because status times are whole seconds.
+	sinceAnnotation = "scalesim/since"
+	// volumeLabel marks a simulated PersistentVolume.
+	volumeLabel = "scalesim/volume"
+	provisioner = "scalesim/simulated"
+)
+
+// annotationRule says which values a behaviour annotation takes.
+type annotationRule struct{ Key, Pattern, Want string }
+
+const (
+	durationPattern = `0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+`
+	aDuration       = "a duration such as 30s"
+)
+
+var annotationRules = []annotationRule{
+	{keys.StartDelay, durationPattern, aDuration},
+	{keys.StartDelayMax, durationPattern, aDuration},
+	{keys.RunTime, durationPattern + "|" + keys.Forever, aDuration + ", or " + keys.Forever},
+	{keys.RunTimeMax, durationPattern, aDuration},
+	{keys.RestartDelay, durationPattern, aDuration},
+	{keys.ExitCode, `1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]`, "a whole number from 0 to 255"},
+	{keys.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
+	{keys.ReadinessGates, keys.Honor, keys.Honor},
+	{keys.ImagePull, keys.Fail, keys.Fail},
+}
+
+//go:embed patches.tmpl
+var patchesSource string
+
+var patches = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Delims("<%", "%>").Option("missingkey=error").Parse(patchesSource))
+})
+
+var blankLines = regexp.MustCompile(`\n\s*\n`)
+
+// stageTemplate expands one definition of patches.tmpl into a template for KWOK.
+func stageTemplate(name string) string {
+	var out strings.Builder
+	must(patches().ExecuteTemplate(&out, name, map[string]any{
+		"Rules": annotationRules, "Since": sinceAnnotation,
+		"StartDelay": keys.StartDelay, "StartDelayMax": keys.StartDelayMax,
+		"RunTime": keys.RunTime, "RunTimeMax": keys.RunTimeMax, "Forever": keys.Forever,
+		"ExitCode": keys.ExitCode, "FailurePercent": keys.FailurePercent,
+		"ReadinessGates": keys.ReadinessGates, "Honor": keys.Honor, "ImagePull": keys.ImagePull,
+		"Volume": volumeLabel, "Fake": keys.Fake, "Owner": keys.Owner,
+		"Provisioner": provisioner, "StorageClass": keys.StorageClass,
+	}))
+	return blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n") + "\n"
+}
+
+// patchStatus is the step that sends a template to the status subresource.
+func patchStatus(patchType v1alpha1.StagePatchType, template string) []v1alpha1.StageStep {
+	return []v1alpha1.StageStep{{Patch: &v1alpha1.StagePatch{Subresource: "status", Type: &patchType, Template: template}}}
+}
+
+// patchPod is the step that sends one definition of patches.tmpl.
+func patchPod(name string) []v1alpha1.StageStep {
+	return patchStatus(v1alpha1.StagePatchTypeMergePatch, stageTemplate(name))
+}
