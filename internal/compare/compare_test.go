@@ -1,0 +1,177 @@
+package compare
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+type edit func(run int, r *result.Result)
+
+// side makes n runs that differ by a percent or two.
+func side(name string, n int, edits ...edit) []result.Stored {
+	var runs []result.Stored
+	for i := range n {
+		noise := 1 + float64(i%3-1)/100
+		r := &result.Result{
+			Scenario: "web", Verdict: result.Passed, Nodes: 10, Params: map[string]any{"pods": 1000000},
+			Environment: result.Environment{Profile: "fast", Machine: result.Machine{OS: "linux", Arch: "amd64", Cores: 2}},
+			Steps: []result.Step{{
+				Name: "deploy", Verb: "apply", Verdict: result.Passed, Objects: 4, Seconds: 2 * noise,
+				Latency:    result.Latency{PodReady: &result.Distribution{Count: 100, P50: 0.1 * noise, P99: 1.5 * noise}},
+				Fault:      &result.Fault{Availability: new(90.0)},
+				API:        []result.ClientCost{{Client: "operator", Requests: 500, Writes: 400}},
+				Components: []result.Usage{{Name: "etcd", CPUSeconds: noise}, {Name: "operator", CPUSeconds: noise, PeakMemoryBytes: 100 << 20}},
+			}, {Name: "idle", Verb: "hold", Verdict: result.Passed, Seconds: 10}},
+		}
+		for _, e := range edits {
+			e(i, r)
+		}
+		runs = append(runs, result.Stored{Path: fmt.Sprintf("%s/%d", name, i), Result: r})
+	}
+	return runs
+}
+
+func deploy(change func(*result.Step)) edit {
+	return func(_ int, r *result.Result) { change(&r.Steps[0]) }
+}
+
+func lasting(seconds ...float64) edit {
+	return func(run int, r *result.Result) { r.Steps[0].Seconds = seconds[run%len(seconds)] }
+}
+
+func failing(which int, verdict result.Verdict) edit {
+	return func(run int, r *result.Result) {
+		if run == which {
+			r.Verdict, r.Reason = verdict, "etcd exited\nits log"
+		}
+	}
+}
+
+// repeating adds a repeat whose last kept iteration differs from run to run.
+func repeating(seconds float64) edit {
+	return func(run int, r *result.Result) {
+		r.Steps = append(r.Steps, result.Step{Name: "cycle", Verb: "repeat", Verdict: result.Passed, Seconds: 60})
+		for _, i := range []int{0, 1, int(100/seconds) + run} {
+			r.Steps = append(r.Steps, result.Step{Name: fmt.Sprintf("cycle/%d/up", i), Verdict: result.Passed, Seconds: seconds})
+		}
+	}
+}
+
+func render(t *testing.T, c *Comparison) (text, markdown string) {
+	t.Helper()
+	var a, b strings.Builder
+	if err := errors.Join(c.Text(&a, false), c.Markdown(&b)); err != nil {
+		t.Fatal(err)
+	}
+	return a.String(), b.String()
+}
+
+func TestCompare(t *testing.T) {
+	base := func(edits ...edit) []result.Stored { return side("base", 5, edits...) }
+	head := func(edits ...edit) []result.Stored { return side("head", 5, edits...) }
+	run := func(change func(*result.Result)) edit { return func(_ int, r *result.Result) { change(r) } }
+	for name, tc := range map[string]struct {
+		base, head []result.Stored
+		want       Outcome
+		says       string
+	}{
+		"unchanged":              {base(), head(), Same, "5 head runs against 5 base runs"},
+		"slower":                 {base(), head(lasting(3, 3.1)), Regressed, "deploy duration: 2.00s to 3.00s (+50%)"},
+		"faster":                 {base(), head(lasting(1, 1.1)), Same, "improved"},
+		"exactly the threshold":  {base(lasting(3.5)), head(lasting(4.2)), Same, "+20%"},
+		"under the floor":        {base(), head(deploy(func(s *result.Step) { s.Latency.PodReady.P50 *= 3 })), Same, "+200%"},
+		"within the noise":       {base(lasting(1, 2, 4)), head(lasting(1.2, 3, 4)), Same, "within the noise"},
+		"one slow head run":      {base(), head(lasting(2, 2, 20, 2, 2)), Same, ""},
+		"one slow base run":      {base(lasting(2, 2.1, 20, 2, 1.9)), head(lasting(3, 3.1)), Regressed, "deploy duration"},
+		"more writes, no noise":  {base(), head(deploy(func(s *result.Step) { s.API[0].Writes = 500 })), Regressed, "api.operator.writes: 400 to 500"},
+		"operator stops calling": {base(), head(run(func(r *result.Result) { r.Steps[0].API[0].Client = "kwok" })), Same, "improved"},
+		"writes while idle": {base(), head(run(func(r *result.Result) {
+			r.Steps[1].API = []result.ClientCost{{Client: "operator", Writes: 50}}
+		})), Regressed, "idle api.operator.writes: 0 to 50 (from 0)"},
+		"operator's CPU":     {base(), head(deploy(func(s *result.Step) { s.Components[1].CPUSeconds *= 2 })), Regressed, "cpu.operator"},
+		"operator's memory":  {base(), head(deploy(func(s *result.Step) { s.Components[1].PeakMemoryBytes *= 2 })), Regressed, "memory.operator"},
+		"etcd is not gated":  {base(), head(deploy(func(s *result.Step) { s.Components[0].CPUSeconds *= 2 })), Same, "higher"},
+		"lower availability": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 50 })), Regressed, "availability: 90.0% to 50.0%"},
+		"repeats are pooled": {base(repeating(1)), head(repeating(2)), Regressed, "cycle/*/up duration: 1.00s to 2.00s"},
+		"one run, slower":    {side("base", 1), side("head", 1, lasting(3)), Regressed, "thresholds alone"},
+		"three runs, same":   {base(), side("head", 3), Same, "thresholds alone"},
+
+		"head failed":        {base(), head(failing(2, result.Failed)), HeadFailed, "head/2: failed: etcd exited"},
+		"head interrupted":   {nil, head(failing(0, result.Interrupted)), HeadFailed, "interrupted"},
+		"a base run failed":  {base(failing(1, result.Error), lasting(2, 90, 2, 2, 2)), head(), Same, "left out of the base: base/1"},
+		"no base run passed": {side("base", 1, failing(0, result.Error)), head(), Incomparable, "no base run that passed"},
+		"no head":            {base(), nil, Incomparable, "no head run"},
+
+		"other scenario":   {base(), head(run(func(r *result.Result) { r.Scenario = "db" })), Incomparable, "web in base, db in head"},
+		"other profile":    {base(), head(run(func(r *result.Result) { r.Environment.Profile = "stock" })), Incomparable, "the profile differs"},
+		"other parameter":  {base(), head(run(func(r *result.Result) { r.Params["pods"] = 5 })), Incomparable, "parameter pods differs: 1000000 in base, 5 in head"},
+		"mixed parameters": {base(func(i int, r *result.Result) { r.Params["pods"] = i % 2 }), head(), Incomparable, "0 and 1 in base"},
+		"loaded parameter": {base(run(func(r *result.Result) { r.Params["pods"] = 1e6 })), head(), Same, ""},
+		"fewer objects":    {base(), head(deploy(func(s *result.Step) { s.Objects = 1 })), Incomparable, "apply of 1 object in head"},
+		"step missing":     {base(), head(run(func(r *result.Result) { r.Steps = r.Steps[:1] })), Incomparable, "step idle is in every base run"},
+		"step skipped":     {base(), head(deploy(func(s *result.Step) { s.Verdict = result.Skipped })), Incomparable, "missing from 5 of 5"},
+		"metric missing": {base(), head(func(i int, r *result.Result) {
+			if i == 3 {
+				r.Steps[0].Latency.PodReady = nil
+			}
+		}), Incomparable, "deploy podReady.p99 is in every base run, but missing from 1 of 5 head runs"},
+		"no steps": {base(run(func(r *result.Result) { r.Steps = nil })), head(), Incomparable, "share no gated metric"},
+
+		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
+		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},
+		"unreliable":    {base(), head(run(func(r *result.Result) { r.Unreliable = []string{"a gap"} })), Same, "head/0 is unreliable: a gap"},
+		"same files":    {base(), base(), Same, "on both sides"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := Compare(tc.base, tc.head, Defaults())
+			text, _ := render(t, c)
+			if c.Outcome != tc.want || !strings.Contains(text, tc.says) || (c.Outcome == Same) != (len(c.Reasons) == 0) {
+				t.Errorf("want %q and the words %q, got:\n%s", tc.want, tc.says, text)
+			}
+		})
+	}
+}
+
+func TestOptions(t *testing.T) {
+	for o, want := range map[Options]Outcome{
+		{Threshold: 0.4, FloorSeconds: 0.9, Alpha: 0.05}: Regressed,
+		{Threshold: 0.6, Alpha: 0.05}:                    Same,
+		{FloorSeconds: 1.1, Alpha: 0.05}:                 Same,
+		{Threshold: math.NaN(), Alpha: 0.05}:             Incomparable,
+		{FloorSeconds: -1, Alpha: 0.05}:                  Incomparable,
+		{}:                                               Incomparable,
+	} {
+		if got := Compare(side("base", 5), side("head", 5, lasting(3)), o).Outcome; got != want {
+			t.Errorf("%+v: got %q, want %q", o, got, want)
+		}
+	}
+}
+
+func TestEveryMetricIsShownAndNamesStayText(t *testing.T) {
+	rename := deploy(func(s *result.Step) { s.Name = "<b>a|b\x1b[2J" })
+	head := side("head", 5, rename, lasting(3))
+	text, markdown := render(t, Compare(side("base", 5, rename), head, Defaults()))
+	for _, metric := range head[0].Steps[0].Metrics() {
+		if !strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name) {
+			t.Errorf("%s is not shown", metric.Name)
+		}
+	}
+	if strings.Contains(text+markdown, "\x1b") || strings.Contains(markdown, "<b>") || strings.Contains(markdown, "a|b") {
+		t.Errorf("a name became markup:\n%s\n%s", text, markdown)
+	}
+}
+
+func TestHolm(t *testing.T) {
+	got := holm([]float64{0.01, 0.04, 0.03, 0.005, 0.9})
+	if diff := cmp.Diff([]float64{0.04, 0.09, 0.09, 0.025, 0.9}, got, cmpopts.EquateApprox(0, 1e-12)); diff != "" {
+		t.Error(diff)
+	}
+}

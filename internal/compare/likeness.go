@@ -1,0 +1,128 @@
+package compare
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/report/digest"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// property is something about a run that ought to be the same in all of them.
+type property struct {
+	name string
+	of   func(*result.Result) string
+}
+
+// differences describes each property that varies, between the sides or within one.
+func differences(base, head []result.Stored, properties ...property) []string {
+	side := func(runs []result.Stored, p property) string {
+		values := digest.Distinct(runs, p.of)
+		if i := slices.Index(values, ""); i >= 0 {
+			values[i] = "(none)"
+		}
+		return strings.Join(values, " and ")
+	}
+	var found []string
+	for _, p := range properties {
+		if len(digest.Distinct(slices.Concat(base, head), p.of)) > 1 {
+			found = append(found, fmt.Sprintf("%s differs: %s in base, %s in head", p.name, side(base, p), side(head, p)))
+		}
+	}
+	return found
+}
+
+// obstacles lists the reasons why comparing the numbers would mislead.
+func obstacles(base, head []result.Stored, o Options) []string {
+	if err := o.Validate(); err != nil {
+		return []string{err.Error()}
+	}
+	switch {
+	case len(head) == 0:
+		return []string{"there is no head run"}
+	case len(base) == 0:
+		return []string{"there is no base run that passed"}
+	}
+	if found := differences(base, head, property{"the scenario", func(r *result.Result) string { return r.Scenario }}); found != nil {
+		return found
+	}
+	properties := []property{
+		{"the profile", func(r *result.Result) string { return r.Environment.Profile }},
+		{"the kind of cluster", func(r *result.Result) string { return r.Environment.Cluster }},
+	}
+	for _, name := range digest.ParamNames(slices.Concat(base, head)) {
+		properties = append(properties, property{"parameter " + name, func(r *result.Result) string { return digest.Param(r, name) }})
+	}
+	if found := differences(base, head, properties...); found != nil {
+		return found
+	}
+	return editedScenario(base, head)
+}
+
+// editedScenario finds the traces of a scenario file that kept its name and
+// parameters but now does other work.
+func editedScenario(base, head []result.Stored) []string {
+	found := differences(base, head, property{"the number of nodes", func(r *result.Result) string { return strconv.Itoa(r.Nodes) }})
+	work := map[*result.Result]map[string]string{}
+	for _, run := range slices.Concat(base, head) {
+		work[run.Result] = map[string]string{}
+		for _, group := range digest.Groups(run.Result) {
+			work[run.Result][group.Name] = describeWork(group.Steps[0])
+		}
+	}
+	for _, group := range digest.Groups(base[0].Result) {
+		lacks := func(run result.Stored) bool { return work[run.Result][group.Name] == "" }
+		switch {
+		case slices.ContainsFunc(base, lacks):
+		case slices.ContainsFunc(head, lacks):
+			found = append(found, fmt.Sprintf("step %s is in every base run, but missing from head", group.Name))
+		default:
+			found = append(found, differences(base, head,
+				property{"step " + group.Name, func(r *result.Result) string { return work[r][group.Name] }})...)
+		}
+	}
+	return found
+}
+
+// describeWork is never empty. It counts objects only for apply, since faults
+// pick theirs at random.
+func describeWork(step *result.Step) string {
+	if step.Verb == "apply" {
+		return "apply of " + result.Plural(step.Objects, "object")
+	}
+	return "verb " + strconv.Quote(step.Verb)
+}
+
+// cautions lists what may explain a change, or hide one, without forbidding the comparison.
+func cautions(base, head []result.Stored) []string {
+	all := slices.Concat(base, head)
+	properties := []property{
+		{"the machine", digest.Machine},
+		{"the scalesim version", func(r *result.Result) string { return r.Environment.Scalesim }},
+		{"the Kubernetes version", func(r *result.Result) string { return r.Environment.Kubernetes }},
+		{"the KWOK version", func(r *result.Result) string { return r.Environment.KWOK }},
+		{"where KWOK ran", func(r *result.Result) string { return r.Environment.Controller }},
+	}
+	settings := map[string]string{}
+	for _, run := range all {
+		maps.Copy(settings, run.Environment.Settings)
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		properties = append(properties, property{"setting " + name, func(r *result.Result) string { return r.Environment.Settings[name] }})
+	}
+	found := differences(base, head, properties...)
+	for _, run := range all {
+		if len(run.Unreliable) > 0 {
+			found = append(found, fmt.Sprintf("%s is unreliable: %s", label(run), strings.Join(run.Unreliable, "; ")))
+		}
+	}
+	for _, run := range head {
+		if run.Path != "" && slices.ContainsFunc(base, func(b result.Stored) bool { return b.Path == run.Path }) {
+			found = append(found, run.Path+" is on both sides, which hides any change")
+		}
+	}
+	return found
+}

@@ -1,0 +1,178 @@
+// Package digest reduces a result to one value for each step and metric, which
+// is the form in which runs are compared and charted.
+package digest
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// Group is one step of the scenario: a single step of the result, or every
+// recorded iteration of a step inside a repeat.
+type Group struct {
+	// Name has "*" in place of iteration numbers, as in "cycle/*/deploy".
+	Name  string
+	Steps []*result.Step
+}
+
+// Groups lists the scenario's steps in the order they first started.
+func Groups(r *result.Result) []Group {
+	repeats := map[string]bool{}
+	for i := range r.Steps {
+		if r.Steps[i].Verb == "repeat" {
+			repeats[r.Steps[i].Name] = true
+		}
+	}
+	var groups []Group
+	index := map[string]int{}
+	for i := range r.Steps {
+		name := pooledName(r.Steps[i].Name, repeats)
+		if _, ok := index[name]; !ok {
+			index[name] = len(groups)
+			groups = append(groups, Group{Name: name})
+		}
+		group := &groups[index[name]]
+		group.Steps = append(group.Steps, &r.Steps[i])
+	}
+	return groups
+}
+
+func pooledName(name string, repeats map[string]bool) string {
+	parts := strings.Split(name, "/")
+	pooled := slices.Clone(parts)
+	for i := 1; i < len(parts); i++ {
+		if repeats[strings.Join(parts[:i], "/")] && strings.Trim(parts[i], "0123456789") == "" {
+			pooled[i] = "*"
+		}
+	}
+	return strings.Join(pooled, "/")
+}
+
+// Key names one metric of one Group.
+type Key struct{ Step, Metric string }
+
+// Series is one metric of one step across several runs.
+type Series struct {
+	Key
+	Unit result.Unit
+	// Headline marks the few metrics that say whether the step got worse. The
+	// others explain why.
+	Headline bool
+	// ByRun maps the index of each run that measured it to the value. A
+	// repeated step's value is the median of its iterations, which share a
+	// cluster and so are not independent samples.
+	ByRun map[int]float64
+}
+
+// Values lists the values of the runs from index start up to end, in order.
+func (s *Series) Values(start, end int) []float64 {
+	var values []float64
+	for run := start; run < end; run++ {
+		if value, ok := s.ByRun[run]; ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// Collect gathers every metric of the runs' passed steps, in the scenario's order.
+func Collect(runs []result.Stored) []*Series {
+	var all []*Series
+	byKey := map[Key]*Series{}
+	stepOrder := map[string]int{}
+	for run, stored := range runs {
+		tested := processesUnderTest(stored.Result)
+		countsAPI := slices.ContainsFunc(stored.Steps, func(s result.Step) bool { return len(s.API) > 0 })
+		for _, group := range Groups(stored.Result) {
+			if _, ok := stepOrder[group.Name]; !ok {
+				stepOrder[group.Name] = len(stepOrder)
+			}
+			iterations := map[*Series][]float64{}
+			for _, step := range group.Steps {
+				if step.Verdict != result.Passed {
+					continue
+				}
+				metrics := step.Metrics()
+				if countsAPI {
+					metrics = withIdleClients(metrics, tested)
+				}
+				for _, metric := range metrics {
+					key := Key{group.Name, metric.Name}
+					series := byKey[key]
+					if series == nil {
+						series = &Series{Key: key, Unit: metric.Unit, ByRun: map[int]float64{}}
+						byKey[key], all = series, append(all, series)
+					}
+					series.Headline = series.Headline || isHeadline(step.Verb, metric.Name, tested)
+					iterations[series] = append(iterations[series], metric.Value)
+				}
+			}
+			for series, values := range iterations {
+				series.ByRun[run] = Median(values)
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *Series) int { return stepOrder[a.Step] - stepOrder[b.Step] })
+	return all
+}
+
+// withIdleClients records no writes for a client that made no request. Without
+// it, an operator that starts writing while idle would have no baseline.
+func withIdleClients(metrics []result.Metric, tested []string) []result.Metric {
+	for _, client := range append(slices.Clone(tested), result.AllClients) {
+		name := "api." + client + ".writes"
+		if !slices.ContainsFunc(metrics, func(m result.Metric) bool { return m.Name == name }) {
+			metrics = append(metrics, result.Metric{Name: name, Unit: result.Count})
+		}
+	}
+	return metrics
+}
+
+var ownProcess = regexp.MustCompile(`^(scalesim|etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kwok(-controller)?(-shard)?(-\d+)?)$`)
+
+// processesUnderTest lists the measured processes that are the user's.
+func processesUnderTest(r *result.Result) []string {
+	var names []string
+	add := func(usages []result.Usage) {
+		for _, usage := range usages {
+			if !slices.Contains(names, usage.Name) && !ownProcess.MatchString(usage.Name) {
+				names = append(names, usage.Name)
+			}
+		}
+	}
+	add(r.Components)
+	for i := range r.Steps {
+		add(r.Steps[i].Components)
+	}
+	return names
+}
+
+func isHeadline(verb, metric string, tested []string) bool {
+	if process, ok := strings.CutPrefix(metric, "memory."); ok {
+		return slices.Contains(tested, process)
+	}
+	if metric == "duration" {
+		return verb != "hold" // the scenario sets it
+	}
+	if verb == "repeat" {
+		// A repeat bounded by time does more work when it gets faster, so its
+		// totals mislead. Its steps are judged instead.
+		return false
+	}
+	switch metric {
+	case "podReady.p50", "podReady.p99", "recovery", "availability", "api." + result.AllClients + ".writes":
+		return true
+	}
+	return slices.ContainsFunc(tested, func(process string) bool {
+		return metric == "cpu."+process || metric == "api."+process+".writes"
+	})
+}
+
+// Median is the middle of at least one value.
+func Median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return sorted[(len(sorted)-1)/2]/2 + sorted[len(sorted)/2]/2
+}
