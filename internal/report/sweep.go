@@ -1,0 +1,203 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-analyze/charts/chartdraw"
+
+	"github.com/scalesim/scalesim/internal/report/digest"
+	"github.com/scalesim/scalesim/internal/report/page"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// tolerance is how far above proportional a cost may be and still count as linear.
+const tolerance = 1.25
+
+// sweptParam names the parameter that the runs were swept over or, failing
+// that, the only one that varies if it is a number. It is empty otherwise.
+func sweptParam(runs []result.Stored) string {
+	if runs[0].Sweep != "" {
+		return runs[0].Sweep
+	}
+	varying := where(digest.ParamNames(runs), func(name string) bool {
+		return len(digest.Distinct(runs, func(r *result.Result) string { return digest.Param(r, name) })) > 1
+	})
+	if len(varying) != 1 {
+		return ""
+	}
+	if _, numeric := sweepLevels(runs, varying[0]); !numeric {
+		return ""
+	}
+	return varying[0]
+}
+
+// level is one value of the swept parameter, and the runs made at it.
+type level struct {
+	label string
+	x     float64
+	runs  []int
+}
+
+// sweepLevels sorts numbers by size, and leaves other values in the order run.
+func sweepLevels(runs []result.Stored, param string) (levels []level, numeric bool) {
+	numeric = true
+	for i, run := range runs {
+		label := digest.Param(run.Result, param)
+		at := slices.IndexFunc(levels, func(l level) bool { return l.label == label })
+		if at < 0 {
+			x, err := strconv.ParseFloat(label, 64)
+			numeric = numeric && err == nil && x >= 0
+			at, levels = len(levels), append(levels, level{label: label, x: x})
+		}
+		levels[at].runs = append(levels[at].runs, i)
+	}
+	for i := range levels {
+		l := &levels[i]
+		if !numeric {
+			l.x, l.label = float64(i), strings.Trim(l.label, `"`)
+		} else if n, err := strconv.Atoi(l.label); err == nil {
+			l.label = result.Number(n)
+		}
+	}
+	slices.SortStableFunc(levels, func(a, b level) int { return cmp.Compare(a.x, b.x) })
+	return levels, numeric
+}
+
+// sample is a metric's median at one level.
+type sample struct {
+	level
+	y float64
+}
+
+func (s *study) addSweep(runs []result.Stored, param string) {
+	levels, numeric := sweepLevels(runs, param)
+	s.Title += " by " + param
+	s.Explanation = "Each value is the median of the runs at one value of " + param + "."
+	if numeric {
+		s.Explanation += fmt.Sprintf(" A cost stops being linear where it is over %.0f%% above what a smaller size, scaled up in proportion, predicts.", (tolerance-1)*100)
+	}
+	s.Metrics.Columns = page.Columns("Step", "Metric")
+	for _, l := range levels {
+		s.Metrics.Columns = append(s.Metrics.Columns, page.Numbers(l.label)...)
+		if i := slices.IndexFunc(l.runs, func(i int) bool { return runs[i].Verdict != result.Passed }); i >= 0 {
+			s.Findings = append(s.Findings, fmt.Sprintf("at %s=%s a run did not pass: %s", param, l.label, digest.Failure(runs[l.runs[i]].Result)))
+		}
+	}
+	s.Metrics.Columns = append(s.Metrics.Columns, page.Columns("Growth")...)
+
+	var bent, straight []*chart
+	for _, series := range slices.Concat(where(digest.Collect(runs), func(s *digest.Series) bool { return s.Headline }), wholeRun(runs)) {
+		row := page.Cells(series.Step, series.Metric)
+		var samples []sample
+		for _, l := range levels {
+			var values []float64
+			for _, run := range l.runs {
+				values = append(values, series.Values(run, run+1)...)
+			}
+			text := "-"
+			if len(values) > 0 {
+				samples = append(samples, sample{l, digest.Median(values)})
+				text = series.Unit.Format(digest.Median(values))
+			}
+			row = append(row, page.Cell{Text: text})
+		}
+		c := sweepChart(series, samples, levels, numeric)
+		var shape page.Cell
+		var k *knee
+		if numeric && !series.Unit.HigherIsBetter() {
+			shape, k = growth(samples, digest.Floor(series.Unit))
+		}
+		s.Metrics.Add(row, []page.Cell{shape})
+		if k == nil {
+			straight = append(straight, c)
+			continue
+		}
+		s.Findings = append(s.Findings, fmt.Sprintf("%s %s stops being linear between %s=%s and %s: %s, where linear growth gives %s",
+			series.Step, series.Metric, param, k.before.label, k.after.label, series.Unit.Format(k.after.y), series.Unit.Format(k.slope*k.after.x)))
+		end := samples[len(samples)-1].x
+		c.Lines = append(c.Lines, line{Name: "linear", Class: "guide", x: []float64{0, end}, y: []float64{0, k.slope * end}})
+		c.marks = []mark{{k.before.x, k.after.x, "stops being linear", "problem"}}
+		bent = append(bent, c)
+	}
+	s.Charts = append(bent, straight...)
+}
+
+// wholeRun gives the costs that belong to no step. They are where the number of
+// nodes shows most.
+func wholeRun(runs []result.Stored) []*digest.Series {
+	var all []*digest.Series
+	record := func(run int, metric string, unit result.Unit, value float64) {
+		at := slices.IndexFunc(all, func(s *digest.Series) bool { return s.Metric == metric })
+		if at < 0 {
+			at = len(all)
+			all = append(all, &digest.Series{Key: digest.Key{Step: "(whole run)", Metric: metric}, Unit: unit, ByRun: map[int]float64{}})
+		}
+		all[at].ByRun[run] = value
+	}
+	for i, run := range runs {
+		if run.Verdict != result.Passed {
+			continue
+		}
+		if run.SetupSeconds > 0 {
+			record(i, "setup", result.Seconds, run.SetupSeconds)
+		}
+		for _, usage := range run.Components {
+			record(i, "cpu."+usage.Name, result.Seconds, usage.CPUSeconds)
+			record(i, "memory."+usage.Name, result.Bytes, float64(usage.PeakMemoryBytes))
+		}
+	}
+	return all
+}
+
+// knee is the first interval over which a cost outgrew the parameter.
+type knee struct {
+	before, after sample
+	// slope is the lowest cost per unit of the parameter up to before.
+	slope float64
+}
+
+// growth describes how a cost follows the parameter. A fixed cost plus a
+// proportional one can only get cheaper per unit as the size grows, so a cost
+// per unit above the lowest so far is growth faster than any such line. Costs
+// under the floor are mostly noise, and too small to scale up from.
+func growth(samples []sample, floor float64) (page.Cell, *knee) {
+	samples = where(samples, func(s sample) bool { return s.x > 0 })
+	if len(samples) < 2 {
+		return page.Cell{}, nil
+	}
+	slope := math.Inf(1)
+	for i, after := range samples[1:] {
+		before := samples[i]
+		slope = min(slope, max(before.y, floor)/before.x)
+		if predicted := slope * after.x; after.y > max(predicted*tolerance, predicted+floor) {
+			return page.Cell{Text: "faster than linear after " + before.label, Tone: page.Warn}, &knee{before, after, slope}
+		}
+	}
+	first, last := samples[0], samples[len(samples)-1]
+	switch change := last.y - first.y; {
+	case math.Abs(change) <= max(floor, first.y*(tolerance-1)):
+		return page.Cell{Text: "flat"}, nil
+	case change < 0:
+		return page.Cell{Text: "falls"}, nil
+	}
+	return page.Cell{Text: "linear or slower"}, nil
+}
+
+func sweepChart(series *digest.Series, samples []sample, levels []level, numeric bool) *chart {
+	measured := line{Class: "c0", dots: true, bare: !numeric}
+	for _, s := range samples {
+		measured.add(s.x, s.y)
+	}
+	c := &chart{Title: series.Step, Note: series.Metric, Lines: []line{measured}, xUnit: result.Count, yUnit: series.Unit}
+	if !numeric {
+		for _, l := range levels {
+			c.xTicks = append(c.xTicks, chartdraw.Tick{Value: l.x, Label: page.Shorten(page.Line(l.label), max(4, 40/len(levels)))})
+		}
+	}
+	return c
+}

@@ -1,0 +1,221 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/report/digest"
+	"github.com/scalesim/scalesim/internal/report/page"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// stepRow is a step as the reports list it.
+type stepRow struct {
+	*result.Step
+	label string
+}
+
+// stepRows lists the steps. The passed iterations of a repeated step are stood
+// for by the one of median length; any other iteration has its own row.
+func stepRows(r *result.Result) []stepRow {
+	var rows []stepRow
+	for _, group := range digest.Groups(r) {
+		var passed []*result.Step
+		var others []stepRow
+		for _, step := range group.Steps {
+			if step.Verdict == result.Passed && len(group.Steps) > 1 {
+				passed = append(passed, step)
+			} else {
+				others = append(others, stepRow{step, step.Name})
+			}
+		}
+		if len(passed) > 0 {
+			slices.SortStableFunc(passed, func(a, b *result.Step) int { return cmp.Compare(a.Seconds, b.Seconds) })
+			rows = append(rows, stepRow{passed[len(passed)/2], fmt.Sprintf("%s (median of %d)", group.Name, len(passed))})
+		}
+		rows = append(rows, others...)
+	}
+	return rows
+}
+
+// mostNotable keeps up to limit rows, in their order: problems first, then the slowest.
+func mostNotable(rows []stepRow, limit int) []stepRow {
+	if len(rows) <= limit {
+		return rows
+	}
+	ranked := slices.Clone(rows)
+	slices.SortStableFunc(ranked, func(a, b stepRow) int {
+		switch {
+		case isProblem(a.Verdict) == isProblem(b.Verdict):
+			return cmp.Compare(b.Seconds, a.Seconds)
+		case isProblem(a.Verdict):
+			return -1
+		}
+		return 1
+	})
+	return where(rows, func(row stepRow) bool { return slices.Contains(ranked[:limit], row) })
+}
+
+func where[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
+}
+
+// mainSpan is the latency that best describes a step, if it has one.
+func mainSpan(step *result.Step) (result.NamedSpan, bool) {
+	for _, span := range step.Latency.Spans() {
+		if span.Name == "podReady" || span.Name == "podDeleted" {
+			return span, true
+		}
+	}
+	return result.NamedSpan{}, false
+}
+
+func stepTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(
+		page.Columns("Step", "Verdict"), page.Numbers("Time"), page.Columns("Pods"), page.Numbers("Pods/s", "p50", "p99", "Checks"))}
+	for _, row := range rows {
+		var length, rate, p50, p99, checks string
+		if row.Verdict != result.Skipped {
+			length = seconds(row.Seconds)
+		}
+		if row.PodsPerSecond > 0 {
+			rate = fmt.Sprintf("%.1f", row.PodsPerSecond)
+		}
+		if span, ok := mainSpan(row.Step); ok {
+			p50, p99 = result.Seconds.Format(span.P50), result.Seconds.Format(span.P99)
+		}
+		if len(row.Checks) > 0 {
+			passed := where(row.Checks, func(c result.Check) bool { return c.Verdict == result.Passed })
+			checks = fmt.Sprintf("%d/%d", len(passed), len(row.Checks))
+		}
+		table.Add([]page.Cell{{Text: row.label}, verdictCell(row.Verdict)}, page.Cells(length, podCounts(row.Step), rate, p50, p99, checks))
+	}
+	return table
+}
+
+func podCounts(step *result.Step) string {
+	var counts []string
+	add := func(n int, state string) {
+		if n > 0 {
+			counts = append(counts, result.Number(n)+" "+state)
+		}
+	}
+	add(step.Pods.Ready, "ready")
+	add(step.Pods.Completed, "completed")
+	add(step.Pods.Pending, "pending")
+	add(step.Pods.Failed, "failed")
+	if deleted := step.Latency.PodDeleted; deleted != nil {
+		add(deleted.Count, "deleted")
+	}
+	return strings.Join(counts, ", ")
+}
+
+func checkTable(rows []stepRow, include func(result.Check) bool) page.Table {
+	table := page.Table{Columns: page.Columns("Step", "Check", "Want", "Got", "Verdict")}
+	for _, row := range rows {
+		for _, check := range where(row.Checks, include) {
+			table.Add(page.Cells(row.label, checkName(check), check.Want, check.Got), []page.Cell{verdictCell(check.Verdict)})
+		}
+	}
+	return table
+}
+
+func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + c.Name) }
+
+func faultTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Detection", "Recovery", "Lowest availability"))}
+	optional := func(unit result.Unit, value *float64) string {
+		if value == nil {
+			return ""
+		}
+		return unit.Format(*value)
+	}
+	for _, row := range rows {
+		if f := row.Fault; f != nil {
+			table.Add(page.Cells(row.label, row.Verb, result.Number(f.Victims),
+				optional(result.Seconds, f.Detection), optional(result.Seconds, f.Recovery), optional(result.Percent, f.Availability)))
+		}
+	}
+	return table
+}
+
+func latencyTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Span"), page.Numbers("Pods", "p50", "p90", "p99", "Max", "Seen late"))}
+	format := result.Seconds.Format
+	for _, row := range rows {
+		for _, span := range row.Latency.Spans() {
+			late := ""
+			if span.Late > 0 {
+				late = result.Number(span.Late)
+			}
+			table.Add(page.Cells(row.label, span.Name, result.Number(span.Count),
+				format(span.P50), format(span.P90), format(span.P99), format(span.Max), late))
+		}
+	}
+	return table
+}
+
+func apiTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Client"),
+		page.Numbers("Requests", "Writes", "Writes per pod", "Conflicts", "Errors"), page.Columns("Most frequent"))}
+	for _, row := range rows {
+		for _, cost := range row.APIWithTotal() {
+			perPod := ""
+			if pods := row.PodsTouched(); pods > 0 {
+				perPod = fmt.Sprintf("%.2f", float64(cost.Writes)/float64(pods))
+			}
+			table.Add(page.Cells(row.label, cost.Client, result.Number(cost.Requests), result.Number(cost.Writes),
+				perPod, result.Number(cost.Conflicts), result.Number(cost.Errors), frequentCalls(cost.Calls)))
+		}
+	}
+	return table
+}
+
+func frequentCalls(calls []result.Call) string {
+	calls = slices.SortedStableFunc(slices.Values(calls), func(a, b result.Call) int { return b.Count - a.Count })
+	var texts []string
+	for _, call := range calls[:min(len(calls), 2)] {
+		texts = append(texts, result.Number(call.Count)+" "+call.Verb+" "+call.Resource)
+	}
+	return strings.Join(texts, ", ")
+}
+
+func usageTable(r *result.Result) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Process"), page.Numbers("CPU time", "Peak memory"))}
+	for _, usage := range r.Components {
+		table.Add(page.Cells(usage.Name, result.Seconds.Format(usage.CPUSeconds), result.Bytes.Format(float64(usage.PeakMemoryBytes))))
+	}
+	return table
+}
+
+func stepUsageTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process"), page.Numbers("CPU time", "Peak memory"))}
+	for _, row := range rows {
+		for _, usage := range row.Components {
+			table.Add(page.Cells(row.label, usage.Name, result.Seconds.Format(usage.CPUSeconds), result.Bytes.Format(float64(usage.PeakMemoryBytes))))
+		}
+	}
+	return table
+}
+
+func scrapedTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process", "Metric"), page.Numbers("Value"))}
+	for _, row := range rows {
+		for _, scraped := range row.Scraped {
+			table.Add(page.Cells(row.label, scraped.Process, scraped.Name, result.Count.Format(scraped.Value)))
+		}
+	}
+	return table
+}
+
+func stateTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Kind", "State"), page.Numbers("Entered", "First at", "Last at"))}
+	for _, row := range rows {
+		for _, span := range row.States {
+			table.Add(page.Cells(row.label, span.Kind, span.State, result.Number(span.Entered), seconds(span.First), seconds(span.Last)))
+		}
+	}
+	return table
+}
