@@ -42,8 +42,8 @@ shopt -s nullglob nocasematch
   echo "is available with: go mod download MODULE@VERSION"
   echo
   echo "This software is based in part on the work of the FreeType Team, used under the"
-  echo "FreeType License. The chart library embeds the Roboto font, by Google, under"
-  echo "the Apache License 2.0."
+  echo "FreeType License. The chart library embeds Noto fonts and the Roboto font"
+  echo "(Copyright 2011 The Roboto Project Authors); its font licence is given below."
   goroot=$(go -C "$root" env GOROOT)
   # Some packagers keep Go's licence one folder up.
   [[ -f $goroot/LICENSE ]] || goroot=$goroot/..
