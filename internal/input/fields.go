@@ -38,7 +38,7 @@ func CheckKind(kind schema.GroupVersionKind) error {
 // the metadata is known. The scheme's strict decoder would stop at the first
 // mistyped field, and gives no line.
 func checkFields(object Object) Problems {
-	c := fieldChecker{object: object}
+	c := fieldChecker{kind: object.GetKind(), object: object}
 	kind := object.GroupVersionKind()
 	if goType, builtin := scheme.Scheme.AllKnownTypes()[kind]; builtin {
 		c.check(object.Object, goType)
@@ -50,7 +50,29 @@ func checkFields(object Object) Problems {
 	return c.problems
 }
 
+// CheckPatch refuses unknown and mistyped fields in a merge patch for a
+// built-in kind, which an API server would drop with only a warning.
+func CheckPatch(kind schema.GroupVersionKind, patch *Node) error {
+	goType, builtin := scheme.Scheme.AllKnownTypes()[kind]
+	if !builtin {
+		return nil
+	}
+	c := fieldChecker{kind: kind.Kind, object: Object{node: patch}, isPatch: true}
+	c.check(patch.Plain(), goType)
+	return c.problems.Err()
+}
+
+// CheckFields refuses fields that goValue's type lacks, or that have another type there.
+func CheckFields(name string, node *Node, goValue any) error {
+	c := fieldChecker{kind: name, object: Object{node: node}}
+	c.check(node.Plain(), reflect.TypeOf(goValue))
+	return c.problems.Err()
+}
+
 type fieldChecker struct {
+	kind string
+	// isPatch allows directives such as $patch.
+	isPatch  bool
 	object   Object
 	path     []string
 	problems Problems
@@ -63,7 +85,7 @@ func (c *fieldChecker) checkChild(key string, value any, goType reflect.Type) {
 }
 
 func (c *fieldChecker) report(format string, args ...any) {
-	c.problems.Add(c.object.Position(c.path...), "%s: %s %s", c.object.GetKind(), strings.Join(c.path, "."), fmt.Sprintf(format, args...))
+	c.problems.Add(c.object.Position(c.path...), "%s: %s %s", c.kind, strings.Join(c.path, "."), fmt.Sprintf(format, args...))
 }
 
 func (c *fieldChecker) require(ok bool, want string, value any) {
@@ -148,6 +170,9 @@ func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
 	fields, isMapping := value.(map[string]any)
 	c.require(isMapping, "a mapping", value)
 	for key, child := range fields {
+		if c.isPatch && strings.HasPrefix(key, "$") {
+			continue
+		}
 		if goType.Kind() == reflect.Map {
 			c.checkChild(key, child, goType.Elem())
 			continue
@@ -161,7 +186,7 @@ func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
 		if parent := c.object.node.Get(c.path...); parent != nil {
 			at = parent.KeyAt(key)
 		}
-		c.problems.Add(at, "%s: unknown field %q%s", c.object.GetKind(),
+		c.problems.Add(at, "%s: unknown field %q%s", c.kind,
 			strings.Join(append(slices.Clip(c.path), key), "."), Suggest(key, slices.Collect(maps.Keys(known))))
 	}
 }

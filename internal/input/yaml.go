@@ -57,7 +57,10 @@ func decodeYAML(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+var (
+	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unquotedBound = regexp.MustCompile(`: +>[= ]`)
+)
 
 // syntaxProblem finds the line at fault. The parser names the start of the
 // enclosing block, or no line at all, so this looks for the shortest beginning
@@ -82,6 +85,8 @@ func syntaxProblem(name string, text []byte, err error) error {
 		hint = "; indent with spaces, not tabs"
 	case strings.HasPrefix(content, "\u00A0"):
 		hint = "; the line is indented with no-break spaces"
+	case unquotedBound.MatchString(content):
+		hint = `; put quotes around a value that starts with ">"`
 	case strings.Contains(content, "${{"):
 		hint = `; put quotes around a value with ${{ }} if it is inside { } or [ ], or holds ": "`
 	case strings.Contains(content, "{{"):

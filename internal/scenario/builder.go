@@ -1,0 +1,201 @@
+package scenario
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// Limits on a scenario. Those on counts are in the format's tags.
+const (
+	maxExpressionLength = 4096
+	// maxExpressionCost and maxScenarioCost are in CEL's units, about one an operation.
+	maxExpressionCost = 200_000
+	maxScenarioCost   = 20_000_000
+	maxStepObjects    = 1_000_000
+	maxSteps          = 10_000
+	maxStepDepth      = 5
+	maxDuration       = 365 * 24 * time.Hour
+)
+
+// file is what all of a scenario's builders share. After Load only its caches
+// change, so a plan's functions may be called concurrently.
+type file struct {
+	// dir is the base of relative paths, as the user wrote it; absDir is absolute.
+	dir, absDir string
+	params      map[string]any
+	rules       *state.Classifier
+	processes   []Process
+	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
+	hasNodes bool
+	// programs maps an expression to its *program, and documents a path to its
+	// []*input.Node, so that a run never reads a file again.
+	programs, documents sync.Map
+}
+
+// tally is what one pass over part of a scenario has found.
+type tally struct {
+	problems input.Problems
+	// silenced holds places whose value could not be read. Further complaints
+	// about them would only be consequences.
+	silenced   map[input.Position]bool
+	rejections int
+	spent      uint64
+	apiCost    bool
+}
+
+// builder turns parsed values into parts of a plan.
+type builder struct {
+	*file
+	*tally
+	// variables are what templates can see here.
+	variables map[string]any
+}
+
+// with returns a builder in which templates see one more variable.
+func (b *builder) with(name string, value any) *builder {
+	variables := maps.Clone(b.variables)
+	variables[name] = value
+	return &builder{b.file, b.tally, variables}
+}
+
+// fresh returns a builder with its own tally, for use after Load has returned.
+func (b *builder) fresh() *builder { return &builder{b.file, &tally{}, b.variables} }
+
+// problem reports a value that was read but makes no sense.
+func (b *builder) problem(at input.Position, format string, args ...any) {
+	if !b.silenced[at] {
+		b.problems.Add(at, format, args...)
+	}
+}
+
+// reject reports a value that could not be read.
+func (b *builder) reject(at input.Position, format string, args ...any) {
+	b.problems.Add(at, format, args...)
+	b.silence(at)
+}
+
+func (b *builder) silence(at input.Position) {
+	if b.silenced == nil {
+		b.silenced = map[input.Position]bool{}
+	}
+	b.silenced[at] = true
+	b.rejections++
+}
+
+// include reports another package's error. One that has no line of its own,
+// such as a missing file, is reported where the scenario caused it.
+func (b *builder) include(at input.Position, err error) (ok bool) {
+	var problems input.Problems
+	problems.Include(at, err)
+	for _, problem := range problems {
+		if problem.Line == 0 && at.Line > 0 {
+			b.problems.Add(at, "%s", problem)
+		} else {
+			b.problems = append(b.problems, problem)
+		}
+	}
+	return err == nil
+}
+
+// readDocuments reads a file, folder or kustomization named in the scenario.
+func (b *builder) readDocuments(path string, at input.Position) ([]*input.Node, bool) {
+	path = joinPath(b.dir, path)
+	if cached, found := b.documents.Load(path); found {
+		return cached.([]*input.Node), true
+	}
+	documents, err := input.ReadDocuments(path, nil)
+	if !b.include(at, err) {
+		return nil, false
+	}
+	b.documents.Store(path, documents)
+	return documents, true
+}
+
+// fileOrInline returns the expanded documents of a value that is a file's name,
+// {file: NAME} or the document itself.
+func (b *builder) fileOrInline(key string, node *input.Node) []*input.Node {
+	node, ok := b.expand(node)
+	if !ok {
+		return nil
+	}
+	if name := node.Get("file"); name != nil && len(node.Fields) == 1 {
+		node = name
+	}
+	if node.Kind == input.Mapping {
+		return []*input.Node{node}
+	}
+	if node.Kind != input.Scalar || node.Text == "" {
+		b.reject(node.Position, "%s %v", key, mustBe("a file's name or a mapping", node))
+		return nil
+	}
+	documents, _ := b.readDocuments(node.Text, node.Position)
+	if all, ok := b.expand(&input.Node{Kind: input.List, Items: documents}); ok {
+		return all.Items
+	}
+	return nil
+}
+
+func joinPath(dir, path string) string {
+	if filepath.IsAbs(path) || strings.Contains(path, "://") {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// exclusive reports more than one of the keys and, if one is required, none.
+func (b *builder) exclusive(what string, w written, required bool, keys ...string) {
+	var given []string
+	for _, key := range keys {
+		if w.has(key) {
+			given = append(given, key)
+		}
+	}
+	if len(given) > 1 {
+		b.problem(w.node.KeyAt(given[1]), "%s takes %s or %s, not both", what, given[0], given[1])
+	} else if len(given) == 0 && required {
+		b.problem(w.at(), "%s needs %s", what, joinOr(keys))
+	}
+}
+
+func (b *builder) checkDNSLabel(what, name string, at input.Position) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		b.problem(at, "%s %.70q must be at most 63 lower-case letters, digits and dashes, and start and end with a letter or digit", what, name)
+	}
+}
+
+func (b *builder) checkLabelKey(what, key string, at input.Position) {
+	if len(validation.IsQualifiedName(key)) > 0 {
+		b.problem(at, `%s %.70q must be a name of at most 63 letters, digits, "-", "_" and ".", after an optional prefix such as example.com/`, what, key)
+	}
+}
+
+func (b *builder) checkLabelValue(what, value string, at input.Position) {
+	if len(validation.IsValidLabelValue(value)) > 0 {
+		b.problem(at, `%s %.70q must be at most 63 letters, digits, "-", "_" and ".", and start and end with a letter or digit`, what, value)
+	}
+}
+
+// checkLabels checks the labels that w holds under key.
+func (b *builder) checkLabels(w written, key string, labels map[string]string) {
+	for label, value := range labels {
+		b.checkLabelKey("label", label, w.node.Get(key).KeyAt(label))
+		b.checkLabelValue("label value", value, w.at(key, label))
+	}
+}
+
+// annotate says for which value of a variable the problems since from arose,
+// unless it is the first.
+func (b *builder) annotate(from int, variable string, value int) {
+	for i := from; i < len(b.problems) && value > 0; i++ {
+		b.problems[i].Message += fmt.Sprintf(" (when %s is %d)", variable, value)
+	}
+}

@@ -1,0 +1,226 @@
+package scenario
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/input"
+)
+
+// written is embedded in every struct of the format. It remembers the mapping
+// that the struct was read from.
+type written struct{ node *input.Node }
+
+func (w *written) setNode(node *input.Node) { w.node = node }
+
+// at is the position of the value at path, or of its nearest parent.
+func (w written) at(path ...string) input.Position { return w.node.At(path...) }
+
+func (w written) has(key string) bool { return w.node.Get(key) != nil }
+
+// deferred is a value that is kept as written, because its templates need a
+// variable that exists only later. T says what the schema allows there.
+type deferred[T any] struct{ node *input.Node }
+
+func (d *deferred[T]) keep(node *input.Node) { d.node = node }
+func (deferred[T]) shape() reflect.Type      { return reflect.TypeFor[T]() }
+
+// parser is a type with its own syntax. Its error completes "KEY ...".
+type parser interface{ parse(*input.Node) error }
+
+// decode fills target from node, evaluating templates on the way. It reports
+// every problem, and leaves what it could not read at the zero value.
+func (b *builder) decode(key string, node *input.Node, target any) {
+	b.decodeValue(key, node, reflect.ValueOf(target).Elem(), constraints{})
+}
+
+func (b *builder) decodeValue(key string, node *input.Node, target reflect.Value, rules constraints) {
+	if later, isDeferred := target.Addr().Interface().(interface{ keep(*input.Node) }); isDeferred {
+		later.keep(node)
+		return
+	}
+	if node = b.resolve(node); node == nil {
+		return
+	}
+	if target.Kind() == reflect.Pointer {
+		value := reflect.New(target.Type().Elem())
+		if b.decodeResolved(key, node, value.Elem(), rules) {
+			target.Set(value)
+		}
+		return
+	}
+	b.decodeResolved(key, node, target, rules)
+}
+
+func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Value, rules constraints) bool {
+	var err error
+	custom, isCustom := target.Addr().Interface().(parser)
+	switch kind := target.Kind(); {
+	case isCustom:
+		err = custom.parse(node)
+	case kind == reflect.Slice:
+		err = b.decodeList(key, node, target, rules)
+	case kind != reflect.Struct && kind != reflect.Map:
+		err = decodeScalar(node, target, rules)
+	case node.Kind != input.Mapping && node.Kind != input.Null:
+		err = mustBe("a mapping", node)
+	case kind == reflect.Struct:
+		b.decodeStruct(key, node, target)
+	default:
+		b.decodeMap(node, target)
+	}
+	if err != nil {
+		b.reject(node.Position, "%s %v", key, err)
+	}
+	return err == nil
+}
+
+func mustBe(want string, node *input.Node) error {
+	return fmt.Errorf("must be %s, not %s", want, node.Describe())
+}
+
+// leadingZero matches numbers that YAML reads as octal and people as decimal.
+var leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
+
+func decodeScalar(node *input.Node, target reflect.Value, rules constraints) error {
+	switch target.Kind() {
+	case reflect.Bool:
+		value, isBool := node.Value.(bool)
+		if !isBool {
+			return mustBe("true or false", node)
+		}
+		target.SetBool(value)
+	case reflect.String:
+		// The spelling is used, so that a label's value may be true or 1.10.
+		if node.Kind != input.Scalar {
+			return mustBe("text", node)
+		}
+		if len(rules.enum) > 0 && !slices.Contains(rules.enum, node.Text) {
+			return fmt.Errorf("must be %s, not %.60q%s", joinOr(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
+		}
+		if node.Text == "" && !rules.element {
+			return fmt.Errorf("must not be empty")
+		}
+		target.SetString(node.Text)
+	default:
+		value, isWhole := node.Value.(int64)
+		switch {
+		case !isWhole:
+			return mustBe("a whole number", node)
+		case leadingZero.MatchString(node.Text):
+			return fmt.Errorf("is written %s, which YAML may read as octal; drop the leading zero", node.Text)
+		case rules.minimum != nil && value < *rules.minimum:
+			return fmt.Errorf("must be at least %d, not %d", *rules.minimum, value)
+		case rules.maximum != nil && value > *rules.maximum:
+			return fmt.Errorf("must be at most %d, not %d", *rules.maximum, value)
+		}
+		target.SetInt(value)
+	}
+	return nil
+}
+
+func (b *builder) decodeList(key string, node *input.Node, target reflect.Value, rules constraints) error {
+	items := node.Items
+	if node.Kind != input.List && node.Kind != input.Null {
+		if _, single := target.Interface().(interface{ allowsSingle() }); !single {
+			return mustBe("a list", node)
+		}
+		items = []*input.Node{node}
+	}
+	if len(items) == 0 && rules.required {
+		return fmt.Errorf("must not be empty")
+	}
+	for _, item := range items {
+		value := reflect.New(target.Type().Elem()).Elem()
+		b.decodeValue("an item of "+key, item, value, constraints{element: true})
+		if value.Kind() != reflect.Pointer || !value.IsNil() {
+			target.Set(reflect.Append(target, value))
+		}
+	}
+	return nil
+}
+
+func (b *builder) decodeMap(node *input.Node, target reflect.Value) {
+	for _, field := range b.resolveKeys(node) {
+		if target.IsNil() {
+			target.Set(reflect.MakeMap(target.Type()))
+		}
+		before := b.rejections
+		value := reflect.New(target.Type().Elem()).Elem()
+		if b.decodeValue(field.Key, field.Value, value, constraints{element: true}); b.rejections == before {
+			target.SetMapIndex(reflect.ValueOf(field.Key), value)
+		}
+	}
+}
+
+func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Value) {
+	target.Addr().Interface().(interface{ setNode(*input.Node) }).setNode(node)
+
+	var names []string
+	known := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(target.Type()) {
+		if name := field.Tag.Get("json"); name != "" {
+			names, known[name] = append(names, name), field
+		}
+	}
+	misspelt := map[string]bool{}
+	for _, field := range node.Fields {
+		if declared, found := known[field.Key]; found {
+			b.decodeValue(field.Key, field.Value, target.FieldByIndex(declared.Index), constraintsOf(declared))
+			continue
+		}
+		hint := input.Suggest(field.Key, names)
+		if misspelt[hint] = true; hint == "" {
+			hint = "; the keys are " + strings.Join(names, ", ")
+		}
+		b.problems.Add(field.Position, "unknown key %.60q in %s%s", field.Key, key, hint)
+		// What the key was meant to be is now missing, and need not be reported too.
+		b.silence(node.Position)
+	}
+	for _, name := range names {
+		if constraintsOf(known[name]).required && node.Get(name) == nil && !misspelt[input.Suggest(name, names)] {
+			b.reject(node.Position, "%s needs the key %q", key, name)
+		}
+	}
+}
+
+// constraints are read from the tags that also generate the JSON Schema, so
+// that the two cannot disagree.
+type constraints struct {
+	required         bool
+	minimum, maximum *int64
+	enum             []string
+	// element marks an item of a list or map, which may be empty text.
+	element bool
+}
+
+func constraintsOf(field reflect.StructField) constraints {
+	var rules constraints
+	for rule := range strings.SplitSeq(field.Tag.Get("jsonschema"), ",") {
+		name, value, _ := strings.Cut(rule, "=")
+		number, _ := strconv.ParseInt(value, 10, 64)
+		switch name {
+		case "required":
+			rules.required = true
+		case "minimum":
+			rules.minimum = &number
+		case "maximum":
+			rules.maximum = &number
+		case "enum":
+			rules.enum = append(rules.enum, value)
+		}
+	}
+	return rules
+}
+
+// joinOr writes "a, b or c".
+func joinOr(words []string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+}

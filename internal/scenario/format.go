@@ -1,0 +1,105 @@
+package scenario
+
+// The structs in this file and in format_step.go are the file format. Both the
+// decoder and the JSON Schema are driven by their tags.
+
+type scenarioSpec struct {
+	written
+	Schema     string                        `json:"$schema" doc:"Ignored; lets an editor find this schema."`
+	APIVersion string                        `json:"apiVersion" jsonschema:"required,enum=scalesim/v1"`
+	Kind       string                        `json:"kind" jsonschema:"required,enum=Scenario"`
+	Metadata   *metadataSpec                 `json:"metadata" jsonschema:"required"`
+	Params     deferred[map[string]anything] `json:"params" doc:"Defaults that --set overrides."`
+	Seed       *int64                        `json:"seed" doc:"Drives every random choice. Default 1."`
+	Cluster    *clusterSpec                  `json:"cluster" doc:"Settings of the embedded control plane."`
+	Nodes      []*poolSpec                   `json:"nodes" doc:"Pools of fake nodes."`
+	Rules      []deferred[fileOrInline]      `json:"rules" doc:"State rules: file names or inline rule sets."`
+	Stages     []deferred[fileOrInline]      `json:"stages" doc:"KWOK Stage objects: file names or inline objects."`
+	Processes  []*processSpec                `json:"processes" doc:"Local commands under test."`
+	Installed  []*installedSpec              `json:"installed" doc:"Operators already in the cluster, whose pods must not restart."`
+	Steps      deferred[[]*stepSpec]         `json:"steps" jsonschema:"required"`
+}
+
+type metadataSpec struct {
+	written
+	Name        string `json:"name" jsonschema:"required"`
+	Description string `json:"description"`
+}
+
+type clusterSpec struct {
+	written
+	FeatureGates      map[string]bool        `json:"featureGates"`
+	APIGroups         map[string]bool        `json:"apiGroups" doc:"API versions to switch on or off, such as resource.k8s.io/v1alpha3."`
+	Flags             *flagsSpec             `json:"flags" doc:"Extra flags of each component."`
+	Scheduler         deferred[fileOrInline] `json:"scheduler" doc:"A KubeSchedulerConfiguration, or the name of its file."`
+	NodeGracePeriod   period                 `json:"nodeGracePeriod" doc:"How long a silent node stays Ready."`
+	DefaultToleration *duration              `json:"defaultToleration" doc:"How long pods stay on a node that is not Ready."`
+	APICost           bool                   `json:"apiCost" doc:"Count each client's requests."`
+}
+
+type flagsSpec struct {
+	written
+	APIServer         map[string]string `json:"kube-apiserver"`
+	ControllerManager map[string]string `json:"kube-controller-manager"`
+	Scheduler         map[string]string `json:"kube-scheduler"`
+}
+
+type poolSpec struct {
+	written
+	Name       string              `json:"name" jsonschema:"required"`
+	Count      int                 `json:"count" jsonschema:"required,minimum=1,maximum=1000000"`
+	Resources  map[string]quantity `json:"resources" doc:"Of each node, laid over 64 CPU, 512Gi and 110 pods."`
+	Labels     map[string]string   `json:"labels"`
+	Taints     []*taintSpec        `json:"taints"`
+	Topology   []*levelSpec        `json:"topology" doc:"Outermost first; each level splits the one above."`
+	ProviderID string              `json:"providerID" doc:"A prefix to which each node's name is appended."`
+	Untainted  bool                `json:"untainted" doc:"Leave out the fake-node taint on an existing cluster."`
+}
+
+type taintSpec struct {
+	written
+	Key    string       `json:"key" jsonschema:"required"`
+	Value  optionalText `json:"value"`
+	Effect string       `json:"effect" jsonschema:"required,enum=NoSchedule,enum=PreferNoSchedule,enum=NoExecute"`
+}
+
+type levelSpec struct {
+	written
+	Label string `json:"label" jsonschema:"required"`
+	Count int    `json:"count" jsonschema:"required,minimum=1,maximum=1000000" doc:"Parts in each domain of the level above."`
+}
+
+type processSpec struct {
+	written
+	Name           string                      `json:"name" jsonschema:"required"`
+	Command        deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
+	Env            deferred[map[string]string] `json:"env"`
+	Dir            string                      `json:"dir" doc:"Working folder. Default: the scenario's."`
+	Manifests      oneOrMore                   `json:"manifests" doc:"Install manifests: files, folders or kustomizations."`
+	Replaces       string                      `json:"replaces" doc:"The Deployment to leave out. Default: the only one."`
+	ServiceAccount string                      `json:"serviceAccount" doc:"namespace/name. Default: the replaced Deployment's."`
+	Ports          []*located                  `json:"ports" doc:"Names of free ports to pick; webhook always exists."`
+	Files          deferred[map[string]string] `json:"files" doc:"Text to write into process.dir, by file name."`
+	Ready          deferred[string]            `json:"ready" doc:"A loopback URL that answers once the process is ready."`
+	Metrics        *metricsSpec                `json:"metrics"`
+	Pprof          *pprofSpec                  `json:"pprof"`
+	StartTimeout   period                      `json:"startTimeout" doc:"Default 1m."`
+}
+
+type metricsSpec struct {
+	written
+	URL   deferred[string] `json:"url" jsonschema:"required"`
+	Names []*located       `json:"names" jsonschema:"required" doc:"Prometheus metrics to scrape after each step."`
+}
+
+type pprofSpec struct {
+	written
+	URL      deferred[string] `json:"url" jsonschema:"required" doc:"The address of /debug/pprof."`
+	Profiles []*located       `json:"profiles" doc:"Profiles to save after each step. Default: heap."`
+}
+
+type installedSpec struct {
+	written
+	Namespace string            `json:"namespace" jsonschema:"required"`
+	Selector  map[string]string `json:"selector" jsonschema:"required"`
+}

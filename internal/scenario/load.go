@@ -1,0 +1,150 @@
+package scenario
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/scenarios"
+)
+
+// Load reads a scenario file or, if there is no such file, the bundled scenario
+// of that name. set overrides its parameters. Errors are input.Problems.
+func Load(fileOrBundledName string, set map[string]string) (*Plan, error) {
+	data, err := readScenario(fileOrBundledName)
+	if err != nil {
+		return nil, err
+	}
+	return parse(fileOrBundledName, data, set)
+}
+
+func readScenario(name string) ([]byte, error) {
+	info, err := os.Stat(name)
+	missing := errors.Is(err, fs.ErrNotExist)
+	// A folder of results may well be named after its scenario.
+	if data, bundled := scenarios.Read(name); bundled && (missing || err == nil && info.IsDir()) {
+		return data, nil
+	}
+	if !missing || strings.ContainsRune(name, filepath.Separator) {
+		return input.ReadFile(name)
+	}
+	hint := input.Suggest(strings.TrimSuffix(name, filepath.Ext(name)), scenarios.Names())
+	if hint == "" {
+		hint = "; the bundled ones are " + strings.Join(scenarios.Names(), ", ")
+	}
+	return nil, input.Problems{{File: name, Message: "no such file or bundled scenario" + hint}}
+}
+
+func parse(name string, data []byte, set map[string]string) (*Plan, error) {
+	params := map[string]any{}
+	b := &builder{&file{dir: filepath.Dir(name), params: params}, &tally{}, map[string]any{"params": params}}
+	start := input.Position{File: name, Line: 1, Column: 1}
+	var err error
+	b.absDir, err = filepath.Abs(b.dir)
+	b.problems.Include(start, err)
+	documents, err := input.Documents(name, data)
+	b.problems.Include(start, err)
+
+	var plan *Plan
+	switch {
+	case len(documents) == 0 && err != nil:
+	case len(documents) == 0:
+		b.problem(start, "the file is empty; `scalesim scenarios smoke` prints a scenario to start from")
+	case isManifest(documents[0]):
+		b.problem(documents[0].At("kind"), "this is a %s, not a Scenario; apply manifests with `scalesim up -f` or from an apply step", documents[0].Get("kind").Text)
+	default:
+		if len(documents) > 1 {
+			b.problem(documents[1].Position, "a scenario file holds one document; put objects in an apply step or in a file of their own")
+		}
+		plan = b.plan(documents[0], set)
+	}
+	if len(b.problems) > 0 {
+		return nil, b.problems.Err()
+	}
+	return plan, nil
+}
+
+func isManifest(document *input.Node) bool {
+	kind, version := document.Get("kind"), document.Get("apiVersion")
+	return kind != nil && version != nil && kind.Text != "" && !strings.EqualFold(kind.Text, "Scenario") &&
+		!strings.HasPrefix(version.Text, "scalesim") && document.Get("steps") == nil
+}
+
+func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
+	b.readParams(document, set)
+	var spec *scenarioSpec
+	if b.decode("the scenario", document, &spec); spec == nil {
+		return nil
+	}
+	plan := &Plan{Params: b.params, Seed: 1}
+	if spec.Metadata != nil {
+		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(spec.Metadata.Description)
+		b.checkLabelValue("name", plan.Name, spec.Metadata.at("name"))
+	}
+	if spec.Seed != nil {
+		plan.Seed = *spec.Seed
+	}
+	if spec.Cluster != nil {
+		plan.Cluster = b.cluster(spec.Cluster)
+	}
+	past := newHistory()
+	for _, pool := range spec.Nodes {
+		plan.Nodes = append(plan.Nodes, b.pool(pool, past))
+	}
+	plan.Rules = b.classifier(spec.Rules)
+	plan.Stages = b.stages(spec.Stages)
+	for _, process := range spec.Processes {
+		b.processes = append(b.processes, b.process(process))
+	}
+	plan.Processes = b.processes
+	for _, operator := range spec.Installed {
+		plan.Installed = append(plan.Installed, b.installed(operator))
+	}
+	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
+	plan.Steps = b.steps(spec.Steps.node, past)
+	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
+	return plan
+}
+
+func (b *builder) stages(entries []deferred[fileOrInline]) []input.Object {
+	var documents []*input.Node
+	for _, entry := range entries {
+		documents = append(documents, b.fileOrInline("an item of stages", entry.node)...)
+	}
+	stages := b.objects(documents)
+	for _, stage := range stages {
+		if kind := stage.GroupVersionKind(); kind.Group != "kwok.x-k8s.io" || kind.Kind != "Stage" {
+			b.problem(stage.Position("kind"), "stages holds Stage objects of kwok.x-k8s.io, not a %s of %s", kind.Kind, kind.GroupVersion())
+		}
+	}
+	return stages
+}
+
+// objects turns documents into objects that are fit to apply, or reports why not.
+func (b *builder) objects(documents []*input.Node) []input.Object {
+	objects, err := input.Objects(documents)
+	if err == nil {
+		objects, err = input.ForApply(objects)
+	}
+	b.problems.Include(input.Position{}, err)
+	return objects
+}
+
+// Walk visits steps in the order they are written, going through parallel
+// steps and the first iteration of each repeat.
+func Walk(steps []Step, visit func(Step)) {
+	for _, step := range steps {
+		visit(step)
+		switch action := step.Action.(type) {
+		case *Parallel:
+			Walk(action.Steps, visit)
+		case *Repeat:
+			// Load has already expanded this iteration without an error.
+			first, _ := action.Steps(0)
+			Walk(first, visit)
+		}
+	}
+}

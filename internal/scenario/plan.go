@@ -1,0 +1,130 @@
+// Package scenario reads a scenario file, reports every problem in it, and
+// expands it into a Plan. It never touches a cluster.
+package scenario
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// Plan is a valid scenario with its parameters and defaults filled in.
+type Plan struct {
+	Name        string
+	Description string
+	// Params holds every parameter's final value.
+	Params map[string]any
+	// Seed drives every random choice of the run.
+	Seed    int64
+	Cluster Cluster
+	Nodes   []Pool
+	// Rules is the built-in state rules with the scenario's own on top. Never nil.
+	Rules *state.Classifier
+	// Stages are the user's KWOK Stage objects, applied before any node exists.
+	Stages    []input.Object
+	Processes []Process
+	// Installed selects pods of an operator that already runs in the cluster.
+	// The run fails if there are none or if one restarts.
+	Installed []InstalledOperator
+	Steps     []Step
+}
+
+// Cluster configures an embedded control plane. The zero value changes nothing.
+type Cluster struct {
+	FeatureGates map[string]bool
+	// APIGroups switches API versions on or off, such as "resource.k8s.io/v1alpha3".
+	APIGroups map[string]bool
+	// Flags holds extra flags, without dashes, for kube-apiserver,
+	// kube-controller-manager and kube-scheduler.
+	Flags map[string]map[string]string
+	// Scheduler is a KubeSchedulerConfiguration as JSON.
+	Scheduler []byte
+	// NodeGracePeriod is how long a silent node stays Ready.
+	NodeGracePeriod time.Duration
+	// DefaultToleration is how long pods stay on a node that is not Ready.
+	// Nil leaves Kubernetes' five minutes.
+	DefaultToleration *time.Duration
+	// APICost counts each client's requests. A limit on them turns it on.
+	APICost bool
+}
+
+// Pool is a set of identical fake nodes.
+type Pool struct {
+	Name  string
+	Count int
+	// Resources are laid over DefaultResources.
+	Resources corev1.ResourceList
+	Labels    map[string]string
+	Taints    []corev1.Taint
+	// Topology is outermost first.
+	Topology []TopologyLevel
+	// ProviderID is a prefix to which the node's name is appended. Never cloud-shaped.
+	ProviderID string
+	// Untainted leaves out the fake-node taint on an existing cluster, so that
+	// pods an operator creates can land there.
+	Untainted bool
+}
+
+// TopologyLevel splits each domain of the level above into Count parts.
+type TopologyLevel struct {
+	Label string
+	Count int
+}
+
+// Process is a local command that stands in for a Deployment of its manifests.
+type Process struct {
+	Name      string
+	Manifests []input.Object
+	// Replaces names the Deployment to leave out. Empty means the only one.
+	Replaces string
+	// ServiceAccount is "namespace/name". Empty means the replaced Deployment's.
+	ServiceAccount string
+	// Ports names the free ports to pick. One named "webhook" always exists.
+	Ports []string
+	// Metrics names the Prometheus metrics to scrape after each step.
+	Metrics []string
+	// Profiles names the pprof profiles to save after each step, such as "heap".
+	Profiles []string
+	// StartTimeout bounds the wait for the process's ReadyURL and webhooks.
+	StartTimeout time.Duration
+	// Launch expands the parts that depend on values known only at run time.
+	Launch func(Runtime) (Launch, error)
+}
+
+// Runtime is what templates in a process see as `process`.
+type Runtime struct {
+	Kubeconfig string
+	// CertDir holds tls.crt, tls.key and ca.crt.
+	CertDir string
+	// Dir is a private scratch directory.
+	Dir   string
+	Ports map[string]int
+}
+
+// Launch is a process's expanded command line. Its URLs are on loopback.
+type Launch struct {
+	Command
+	// Files are written into Runtime.Dir before the start, by base name.
+	Files      map[string]string
+	ReadyURL   string
+	MetricsURL string
+	// PprofURL is the address of /debug/pprof.
+	PprofURL string
+}
+
+// Command is a program to run, without a shell.
+type Command struct {
+	Args []string
+	Env  map[string]string
+	// Dir is absolute; by default the scenario's directory.
+	Dir string
+}
+
+// InstalledOperator selects the pods of an operator in an existing cluster.
+type InstalledOperator struct {
+	Namespace string
+	Selector  map[string]string
+}

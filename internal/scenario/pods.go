@@ -1,0 +1,106 @@
+package scenario
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/keys"
+)
+
+// podAnnotations translates an apply step's pods into what the stages act on.
+func (b *builder) podAnnotations(node *input.Node) map[string]string {
+	var spec *podsSpec
+	if node != nil {
+		b.decode("pods", node, &spec)
+	}
+	if spec == nil {
+		return nil
+	}
+	annotations := map[string]string{}
+	b.startAnnotations(spec, annotations)
+	b.exitAnnotations(spec, annotations)
+	if spec.ReadinessGates != "" {
+		annotations[keys.ReadinessGates] = keys.Honor
+	}
+	if spec.ImagePull != "" {
+		annotations[keys.ImagePull] = keys.Fail
+	}
+	if spec.RestartDelay != nil {
+		annotations[keys.RestartDelay] = spec.RestartDelay.annotation()
+	}
+	return annotations
+}
+
+// annotation rounds to the milliseconds in which KWOK counts.
+func (d duration) annotation() string { return time.Duration(d).Round(time.Millisecond).String() }
+
+func (b *builder) startAnnotations(spec *podsSpec, annotations map[string]string) {
+	b.exclusive("pods", spec.written, false, "startDelayMax", "jitter")
+	var shortest duration
+	if spec.StartDelay != nil {
+		shortest = *spec.StartDelay
+		annotations[keys.StartDelay] = shortest.annotation()
+	}
+	longest := spec.StartDelayMax
+	if spec.Jitter != nil {
+		longest = new(shortest + *spec.Jitter)
+	}
+	if longest == nil {
+		return
+	}
+	if *longest < shortest {
+		b.problem(spec.at("startDelayMax"), "startDelayMax must be at least startDelay, which is %s", shortest)
+	}
+	annotations[keys.StartDelay], annotations[keys.StartDelayMax] = shortest.annotation(), longest.annotation()
+}
+
+func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string) {
+	if spec.RunTime != nil && spec.RunTime.forever {
+		annotations[keys.RunTime] = keys.Forever
+		for _, key := range []string{"runTimeMax", "exitCode", "failurePercent"} {
+			if spec.has(key) {
+				b.problem(spec.node.KeyAt(key), "%s has no effect on pods that run forever", key)
+			}
+		}
+		return
+	}
+	var shortest duration
+	if spec.RunTime != nil {
+		shortest = spec.RunTime.length
+		annotations[keys.RunTime] = shortest.annotation()
+	}
+	if longest := spec.RunTimeMax; longest != nil {
+		if *longest < shortest {
+			b.problem(spec.at("runTimeMax"), "runTimeMax must be at least runTime, which is %s", shortest)
+		}
+		annotations[keys.RunTime], annotations[keys.RunTimeMax] = shortest.annotation(), longest.annotation()
+	}
+	if spec.ExitCode != nil {
+		annotations[keys.ExitCode] = strconv.Itoa(*spec.ExitCode)
+	}
+	if spec.FailurePercent != nil {
+		annotations[keys.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
+		if spec.ExitCode != nil && *spec.ExitCode == 0 && *spec.FailurePercent > 0 {
+			b.problem(spec.at("exitCode"), "failurePercent needs an exitCode other than 0")
+		}
+	}
+}
+
+// annotatePods writes annotations into every pod template, and counts the templates.
+func annotatePods(objects []input.Object, annotations map[string]string) (templates int) {
+	for _, object := range objects {
+		input.PodTemplates(object.Object, func(metadata, _ map[string]any) {
+			existing, _ := metadata["annotations"].(map[string]any)
+			if existing == nil {
+				existing = map[string]any{}
+				metadata["annotations"] = existing
+			}
+			for key, value := range annotations {
+				existing[key] = value
+			}
+			templates++
+		})
+	}
+	return templates
+}

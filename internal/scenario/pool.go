@@ -1,0 +1,118 @@
+package scenario
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// DefaultResources returns what a node offers unless its pool says otherwise.
+func DefaultResources() corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:              resource.MustParse("64"),
+		corev1.ResourceMemory:           resource.MustParse("512Gi"),
+		corev1.ResourcePods:             resource.MustParse("110"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
+	}
+}
+
+// cloudProviders begin provider IDs that a cloud's controllers would look up.
+var cloudProviders = []string{
+	"aws", "gce", "azure", "openstack", "vsphere", "digitalocean", "linode", "hcloud", "oci", "ocid1", "ibm",
+	"alicloud", "qcloud", "huaweicloud", "scaleway", "vultr", "equinixmetal", "exoscale", "civo", "nutanix", "cloudstack",
+}
+
+func (b *builder) pool(spec *poolSpec, past *history) Pool {
+	pool := Pool{
+		Name: spec.Name, Count: spec.Count, Resources: b.resources(spec), Labels: spec.Labels,
+		Taints: b.taints(spec), Topology: b.topology(spec), ProviderID: spec.ProviderID, Untainted: spec.Untainted,
+	}
+	b.checkDNSLabel("pool name", spec.Name, spec.at("name"))
+	if _, taken := past.pools[spec.Name]; taken {
+		b.problem(spec.at("name"), "there is already a pool named %q", spec.Name)
+	}
+	past.pools[spec.Name] = pool
+	b.checkLabels(spec.written, "labels", spec.Labels)
+	for label := range spec.Labels {
+		b.checkNotReserved(label, spec.node.Get("labels").KeyAt(label))
+	}
+	words := strings.FieldsFunc(strings.ToLower(spec.ProviderID), func(r rune) bool { return r == ':' || r == '.' })
+	if len(words) > 0 && slices.Contains(cloudProviders, words[0]) {
+		b.problem(spec.at("providerID"), "providerID %q would make a cloud's controllers call the real cloud; use a made-up scheme such as kwok://", spec.ProviderID)
+	}
+	return pool
+}
+
+func (b *builder) checkNotReserved(label string, at input.Position) {
+	if strings.HasPrefix(label, "scalesim/") || label == corev1.LabelHostname {
+		b.problem(at, "the label %s is set by scalesim", label)
+	}
+}
+
+func (b *builder) resources(spec *poolSpec) corev1.ResourceList {
+	if len(spec.Resources) == 0 {
+		return nil
+	}
+	standard := []string{"cpu", "memory", "pods", "ephemeral-storage"}
+	resources := corev1.ResourceList{}
+	for name, amount := range spec.Resources {
+		resources[corev1.ResourceName(name)] = amount.value
+		at := spec.node.Get("resources").KeyAt(name)
+		b.checkLabelKey("resource", name, at)
+		extended := strings.Contains(name, "/")
+		if !extended && !slices.Contains(standard, name) && !strings.HasPrefix(name, corev1.ResourceHugePagesPrefix) &&
+			!strings.HasPrefix(name, corev1.ResourceAttachableVolumesPrefix) {
+			hint := input.Suggest(name, standard)
+			if hint == "" || strings.HasPrefix(strings.ToLower(name), "gpu") {
+				hint = "; an extended resource has a prefix, such as nvidia.com/gpu"
+			}
+			b.problem(at, "unknown resource %q%s", name, hint)
+		}
+		rounded := amount.value.DeepCopy()
+		if whole := rounded.RoundUp(0); !whole && (extended || name == "pods") {
+			b.problem(spec.at("resources", name), "%s must be a whole number, not %s", name, amount.value.String())
+		} else if name != "cpu" && strings.HasSuffix(amount.value.String(), "m") && amount.value.CmpInt64(1000) < 0 {
+			b.problem(spec.at("resources", name), "%s is %s, where m means thousandths of a byte; write Mi", name, amount.value.String())
+		}
+	}
+	return resources
+}
+
+func (b *builder) taints(spec *poolSpec) []corev1.Taint {
+	var taints []corev1.Taint
+	for _, given := range spec.Taints {
+		taint := corev1.Taint{Key: given.Key, Value: string(given.Value), Effect: corev1.TaintEffect(given.Effect)}
+		b.checkLabelKey("taint key", taint.Key, given.at("key"))
+		b.checkLabelValue("taint value", taint.Value, given.at("value"))
+		if slices.ContainsFunc(taints, func(other corev1.Taint) bool { return taint.MatchTaint(&other) }) {
+			b.problem(given.at("key"), "the taint %s:%s is given twice", taint.Key, taint.Effect)
+		}
+		taints = append(taints, taint)
+	}
+	return taints
+}
+
+func (b *builder) topology(spec *poolSpec) []TopologyLevel {
+	var levels []TopologyLevel
+	domains := 1
+	for _, level := range spec.Topology {
+		b.checkLabelKey("topology label", level.Label, level.at("label"))
+		b.checkNotReserved(level.Label, level.at("label"))
+		if _, fixed := spec.Labels[level.Label]; fixed || slices.ContainsFunc(levels, func(l TopologyLevel) bool { return l.Label == level.Label }) {
+			b.problem(level.at("label"), "the pool already sets the label %s", level.Label)
+		}
+		if domains <= spec.Count {
+			if domains *= level.Count; domains > spec.Count {
+				b.problem(level.at("count"), "the topology has %s at this level but the pool has only %s; each level's count multiplies the one above",
+					result.Plural(domains, "domain"), result.Plural(spec.Count, "node"))
+			}
+		}
+		levels = append(levels, TopologyLevel{level.Label, level.Count})
+	}
+	return levels
+}

@@ -1,0 +1,203 @@
+package scenario
+
+import (
+	"cmp"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+const defaultStartTimeout = time.Minute
+
+var (
+	// reservedProcess matches the names under which results list other things.
+	reservedProcess  = regexp.MustCompile(`^(etcd|kube-.*|kwok.*|scalesim|` + result.AllClients + `)$`)
+	prometheusMetric = regexp.MustCompile(`^[A-Za-z_:][A-Za-z0-9_:]*$`)
+	pprofProfiles    = []string{"allocs", "block", "goroutine", "heap", "mutex", "threadcreate"}
+)
+
+func (b *builder) process(spec *processSpec) Process {
+	process := Process{
+		Name: spec.Name, Replaces: spec.Replaces, ServiceAccount: spec.ServiceAccount,
+		StartTimeout: cmp.Or(time.Duration(spec.StartTimeout), defaultStartTimeout),
+		Manifests:    b.manifests(spec), Ports: b.ports(spec),
+	}
+	b.checkDNSLabel("process name", spec.Name, spec.at("name"))
+	if reservedProcess.MatchString(spec.Name) {
+		b.problem(spec.at("name"), "a process cannot be named %q: etcd, kube-*, kwok*, scalesim and total are taken in results", spec.Name)
+	} else if slices.Contains(b.processNames(), spec.Name) {
+		b.problem(spec.at("name"), "there is already a process named %q", spec.Name)
+	}
+	if namespace, name, _ := strings.Cut(spec.ServiceAccount, "/"); spec.ServiceAccount != "" &&
+		len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		b.problem(spec.at("serviceAccount"), "serviceAccount must be namespace/name, not %.70q", spec.ServiceAccount)
+	}
+	if info, err := os.Stat(joinPath(b.absDir, spec.Dir)); spec.Dir != "" && (err != nil || !info.IsDir()) {
+		b.problem(spec.at("dir"), "there is no folder %s", joinPath(b.dir, spec.Dir))
+	}
+	if spec.Metrics != nil {
+		for _, name := range spec.Metrics.Names {
+			if !prometheusMetric.MatchString(name.text) {
+				b.problem(name.at, "%.70q is not the name of a Prometheus metric", name.text)
+			}
+			process.Metrics = appendNew(process.Metrics, name.text)
+		}
+	}
+	if spec.Pprof != nil {
+		for _, name := range spec.Pprof.Profiles {
+			if !slices.Contains(pprofProfiles, name.text) {
+				b.problem(name.at, "a profile must be %s, not %.60q", joinOr(pprofProfiles), name.text)
+			}
+			process.Profiles = appendNew(process.Profiles, name.text)
+		}
+		if len(process.Profiles) == 0 {
+			process.Profiles = []string{"heap"}
+		}
+	}
+
+	// A rehearsal with made-up values finds now what would fail at the start.
+	rehearsal := Runtime{Kubeconfig: "/run/kubeconfig", CertDir: "/run/certs", Dir: "/run", Ports: map[string]int{}}
+	for i, name := range process.Ports {
+		rehearsal.Ports[name] = 20000 + i
+	}
+	b.launch(spec, rehearsal)
+	process.Launch = func(runtime Runtime) (Launch, error) {
+		later := b.fresh()
+		launch := later.launch(spec, runtime)
+		return launch, later.problems.Err()
+	}
+	return process
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func (f *file) processNames() []string {
+	var names []string
+	for _, process := range f.processes {
+		names = append(names, process.Name)
+	}
+	return names
+}
+
+func (b *builder) ports(spec *processSpec) []string {
+	var ports []string
+	for _, port := range spec.Ports {
+		if !identifier.MatchString(port.text) {
+			b.problem(port.at, "ports lists names such as metrics, for ${{ process.ports.metrics }}; %.60q is not one", port.text)
+		}
+		ports = appendNew(ports, port.text)
+	}
+	return appendNew(ports, "webhook")
+}
+
+// manifests are a project's own files, so they are not templates.
+func (b *builder) manifests(spec *processSpec) []input.Object {
+	before := len(b.problems)
+	var documents []*input.Node
+	for _, path := range spec.Manifests {
+		found, _ := b.readDocuments(path.text, path.at)
+		documents = append(documents, found...)
+	}
+	objects := b.objects(documents)
+	var deployments []string
+	for _, object := range objects {
+		if object.GroupVersionKind().GroupKind().String() == "Deployment.apps" {
+			deployments = append(deployments, object.GetName())
+		}
+	}
+	switch {
+	case len(b.problems) > before:
+	case spec.Replaces != "" && len(deployments) == 0:
+		b.problem(spec.at("replaces"), "the manifests have no Deployment to replace")
+	case spec.Replaces != "" && !slices.Contains(deployments, spec.Replaces):
+		b.problem(spec.at("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, joinOr(deployments))
+	case !spec.has("replaces") && len(deployments) > 1:
+		b.problem(spec.at("manifests"), "the manifests have several Deployments; set replaces to %s", joinOr(deployments))
+	}
+	return objects
+}
+
+func (b *builder) launch(spec *processSpec, runtime Runtime) Launch {
+	b = b.with("process", map[string]any{
+		"kubeconfig": runtime.Kubeconfig, "certDir": runtime.CertDir, "dir": runtime.Dir, "ports": runtime.Ports,
+	})
+	launch := Launch{Command: b.command(spec.Command.node, spec.Env.node, spec.Dir), ReadyURL: b.loopbackURL("ready", spec.Ready.node)}
+	if spec.Metrics != nil {
+		launch.MetricsURL = b.loopbackURL("url", spec.Metrics.URL.node)
+	}
+	if spec.Pprof != nil {
+		launch.PprofURL = b.loopbackURL("url", spec.Pprof.URL.node)
+	}
+	if files := spec.Files.node; files != nil {
+		b.decode("files", files, &launch.Files)
+		for name := range launch.Files {
+			if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\\\x00") {
+				b.problem(files.KeyAt(name), "%.60q must be a file's name without a folder", name)
+			}
+		}
+	}
+	return launch
+}
+
+func (b *builder) command(args, env *input.Node, dir string) Command {
+	command := Command{Dir: joinPath(b.absDir, dir)}
+	if args != nil && args.Kind == input.Scalar && !isTemplate(args) {
+		b.reject(args.Position, "command must be a list such as [./manager, --verbose]; no shell is used unless you write [sh, -c, ...]")
+	} else if args != nil {
+		before := b.rejections
+		if b.decode("command", args, &command.Args); b.rejections == before && (len(command.Args) == 0 || command.Args[0] == "") {
+			b.problem(args.Position, "command must start with the program to run")
+		}
+	}
+	if env != nil {
+		b.decode("env", env, &command.Env)
+		for name := range command.Env {
+			if name == "" || strings.ContainsAny(name, "=\x00") {
+				b.problem(env.KeyAt(name), "%.60q is not the name of an environment variable", name)
+			}
+		}
+	}
+	return command
+}
+
+func (b *builder) loopbackURL(key string, node *input.Node) string {
+	var address string
+	if node != nil {
+		b.decode(key, node, &address)
+		b.checkLoopback(key, address, node.Position)
+	}
+	return address
+}
+
+func (b *builder) checkLoopback(what, address string, at input.Position) {
+	if parsed, err := url.Parse(address); err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") {
+		if ip, _ := netip.ParseAddr(parsed.Hostname()); ip.IsLoopback() || parsed.Hostname() == "localhost" {
+			return
+		}
+	}
+	b.problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
+}
+
+func (b *builder) installed(spec *installedSpec) InstalledOperator {
+	b.checkDNSLabel("namespace", spec.Namespace, spec.at("namespace"))
+	b.checkLabels(spec.written, "selector", spec.Selector)
+	if len(spec.Selector) == 0 {
+		b.problem(spec.at("selector"), "selector needs at least one label")
+	}
+	return InstalledOperator{spec.Namespace, spec.Selector}
+}

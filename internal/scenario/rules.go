@@ -1,0 +1,91 @@
+package scenario
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// LoadRules returns the built-in state rules with those of the given files or
+// folders on top. The files are not templates. Errors are input.Problems.
+func LoadRules(paths ...string) (*state.Classifier, error) {
+	var problems input.Problems
+	var documents []*input.Node
+	for _, path := range paths {
+		found, err := input.ReadDocuments(path, nil)
+		problems.Include(input.Position{File: path}, err)
+		documents = append(documents, found...)
+	}
+	classifier := compileRules(documents, &problems)
+	if len(problems) > 0 {
+		return nil, problems.Err()
+	}
+	return classifier, nil
+}
+
+func (b *builder) classifier(entries []deferred[fileOrInline]) *state.Classifier {
+	var documents []*input.Node
+	for _, entry := range entries {
+		documents = append(documents, b.fileOrInline("an item of rules", entry.node)...)
+	}
+	return compileRules(documents, &b.problems)
+}
+
+// compileRules falls back to the built-in rules, so that validation can go on.
+func compileRules(documents []*input.Node, problems *input.Problems) *state.Classifier {
+	var sets []state.Rules
+	var sources []*input.Node
+	for _, document := range input.Unpack(documents) {
+		if set, err := decodeRules(document); err != nil {
+			problems.Include(document.Position, err)
+		} else {
+			sets, sources = append(sets, set), append(sources, document)
+		}
+	}
+	if len(sets) == 0 {
+		return state.Builtin()
+	}
+	classifier, err := state.Builtin().With(sets...)
+	if err == nil {
+		return classifier
+	}
+	for _, mistake := range flatten(err) {
+		if ruleErr := (*state.RuleError)(nil); errors.As(mistake, &ruleErr) {
+			problems.Add(sources[ruleErr.Set].At(ruleErr.Path...), "%s: %v", strings.Join(ruleErr.Path, "."), ruleErr.Err)
+		} else {
+			problems.Include(sources[0].Position, mistake)
+		}
+	}
+	return state.Builtin()
+}
+
+func decodeRules(document *input.Node) (state.Rules, error) {
+	var set state.Rules
+	if document.Kind != input.Mapping {
+		return set, mustBe("a mapping of state rules", document)
+	}
+	if err := input.CheckFields("rules", document, set); err != nil {
+		return set, err
+	}
+	data, err := json.Marshal(document.Plain())
+	if err == nil {
+		err = json.Unmarshal(data, &set)
+	}
+	return set, err
+}
+
+// flatten undoes errors.Join.
+func flatten(err error) []error {
+	joined, isJoined := err.(interface{ Unwrap() []error })
+	if !isJoined {
+		return []error{err}
+	}
+	var leaves []error
+	for _, branch := range joined.Unwrap() {
+		leaves = append(leaves, flatten(branch)...)
+	}
+	return leaves
+}

@@ -1,0 +1,39 @@
+apiVersion: scalesim/v1
+kind: Scenario
+metadata:
+  name: delay
+  description: Start pods with a known delay, to check a measurement or try a comparison
+params:
+  nodes: 5
+  pods: 40
+  delay: 700ms
+nodes:
+- name: general
+  count: ${{ params.nodes }}
+steps:
+- name: deploy
+  apply:
+    pods:
+      startDelay: ${{ params.delay }}
+    object:
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: web
+      spec:
+        replicas: ${{ params.pods }}
+        selector:
+          matchLabels:
+            app: web
+        template:
+          metadata:
+            labels:
+              app: web
+          spec:
+            containers:
+            - name: main
+              image: example.com/app:1
+              resources:
+                requests: {cpu: 100m}
+  expect:
+    podsReady: ${{ params.pods }}
