@@ -195,16 +195,24 @@ func (in *install) converge(ctx context.Context) error {
 func (in *install) sources() (manifest, stages source) {
 	lasting := in.claims.where(func(c claim) bool { return !c.transient })
 	choose := func(installed, given source) source {
-		if in.options.Transient && len(lasting) > 0 && installed.Custom && !given.Custom {
+		if !in.options.Transient {
+			return given
+		}
+		if installed.Digest == given.Digest || len(lasting) > 0 && installed.Custom && !given.Custom {
 			return installed
 		}
-		return given
+		return source{Digest: given.Digest} // A run's own files do not bind later runs.
 	}
 	return choose(in.record.Manifest, in.bundle.manifest), choose(in.record.Stages, in.bundle.stageSource)
 }
 
-func (in *install) appliesManifest() bool { return in.record.Manifest == in.bundle.manifest }
-func (in *install) appliesStages() bool   { return in.record.Stages == in.bundle.stageSource }
+func (in *install) appliesManifest() bool {
+	return in.record.Manifest.Digest == in.bundle.manifest.Digest
+}
+
+func (in *install) appliesStages() bool {
+	return in.record.Stages.Digest == in.bundle.stageSource.Digest
+}
 
 // bootstrap installs on a cluster that has just been started. Nothing can be
 // in the way there, so the controllers start while their manifests are applied.

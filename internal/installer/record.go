@@ -44,7 +44,7 @@ type record struct {
 
 type source struct {
 	Digest string `json:"digest"`
-	// Custom says that the user gave the files.
+	// Custom says that the files are not the bundles, and that a lasting user chose them.
 	Custom bool `json:"custom,omitempty"`
 }
 

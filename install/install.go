@@ -1,0 +1,124 @@
+// Package install puts KWOK on a Kubernetes cluster and removes it again.
+//
+// Once Install returns, any node annotated kwok.x-k8s.io/node=fake becomes
+// Ready, and so do the pods bound to it.
+package install
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// Options configure Install and Uninstall. The zero value is ready for use.
+type Options struct {
+	// Name tells this user of the cluster from others, and must be a valid label
+	// value. KWOK stays installed until its last user has gone. The default is "install".
+	Name string
+	// KWOKManifest is YAML or JSON with the Stage CRD, the controller's RBAC and
+	// its Deployment, such as KWOK's kwok.yaml. The default is manifests.KWOK().
+	KWOKManifest []byte
+	// Stages is YAML or JSON with Stage objects, such as KWOK's
+	// stage-fast.yaml. The default is manifests.Stages().
+	Stages []byte
+	// Progress receives progress and warnings, a line at a time. By default they are dropped.
+	Progress func(line string)
+}
+
+func (o Options) owner() string { return cmp.Or(o.Name, "install") }
+
+// Install applies KWOK's manifest, waits until the Stage kind is served,
+// applies the stages, and proves with a canary node and pod that it all works.
+// It is safe to repeat. A working KWOK that somebody else installed is reused.
+//
+// KWOK runs as a Deployment if the cluster has a real Ready node. Otherwise it
+// runs in this process, and logs its warnings to stderr, until ctx ends or
+// Uninstall is called: so give Install a context that lasts as long as the test.
+//
+// After a failure, Uninstall removes whatever was made.
+func Install(ctx context.Context, config *rest.Config, o Options) error {
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	options := installer.Options{Owner: o.owner(), Progress: o.Progress, Warn: o.Progress}
+	if options.KWOKManifest, err = parse("KWOKManifest", o.KWOKManifest); err != nil {
+		return err
+	}
+	if options.Stages, err = parse("Stages", o.Stages); err != nil {
+		return err
+	}
+	u := userOf(config, o)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.lifetime != nil && u.lifetime.Err() != nil {
+		for _, ending := range u.local.Running() {
+			if err := u.local.Stop(ctx, ending.Name); err != nil {
+				return err
+			}
+		}
+	}
+	if u.local == nil || len(u.local.Running()) == 0 {
+		u.lifetime, u.end = context.WithCancelCause(ctx)
+		u.local = installer.NewInProcess(u.lifetime, config, u.end)
+	}
+	options.Local = u.local
+
+	// A controller that fails ends the wait for it.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	lifetime := u.lifetime
+	defer context.AfterFunc(lifetime, func() { cancel(context.Cause(lifetime)) })()
+	_, err = installer.Install(ctx, client, options)
+	return err
+}
+
+// Uninstall removes every object labelled scalesim/owner=<Name> and, unless the
+// cluster has other users of scalesim, whatever Install created. It leaves
+// everything else, including a KWOK that was there before. Of the options it
+// reads Name and Progress.
+func Uninstall(ctx context.Context, config *rest.Config, o Options) error {
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	u := userOf(config, o)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	options := installer.ReleaseOptions{Owner: o.owner(), Progress: o.Progress}
+	if u.local != nil {
+		options.Local = u.local
+	}
+	return installer.Release(ctx, client, options)
+}
+
+// parse returns nil, which selects the bundle, only for nil: an empty file is a mistake.
+func parse(name string, data []byte) ([]input.Object, error) {
+	if data == nil {
+		return nil, nil
+	}
+	objects, err := input.Parse(name, data)
+	return append([]input.Object{}, objects...), err
+}
+
+// user holds the controllers that this process runs for one name on one
+// cluster, so that a second Install does not start more and Uninstall can stop them.
+type user struct {
+	mu       sync.Mutex
+	local    *installer.InProcess
+	lifetime context.Context
+	end      context.CancelCauseFunc
+}
+
+var users sync.Map
+
+func userOf(config *rest.Config, o Options) *user {
+	u, _ := users.LoadOrStore([2]string{config.Host, o.owner()}, &user{})
+	return u.(*user)
+}
