@@ -1,0 +1,88 @@
+// Testoperator is a small operator for scalesim's own tests, with faults to catch.
+//
+// Each Widget gets a Deployment that it owns and a ConfigMap that it does not,
+// which a finalizer removes. Like a kubebuilder project, the operator finds its
+// cluster in $KUBECONFIG and its certificate under $TMPDIR.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	_ "net/http/pprof"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// The values of -fault.
+const (
+	idleWrites       = "idle-writes"       // rewrites the status of Widgets that have not changed
+	leak             = "leak"              // leaves the ConfigMap behind
+	crash            = "crash"             // panics at the first Widget
+	forbidden        = "forbidden"         // cannot go on without a Secret that it may not create
+	forbiddenIgnored = "forbidden-ignored" // logs that refusal and goes on
+	stuckFinalizer   = "stuck-finalizer"   // never removes its finalizer
+	memory           = "memory"            // keeps some memory for every Widget it has seen
+)
+
+var faults = []string{"none", idleWrites, leak, crash, forbidden, forbiddenIgnored, stuckFinalizer, memory}
+
+func main() {
+	fault := flag.String("fault", "none", fmt.Sprint("one of ", faults))
+	webhookPort := flag.Int("webhook-port", 9443, "the webhooks' port on loopback")
+	httpPort := flag.Int("http-port", 0, "the port of /readyz, /metrics and /debug/pprof on loopback")
+	flag.Parse()
+	if !slices.Contains(faults, *fault) {
+		log.Fatalf("unknown fault %q", *fault)
+	}
+	if err := run(*fault, *webhookPort, *httpPort); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(fault string, webhookPort, httpPort int) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	kubeconfig, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
+	if err != nil {
+		return fmt.Errorf("$KUBECONFIG: %w", err)
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	c, err := newController(config, fault)
+	if err != nil {
+		return err
+	}
+	if err := c.start(ctx); err != nil {
+		return err
+	}
+
+	http.HandleFunc("/readyz", func(http.ResponseWriter, *http.Request) {})
+	http.HandleFunc("/metrics", c.serveMetrics)
+	failed := make(chan error, 2)
+	go func() { failed <- http.ListenAndServe(loopback(httpPort), nil) }()
+	go func() {
+		certs := filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs")
+		failed <- http.ListenAndServeTLS(loopback(webhookPort), filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key"), webhooks())
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
