@@ -47,10 +47,12 @@ func newNode(index int) *corev1.Node {
 			Name:        name,
 			Annotations: map[string]string{"kwok.x-k8s.io/node": "fake"},
 			Labels: map[string]string{
-				corev1.LabelHostname:     name,
-				corev1.LabelOSStable:     "linux",
-				corev1.LabelArchStable:   "amd64",
-				corev1.LabelTopologyZone: fmt.Sprintf("zone-%d", index%zones),
+				corev1.LabelHostname:           name,
+				corev1.LabelOSStable:           "linux",
+				corev1.LabelArchStable:         "amd64",
+				corev1.LabelInstanceTypeStable: "node",
+				corev1.LabelTopologyRegion:     "region-0",
+				corev1.LabelTopologyZone:       fmt.Sprintf("zone-%d", index%zones),
 				// Without these the controller manager would patch them in.
 				"beta.kubernetes.io/os":   "linux",
 				"beta.kubernetes.io/arch": "amd64",
