@@ -17,7 +17,7 @@ rules:
   verbs: [get, list, watch, patch, delete]
 - apiGroups: [""]
   resources: [nodes/status, pods/status]
-  verbs: [patch]
+  verbs: [patch, update]
 - apiGroups: [""]
   resources: [persistentvolumes]
   verbs: [get, list, watch, create, patch, delete]

@@ -41,9 +41,12 @@ func defaultPodStages() []stage {
 	ready.Spec.Delay = restartDelay()
 	ready.Spec.Next, ready.Spec.Steps = nil, patchPod("ready")
 
+	// It also fails a Job's pod that pod-delete caught before it had ended.
 	complete := upstream(podfast.DefaultPodComplete)
-	complete.Spec.Selector = matchJQ(jqRunning, jqLive, `any(.metadata.ownerReferences[]?; .kind == "Job")`, `(`+jqCrashed+` | not)`)
-	complete.Spec.Next, complete.Spec.Steps = nil, patchPod("complete")
+	complete.Spec.Selector = matchJQ(`any(.metadata.ownerReferences[]?; .kind == "Job")`,
+		`(if `+jqLive+` then `+jqRunning+` and (`+jqNeedsRecovery+` | not) `+
+			`else .metadata.deletionGracePeriodSeconds == 0 and (.status.phase == "Pending" or `+jqRunning+`) end)`)
+	complete.Spec.Next, complete.Spec.Steps = nil, patchPod("end")
 
 	// A grace period of 0 means that the final delete was sent. A second one
 	// could hit a successor of the same name.
@@ -101,7 +104,7 @@ func behaviourStages() []stage {
 			ResourceRef: podKind, Weight: weight,
 			Selector: matchCEL(celDeleting, celAnnotated, `self.status.phase in ["Pending", "Running"]`,
 				`"batch.kubernetes.io/job-tracking" in self.metadata.finalizers`),
-			Steps: patchPod("kill"),
+			Steps: patchPod("end"),
 		}),
 		keepIP,
 	}

@@ -41,8 +41,9 @@ func Stages() []byte {
 
 var stagesBundle = sync.OnceValue(func() []byte {
 	documents := [][]byte{[]byte(storageClass)}
-	// The defaults come last, so that they never see an annotated pod alone.
-	for _, s := range slices.Concat(behaviourStages(), volumeStages(), nodeStages(), defaultPodStages()) {
+	// Stock KWOK heeds leases for pods only if it meets a node stage first. The
+	// default pod stages come last, so that they never see an annotated pod alone.
+	for _, s := range slices.Concat(nodeStages(), behaviourStages(), volumeStages(), defaultPodStages()) {
 		document, err := yaml.Marshal(s)
 		must(err)
 		documents = append(documents, document)

@@ -3,7 +3,8 @@
 //
 // The controllers are upstream's. What surrounds them is not: they are fed from
 // caches, so an object is looked at again when its node, its lease or a stage
-// arrives, and their clients retry.
+// arrives, and their clients retry. Leases and the start of plain pods are
+// handled here; leases.go and shortcut.go say why.
 package kwok
 
 import (

@@ -21,13 +21,15 @@ type podRecord struct {
 	terminating bool
 	// settled says that no bundled stage matches the pod.
 	settled bool
+	// plain says that the shortcut can start the pod.
+	plain bool
 }
 
 func newPodRecord(pod *corev1.Pod) (*podRecord, bool) {
 	encoded, err := pod.Marshal()
 	record := &podRecord{
 		encoded: encoded, uid: pod.UID, node: pod.Spec.NodeName,
-		terminating: pod.DeletionTimestamp != nil, settled: settled(pod),
+		terminating: pod.DeletionTimestamp != nil, settled: settled(pod), plain: plain(pod),
 	}
 	if !pod.Spec.HostNetwork {
 		record.address, _ = netip.ParseAddr(pod.Status.PodIP) // No address yet is the zero value.
@@ -42,6 +44,15 @@ func (r *podRecord) decode() (*corev1.Pod, error) {
 
 func ownKey(key string) bool { return strings.HasPrefix(key, "scalesim/") }
 
+func annotated(pod *corev1.Pod) bool {
+	for key := range pod.Annotations {
+		if ownKey(key) {
+			return true
+		}
+	}
+	return false
+}
+
 // settled recognises, far more cheaply than their selectors, the common pods
 // that no bundled stage matches: plain Ready ones and finished ones.
 func settled(pod *corev1.Pod) bool {
@@ -54,12 +65,7 @@ func settled(pod *corev1.Pod) bool {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return !ready
 	}
-	for key := range pod.Annotations {
-		if ownKey(key) {
-			return false
-		}
-	}
-	return ready && pod.Status.Phase == corev1.PodRunning &&
+	return ready && !annotated(pod) && pod.Status.Phase == corev1.PodRunning &&
 		!slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "Job" }) &&
 		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
 }

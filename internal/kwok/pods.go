@@ -3,6 +3,7 @@ package kwok
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/kwok/pkg/kwok/controllers"
 	"sigs.k8s.io/kwok/pkg/utils/gotpl"
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
@@ -26,6 +28,9 @@ type pods struct {
 	// custom says that some pod stage is not a bundled one, so that any field
 	// of any pod may matter.
 	custom atomic.Bool
+	// shortcut says that plain pods go to the plain queue and not to the stages.
+	shortcut atomic.Bool
+	plain    *workqueue.Typed[cache.ObjectName]
 
 	mu     sync.Mutex
 	onNode map[string]map[cache.ObjectName]struct{}
@@ -36,7 +41,7 @@ type pods struct {
 
 func newPods(ctl *controller, pool *addressPool) *pods {
 	p := &pods{
-		ctl: ctl, pool: pool,
+		ctl: ctl, pool: pool, plain: workqueue.NewTyped[cache.ObjectName](),
 		onNode:    map[string]map[cache.ObjectName]struct{}{},
 		addresses: map[types.UID]netip.Addr{},
 	}
@@ -53,6 +58,7 @@ func newPods(ctl *controller, pool *addressPool) *pods {
 
 func (p *pods) start(ctx context.Context) error {
 	ctl := p.ctl
+	context.AfterFunc(ctx, p.plain.ShutDown)
 	player, err := controllers.NewPodController(controllers.PodControllerConfig{
 		TypedClient:              guardedClient{ctl.client.Typed, ctl},
 		DynamicClient:            ctl.client.Dynamic,
@@ -76,6 +82,9 @@ func (p *pods) start(ctx context.Context) error {
 		p.records.ready(ctx)
 		p.feed.run(ctx)
 	})
+	for range podWorkers {
+		ctl.background.Go(func() { p.startPlainPods(p.feed.watchWrites(ctx)) })
+	}
 	return player.Start(p.feed.watchWrites(ctx), p.feed.events)
 }
 
@@ -94,6 +103,7 @@ func (p *pods) setStages(stages lifecycle.Lifecycle, custom bool) {
 	if custom {
 		p.custom.Store(true)
 	}
+	p.shortcut.Store(!custom && slices.ContainsFunc(stages, func(s *lifecycle.Stage) bool { return s.Name() == readyStage }))
 	p.feed.setStages(stages)
 	p.custom.Store(custom)
 }
@@ -105,6 +115,10 @@ func (p *pods) mayMatch(record *podRecord) bool {
 func (p *pods) lookup(key cache.ObjectName) (*corev1.Pod, bool) {
 	record := p.records.get(key)
 	if record == nil || !p.mayMatch(record) || !p.ctl.nodes.managed(record.node) {
+		return nil, false
+	}
+	if record.plain && p.shortcut.Load() {
+		p.plain.Add(key)
 		return nil, false
 	}
 	pod, err := record.decode()
