@@ -194,7 +194,9 @@ func TestRestartedStockKWOKKeepsAddresses(t *testing.T) {
 	f.installController()
 	f.installStages(f.bundle(true))
 	const cidr = "203.0.113.0/24"
-	stop := f.runStock("--cidr=" + cidr)
+	// Upstream's workers race to create the address pool, and the loser's marks are lost.
+	edits := []string{"100.64.0.0/10", cidr, "podPlayStageParallelism: 32", "podPlayStageParallelism: 1"}
+	stop := f.runStock(edits...)
 	node := f.addNode()
 	pods := f.addPods(node, 5)
 	f.distinctIPs(cidr, pods)
@@ -202,7 +204,7 @@ func TestRestartedStockKWOKKeepsAddresses(t *testing.T) {
 
 	// Pods are listed by name, so all the others have been seen when this one recovers.
 	last := f.addPod(node, nil, func(pod *corev1.Pod) { pod.Name, pod.Spec.HostNetwork = "zzz", true })
-	f.runStock("--cidr=" + cidr)
+	f.runStock(edits...)
 	f.awaitReady(last)
 	f.distinctIPs(cidr, append(pods, f.addPods(node, 5)...))
 }

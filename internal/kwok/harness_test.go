@@ -170,12 +170,13 @@ func (f fleet) runLocal(config *rest.Config, c Config) func() {
 }
 
 // runStock starts upstream's binary with the bundle's configuration and account.
-func (f fleet) runStock(args ...string) func() {
+// The edits are pairs of old and new text for the configuration.
+func (f fleet) runStock(edits ...string) func() {
 	f.Helper()
 	dir := f.TempDir()
 	configMap, err := f.Typed.CoreV1().ConfigMaps("kube-system").Get(f.Context(), "scalesim-kwok", metav1.GetOptions{})
 	f.check(err)
-	f.check(os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(configMap.Data["kwok.yaml"]), 0o600))
+	f.check(os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(strings.NewReplacer(edits...).Replace(configMap.Data["kwok.yaml"])), 0o600))
 	token, err := (&tokenSource{client: f.Typed, namespace: "kube-system", name: "scalesim-kwok"}).get(f.Context())
 	f.check(err)
 	f.check(clientcmd.WriteToFile(clientcmdapi.Config{
@@ -187,11 +188,11 @@ func (f fleet) runStock(args ...string) func() {
 		CurrentContext: "c",
 	}, filepath.Join(dir, "kubeconfig")))
 
-	cmd := exec.Command(testcluster.StockKWOK(f), append([]string{
-		"--config=" + filepath.Join(dir, "kwok.yaml"), "--kubeconfig=" + filepath.Join(dir, "kubeconfig"),
-		"--manage-nodes-with-label-selector=" + fleetLabel + "=" + f.name + ",!" + keys.Controller,
+	cmd := exec.Command(testcluster.StockKWOK(f),
+		"--config="+filepath.Join(dir, "kwok.yaml"), "--kubeconfig="+filepath.Join(dir, "kubeconfig"),
+		"--manage-nodes-with-label-selector="+fleetLabel+"="+f.name+",!"+keys.Controller,
 		"--node-lease-duration-seconds=4", "--v=WARN",
-	}, args...)...)
+	)
 	var output bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"HOME=" + dir}, &output, &output
 	f.check(cmd.Start())
