@@ -43,7 +43,7 @@ func ForApply(objects []Object) ([]Object, error) {
 		object.Unstructured = object.DeepCopy()
 		removeServerFields(object)
 		// Checked before list items are removed, while indexes still match the file.
-		problems = append(problems, checkFields(object)...)
+		problems = append(append(problems, checkFields(object)...), checkMetadata(object)...)
 		if exported {
 			removeAllocations(object)
 		}

@@ -31,7 +31,7 @@ func CheckKind(kind schema.GroupVersionKind) error {
 			hint = fmt.Sprintf("; it is in apiVersion %s", version)
 		}
 	}
-	return fmt.Errorf("%s has no kind %q%s", kind.GroupVersion(), kind.Kind, hint)
+	return fmt.Errorf("%s has no kind %+q%s", kind.GroupVersion(), kind.Kind, hint)
 }
 
 // checkFields compares an object with its Go type; of a custom resource only
@@ -69,6 +69,9 @@ func CheckFields(name string, node *Node, goValue any) error {
 	return c.problems.Err()
 }
 
+// maxFieldProblems bounds the work on an object that is wrong throughout.
+const maxFieldProblems = 1000
+
 type fieldChecker struct {
 	kind string
 	// isPatch allows directives such as $patch.
@@ -95,7 +98,7 @@ func (c *fieldChecker) require(ok bool, want string, value any) {
 }
 
 func (c *fieldChecker) check(value any, goType reflect.Type) {
-	if value == nil {
+	if value == nil || len(c.problems) > maxFieldProblems {
 		return
 	}
 	for goType.Kind() == reflect.Pointer {
@@ -170,7 +173,7 @@ func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
 	fields, isMapping := value.(map[string]any)
 	c.require(isMapping, "a mapping", value)
 	for key, child := range fields {
-		if c.isPatch && strings.HasPrefix(key, "$") {
+		if len(c.problems) > maxFieldProblems || c.isPatch && strings.HasPrefix(key, "$") {
 			continue
 		}
 		if goType.Kind() == reflect.Map {

@@ -54,7 +54,9 @@ func (f *localFiles) ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	documents, err := Documents(path, data)
-	if len(data) > MaxFileSize || isKustomization(path) || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) && isManifest(path) {
+	// A file that does not parse may be a generator's data, so most errors are left to kustomize.
+	tooLarge := len(data) > MaxFileSize || err != nil && strings.Contains(err.Error(), tooManyAliases)
+	if tooLarge || isKustomization(path) || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) && isManifest(path) {
 		f.problems.Include(Position{File: path}, err)
 	}
 	for _, document := range Unpack(documents) {

@@ -49,6 +49,14 @@ func Documents(name string, data []byte) ([]*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A parsed value takes a hundred times the memory of its shortest spelling.
+	values := 0
+	for _, separator := range []string{"\n", ",", "[", "- "} {
+		values += bytes.Count(text, []byte(separator))
+	}
+	if values > MaxValues {
+		return nil, problemAt(Position{File: name}, "the file has more than the limit of %d values and lines; split it", MaxValues)
+	}
 	if start := bytes.TrimLeft(text, " \t\n"); len(start) == 0 || (start[0] != '{' && start[0] != '[') {
 		return parseYAML(name, text)
 	}

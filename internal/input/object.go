@@ -16,6 +16,8 @@ import (
 const (
 	// MaxFileSize is in bytes.
 	MaxFileSize = 32 << 20
+	// MaxValues is roughly how many values one file may hold.
+	MaxValues = 3_000_000
 	// MaxDepth is how deeply mappings and lists may nest.
 	MaxDepth = 200
 	// MaxAliasBytes is roughly how much YAML aliases may add to one file.
@@ -108,7 +110,7 @@ func Unpack(documents []*Node) []*Node {
 // which has a name.
 func isObjectList(node *Node) bool {
 	kind := node.Get("kind").str()
-	if kind != "List" && (!strings.HasSuffix(kind, "List") || node.Get("metadata", "name").str() != "") {
+	if kind != "List" && (!strings.HasSuffix(kind, "List") || node.Get("metadata", "name").str()+node.Get("metadata", "generateName").str() != "") {
 		return false
 	}
 	items := node.Get("items")

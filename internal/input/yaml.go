@@ -3,6 +3,7 @@ package input
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"regexp"
@@ -62,6 +63,8 @@ var (
 	unquotedBound = regexp.MustCompile(`: +>[= ]`)
 )
 
+const noBreakSpaceHint = "; the line has a no-break space, as text copied from a web page does"
+
 // syntaxProblem finds the line at fault. The parser names the start of the
 // enclosing block, or no line at all, so this looks for the shortest beginning
 // of the file that fails in the same way.
@@ -81,10 +84,17 @@ func syntaxProblem(name string, text []byte, err error) error {
 	indent := written[:len(written)-len(content)]
 	hint := ""
 	switch {
+	case strings.HasPrefix(content, "```"):
+		hint = "; remove the Markdown fence"
 	case strings.Contains(indent, "\t"):
 		hint = "; indent with spaces, not tabs"
-	case strings.HasPrefix(content, "\u00A0"):
-		hint = "; the line is indented with no-break spaces"
+	case strings.Contains(content, "\u00A0"):
+		hint = noBreakSpaceHint
+	case line > 1 && bytes.Contains(lines[line-2], []byte(":\u00A0")):
+		// The parser takes such a line for text, and stumbles only on the next.
+		line, hint = line-1, noBreakSpaceHint
+	case strings.HasPrefix(content, "//") || line > 1 && bytes.HasPrefix(bytes.TrimSpace(lines[line-2]), []byte("//")):
+		hint = "; // does not start a comment in YAML or JSON"
 	case unquotedBound.MatchString(content):
 		hint = `; put quotes around a value that starts with ">"`
 	case strings.Contains(content, "${{"):
@@ -103,6 +113,8 @@ type measured struct {
 
 // bytesPerNode is a rough cost of one value, so that many tiny ones count too.
 const bytesPerNode = 16
+
+var tooManyAliases = fmt.Sprintf("aliases expand to more than the limit of %d MiB", MaxAliasBytes>>20)
 
 type converter struct {
 	file string
@@ -166,7 +178,7 @@ func (c *converter) alias(source *yaml.Node, depth int) measured {
 		return c.refuse(source, "alias *%s is inside its own anchor", source.Value)
 	}
 	if c.aliasBytes += target.bytes; c.aliasBytes > MaxAliasBytes {
-		return c.refuse(source, "aliases expand to more than the limit of %d MiB", MaxAliasBytes>>20)
+		return c.refuse(source, "%s", tooManyAliases)
 	}
 	if depth+target.depth > MaxDepth {
 		return c.refuse(source, "values are nested more than %d deep", MaxDepth)
@@ -189,8 +201,8 @@ func (c *converter) fields(source *yaml.Node, children []*Node) []Field {
 			c.problems.Add(key.Position, "a key must be text, not a mapping; render a Helm or Go template first, or put {{ }} in quotes")
 		case key.Kind != Scalar:
 			c.problems.Add(key.Position, "a key must be text, not %s", key.Describe())
-		case strings.HasPrefix(key.Text, "\u00A0") && source.Content[i].Style == 0:
-			c.problems.Add(key.Position, "the line is indented with no-break spaces; use ordinary ones")
+		case source.Content[i].Style == 0 && (strings.Trim(key.Text, "\u00A0") != key.Text || strings.Contains(key.Text, ":\u00A0")):
+			c.problems.Add(key.Position, "invalid key %.60q%s", key.Text, noBreakSpaceHint)
 		default:
 			own.add(Field{c.position(source.Content[i]), key.Text, value}, &c.problems)
 		}

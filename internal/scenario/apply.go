@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/result"
@@ -54,7 +52,8 @@ func (b *builder) apply(step *Step, spec *applySpec, past *history) *contents {
 	apply.Objects = func(index int) ([]input.Object, error) {
 		later := b.fresh()
 		objects := later.copyOf(source, index)
-		if later.annotate(0, "index", index); len(later.problems) > 0 {
+		if len(later.problems) > 0 {
+			later.annotate(0, "index", index)
 			return nil, later.problems.Err()
 		}
 		return objects, nil
@@ -69,6 +68,8 @@ func (b *builder) blueprint(spec *applySpec) (blueprint, bool) {
 	b.exclusive("apply", spec.written, true, "file", "object", "objects")
 	var documents []*input.Node
 	switch inline := cmp.Or(spec.Object.node, spec.Objects.node); {
+	case inline != nil && inline == spec.Objects.node && inline.Kind != input.List && !isTemplate(inline):
+		b.problem(inline.Position, "objects %v", mustBe("a list", inline))
 	case inline != nil && len(input.Unpack([]*input.Node{inline})) == 0:
 		b.problem(inline.Position, "there is no object to apply")
 	case inline != nil:
@@ -96,34 +97,10 @@ func (b *builder) copyOf(source blueprint, index int) []input.Object {
 	if len(objects) == 0 {
 		b.problem(documents.Position, "there is no object to apply")
 	}
-	for _, object := range objects {
-		b.checkMetadata(object)
-	}
 	if len(annotations) > 0 && annotatePods(objects, annotations) == 0 {
 		b.problem(source.pods.Position, "pods has nothing to act on, because the objects hold no pod template; have their controller put the annotations on its pods")
 	}
 	return objects
-}
-
-// checkMetadata catches what templates commonly get wrong.
-func (b *builder) checkMetadata(object input.Object) {
-	name := object.GetName()
-	invalid := content.IsPathSegmentName(name)
-	if name != "" && (slices.Contains(serviceKinds, object.GetKind()) || slices.Contains([]string{"Pod", "Job", "CronJob", "ConfigMap", "Secret"}, object.GetKind())) &&
-		input.IsBuiltin(object.GroupVersionKind()) {
-		invalid = validation.IsDNS1123Subdomain(name)
-	}
-	if len(invalid) > 0 {
-		b.problem(object.Position("metadata", "name"), `%.70q is not a valid name: use lower-case letters, digits, "-" and "."`, name)
-	}
-	if namespace := object.GetNamespace(); namespace != "" {
-		b.checkDNSLabel("namespace", namespace, object.Position("metadata", "namespace"))
-	}
-	for label, value := range object.GetLabels() {
-		at := object.Position("metadata", "labels", label)
-		b.checkLabelKey("label", label, at)
-		b.checkLabelValue("label value", value, at)
-	}
 }
 
 // rehearseCopies checks a sample of the copies in full, and all their names.
@@ -192,6 +169,9 @@ func (b *builder) checkNames(source blueprint, apply *Apply) {
 	for index := range apply.Count {
 		b.variables["index"] = index
 		before := len(b.problems)
+		if !b.spend(uint64(len(source.documents.Items)), source.documents.Position) {
+			return
+		}
 		var clashes input.Problems
 		for _, document := range b.identifiable(source.documents.Items) {
 			name := b.textAt(document, "metadata", "name")

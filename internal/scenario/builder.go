@@ -21,7 +21,8 @@ const (
 	maxExpressionCost = 200_000
 	maxScenarioCost   = 20_000_000
 	maxStepObjects    = 1_000_000
-	maxSteps          = 10_000
+	maxSteps          = 1000
+	maxMapEntries     = 1000
 	maxStepDepth      = 5
 	maxDuration       = 365 * 24 * time.Hour
 )
@@ -72,15 +73,29 @@ func (b *builder) fresh() *builder { return &builder{b.file, &tally{}, b.variabl
 
 // problem reports a value that was read but makes no sense.
 func (b *builder) problem(at input.Position, format string, args ...any) {
-	if !b.silenced[at] {
+	if !b.silenced[at] && b.spent <= maxScenarioCost {
 		b.problems.Add(at, format, args...)
 	}
 }
 
 // reject reports a value that could not be read.
 func (b *builder) reject(at input.Position, format string, args ...any) {
-	b.problems.Add(at, format, args...)
+	if b.spent <= maxScenarioCost {
+		b.problems.Add(at, format, args...)
+	}
 	b.silence(at)
+}
+
+// spend charges work against the scenario's limit, and reports passing it once.
+func (b *builder) spend(cost uint64, at input.Position) (within bool) {
+	if b.spent <= maxScenarioCost {
+		if b.spent += cost; b.spent <= maxScenarioCost {
+			return true
+		}
+		b.problems.Add(at, "expanding the scenario costs more than the limit of %d units; simplify its expressions or lower its counts", maxScenarioCost)
+	}
+	b.rejections++
+	return false
 }
 
 func (b *builder) silence(at input.Position) {

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -70,6 +71,8 @@ func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Va
 		err = mustBe("a mapping", node)
 	case kind == reflect.Struct:
 		b.decodeStruct(key, node, target)
+	case len(node.Fields) > maxMapEntries:
+		err = fmt.Errorf("has more than the limit of %d entries", maxMapEntries)
 	default:
 		b.decodeMap(node, target)
 	}
@@ -100,10 +103,10 @@ func decodeScalar(node *input.Node, target reflect.Value, rules constraints) err
 			return mustBe("text", node)
 		}
 		if len(rules.enum) > 0 && !slices.Contains(rules.enum, node.Text) {
-			return fmt.Errorf("must be %s, not %.60q%s", joinOr(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
+			return fmt.Errorf("must be %s, not %+.60q%s", joinOr(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
 		}
 		if node.Text == "" && !rules.element {
-			return fmt.Errorf("must not be empty")
+			return errors.New("must not be empty")
 		}
 		target.SetString(node.Text)
 	default:
@@ -132,7 +135,7 @@ func (b *builder) decodeList(key string, node *input.Node, target reflect.Value,
 		items = []*input.Node{node}
 	}
 	if len(items) == 0 && rules.required {
-		return fmt.Errorf("must not be empty")
+		return errors.New("must not be empty")
 	}
 	for _, item := range items {
 		value := reflect.New(target.Type().Elem()).Elem()

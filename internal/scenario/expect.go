@@ -15,18 +15,14 @@ func (b *builder) expect(step *Step, spec *expectSpec, subject *contents) Expect
 		PodsReady: spec.PodsReady, PodsCompleted: spec.PodsCompleted, PodsPending: spec.PodsPending, PodsFailed: spec.PodsFailed,
 		State: state.State(spec.State),
 	}
-	if step.Verb == "repeat" || step.Verb == "parallel" {
-		b.problem(spec.at(), "%s has no objects of its own; put expect on a step inside it, or on a later one", step.Verb)
-		return expect
-	}
 	b.checkPodCounts(step, spec, subject)
 	b.exclusive("expect", spec.written, false, "state", "states")
 	for _, key := range []string{"state", "states"} {
 		wait, isWait := step.Action.(*Wait)
 		switch {
 		case !spec.has(key):
-		case !slices.Contains([]string{"apply", "scale", "patch", "wait", "hold"}, step.Verb):
-			b.problem(spec.node.KeyAt(key), "%s cannot expect %s; check it in a later wait step", step.Verb, key)
+		case step.Verb == "delete":
+			b.problem(spec.node.KeyAt(key), "delete cannot expect %s: it waits until the objects are gone", key)
 		case isWait && (wait.State != "" || wait.Condition != nil):
 			b.problem(spec.node.KeyAt(key), "the wait already says what to wait for; leave out expect.%s", key)
 		}

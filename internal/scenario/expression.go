@@ -11,10 +11,12 @@ import (
 	"sync"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/ext"
+	"github.com/google/cel-go/interpreter"
 
 	"github.com/scalesim/scalesim/internal/input"
 )
@@ -84,24 +86,25 @@ func (p *program) compile(source string, params map[string]any) error {
 		}
 	}
 	slices.Sort(p.variables)
-	p.Program, err = env.Program(checked, cel.CostLimit(maxExpressionCost), cel.CostTracking(sizeCost{}))
+	p.Program, err = env.Program(checked, cel.CostLimit(maxExpressionCost), cel.CostTracking(sizeCost{}), cel.CustomDecorator(flattenSums))
 	return err
 }
 
-var errOverBudget = errors.New("the scenario needs more template evaluation than the limit allows; simplify its expressions or lower its counts")
+// errOverBudget is never shown, since spend has reported the cause.
+var errOverBudget = errors.New("over the scenario's limit")
 
 func (b *builder) evaluate(source string, at input.Position) (*input.Node, error) {
-	if b.spent > maxScenarioCost {
+	if !b.spend(1, at) {
 		return nil, errOverBudget
 	}
-	value, err := b.run(source)
+	value, err := b.run(source, at)
 	if err != nil {
 		return nil, fmt.Errorf("${{ %.100s }}: %w", source, err)
 	}
 	return computed(value, at), nil
 }
 
-func (b *builder) run(source string) (any, error) {
+func (b *builder) run(source string, at input.Position) (any, error) {
 	p := b.compile(source)
 	if p.err != nil {
 		return nil, p.err
@@ -113,13 +116,13 @@ func (b *builder) run(source string) (any, error) {
 	}
 	result, details, err := p.Eval(b.variables)
 	if cost := details.ActualCost(); cost != nil {
-		b.spent += *cost
+		b.spend(*cost, at)
 	}
 	if err != nil {
 		return nil, b.explain(err)
 	}
 	size := sizeOf(result, maxExpressionCost)
-	if b.spent += 1 + size; size > maxExpressionCost {
+	if !b.spend(size, at) || size > maxExpressionCost {
 		return nil, errors.New("its value is larger than the limit")
 	}
 	return plain(result)
@@ -155,13 +158,39 @@ func (sizeCost) CallCost(_, _ string, args []ref.Val, result ref.Val) *uint64 {
 		cost += sizeOf(args[len(args)-1], maxExpressionCost)
 	}
 	// A list that a macro is building is the first argument at every step.
-	if len(args) > 1 && args[0].Type() != types.ListType {
-		cost += sizeOf(args[0], maxExpressionCost)
+	if len(args) > 1 {
+		if _, growing := args[0].(traits.MutableLister); !growing {
+			cost += sizeOf(args[0], maxExpressionCost)
+		}
 	}
 	if result != nil && result.Type() == types.StringType {
 		cost += sizeOf(result, maxExpressionCost)
 	}
 	return &cost
+}
+
+// flatSum copies the sum of two lists. CEL keeps it as a tree and walks all of
+// that tree for each element read, which no cost accounts for.
+type flatSum struct{ interpreter.InterpretableCall }
+
+func flattenSums(step interpreter.Interpretable) (interpreter.Interpretable, error) {
+	if call, isCall := step.(interpreter.InterpretableCall); isCall && call.Function() == operators.Add {
+		return flatSum{call}, nil
+	}
+	return step, nil
+}
+
+func (s flatSum) Eval(variables interpreter.Activation) ref.Val {
+	sum := s.InterpretableCall.Eval(variables)
+	list, isList := sum.(traits.Lister)
+	if _, growing := sum.(traits.MutableLister); !isList || growing {
+		return sum
+	}
+	var items []ref.Val
+	for it := list.Iterator(); it.HasNext() == types.True; {
+		items = append(items, it.Next())
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, items)
 }
 
 // sizeOf counts elements and tens of bytes, and stops soon after limit.

@@ -22,8 +22,8 @@ type scenarioSpec struct {
 
 type metadataSpec struct {
 	written
-	Name        string `json:"name" jsonschema:"required"`
-	Description string `json:"description"`
+	Name        string       `json:"name" jsonschema:"required"`
+	Description optionalText `json:"description"`
 }
 
 type clusterSpec struct {

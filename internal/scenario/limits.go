@@ -17,7 +17,7 @@ var (
 	// disruptions are the verbs that measure detection, recovery and availability.
 	disruptions = []string{"failNodes", "healNodes", "deleteNodes", "drain", "killPods", "evictPods", "crashPods", "churn"}
 	// timesNoPods are the verbs that neither start nor delete pods themselves.
-	timesNoPods = []string{"hold", "cordon", "repeat", "parallel"}
+	timesNoPods = []string{"hold", "cordon", "exec", "restart"}
 )
 
 func (b *builder) limits(step *Step, spec *stepSpec, subject *contents) []Limit {
@@ -132,6 +132,14 @@ func notMeasured(step *Step, metric string, subject *contents) string {
 		if !slices.Contains(disruptions, step.Verb) {
 			return "only " + joinOr(disruptions) + " has it"
 		}
+		if family == "detection" && (step.Verb == "drain" || step.Verb == "churn") {
+			return step.Verb + " is gradual, so there is no one moment to detect"
+		}
+		if pending := step.Expect.PodsPending; family == "recovery" && pending != nil && *pending > 0 {
+			return "the step expects pods to stay Pending"
+		}
+	case perPod && step.Verb == "repeat" && plannedDuration(step.Action) > 0:
+		return "a repeat with a duration keeps no samples; put the limit on a step inside it"
 	case perPod && slices.Contains(timesNoPods, step.Verb):
 		return step.Verb + " itself starts and deletes no pods"
 	case perPod && subject.podless, starts:
@@ -159,7 +167,8 @@ func unsatisfiable(limit Limit, earlier []Limit, step *Step) string {
 		return "nothing is below zero"
 	case limit.Metric == "availability" && limit.Lower && (limit.Value > 100 || limit.Value == 100 && limit.Strict):
 		return "it is at most 100%"
-	case limit.Metric == "duration" && !limit.Lower && limit.Value <= lasts.Seconds():
+	// Churn ends with its last deletion, which can come a little early.
+	case limit.Metric == "duration" && !limit.Lower && limit.Value <= lasts.Seconds() && step.Verb != "churn":
 		return fmt.Sprintf("the step takes longer than %s", lasts)
 	}
 	return ""

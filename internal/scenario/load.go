@@ -81,7 +81,7 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	}
 	plan := &Plan{Params: b.params, Seed: 1}
 	if spec.Metadata != nil {
-		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(spec.Metadata.Description)
+		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(string(spec.Metadata.Description))
 		b.checkLabelValue("name", plan.Name, spec.Metadata.at("name"))
 	}
 	if spec.Seed != nil {

@@ -37,6 +37,10 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 		b.reject(node.Position, "a scenario has at most %d steps; use repeat", maxSteps)
 		return nil
 	}
+	// Each step copies or searches what came before it.
+	if !b.spend(uint64(len(node.Items)*(len(past.verbs)+len(node.Items))), node.Position) {
+		return nil
+	}
 	var specs []*stepSpec
 	for _, item := range node.Items {
 		var spec *stepSpec
@@ -234,6 +238,7 @@ func (b *builder) repeat(spec *repeatSpec, past *history) *Repeat {
 		branch.depth = start.depth
 		steps := later.steps(spec.Steps.node, branch)
 		if len(later.problems) > 0 {
+			later.annotate(0, "iteration", iteration)
 			return nil, later.problems.Err()
 		}
 		return steps, nil

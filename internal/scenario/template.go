@@ -147,7 +147,7 @@ func (b *builder) expand(node *input.Node) (expanded *input.Node, ok bool) {
 }
 
 func (b *builder) expandTree(node *input.Node) *input.Node {
-	if node.Computed || node.Kind == input.Null {
+	if node.Computed || node.Kind == input.Null || !b.spend(1, node.Position) {
 		return node
 	}
 	if node.Kind == input.Scalar {

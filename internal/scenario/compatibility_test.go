@@ -1,0 +1,177 @@
+package scenario
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/scenarios"
+)
+
+const sampleV1 = "testdata/v1/scenario.yaml"
+
+var update = flag.Bool("update", false, "rewrite testdata/v1/plan.json")
+
+// flatPlan turns a plan into plain data, calling its functions with sample
+// arguments. Zero values are left out, so that a new field changes nothing.
+func flatPlan(t *testing.T, value any) any {
+	t.Helper()
+	called := func(result any, err error) any {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return flatPlan(t, result)
+	}
+	switch value := value.(type) {
+	case input.Object:
+		return value.Object
+	case []byte:
+		return json.RawMessage(value)
+	case func(int) ([]input.Object, error):
+		return called(value(1))
+	case func(int) ([]Step, error):
+		return called(value(1))
+	case func(Runtime) (Launch, error):
+		return called(value(Runtime{"/k", "/certs", "/scratch", map[string]int{"webhook": 1, "http": 2}}))
+	case interface{ String() string }:
+		return value.String()
+	}
+	switch v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() {
+	case reflect.Struct:
+		fields := map[string]any{}
+		for field, content := range v.Fields() {
+			if field.IsExported() && !content.IsZero() {
+				fields[field.Name] = flatPlan(t, content.Interface())
+			}
+		}
+		return fields
+	case reflect.Slice:
+		var items []any
+		for i := range v.Len() {
+			items = append(items, flatPlan(t, v.Index(i).Interface()))
+		}
+		return items
+	}
+	return value
+}
+
+func TestVersion1KeepsItsMeaning(t *testing.T) {
+	plan, err := Load(sampleV1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := json.MarshalIndent(flatPlan(t, plan), "", " ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, _ := filepath.Abs(filepath.Dir(sampleV1))
+	got = append(bytes.ReplaceAll(got, []byte(dir), []byte("DIR")), '\n')
+	const golden = "testdata/v1/plan.json"
+	if *update {
+		if err := os.WriteFile(golden, got, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if diff := cmp.Diff(readText(t, golden), string(got)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func readText(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestEveryKeyIsInTheSampleAndTheDocs(t *testing.T) {
+	type definition struct{ Properties map[string]any }
+	var schema struct {
+		definition
+		Definitions map[string]definition `json:"$defs"`
+	}
+	if err := json.Unmarshal(Schema(), &schema); err != nil {
+		t.Fatal(err)
+	}
+	schema.Definitions["scenario"] = schema.definition
+	sample, docs := readText(t, sampleV1), readText(t, docsPage)
+	for name, definition := range schema.Definitions {
+		for key := range definition.Properties {
+			if !strings.Contains(sample, key+":") {
+				t.Errorf("the sample lacks %s.%s", name, key)
+			}
+			if !strings.Contains(docs, "`"+key+"`") && !strings.Contains(docs, "`"+key+":") && key != "$schema" {
+				t.Errorf("the docs lack %s.%s", name, key)
+			}
+		}
+	}
+}
+
+const docsPage = "../../docs/scenarios.md"
+
+func docExamples(t testing.TB) []string {
+	var examples []string
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readText(t, docsPage), -1) {
+		examples = append(examples, match[1])
+	}
+	if len(examples) == 0 {
+		t.Fatal("the docs have no examples")
+	}
+	return examples
+}
+
+func TestDocExamplesLoad(t *testing.T) {
+	for i, example := range docExamples(t) {
+		if _, err := parse("example.yaml", []byte(example), nil); err != nil {
+			t.Errorf("example %d: %v", i+1, err)
+		}
+	}
+}
+
+func TestBundledScenariosLoadAtEverySize(t *testing.T) {
+	documents, err := input.ReadDocuments("../../scenarios/testdata/small.yaml", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range scenarios.Names() {
+		plan, err := Load(name, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if plan.Name != name || plan.Description == "" || plan.Description != scenarios.Description(name) {
+			t.Errorf("%s has the name %q and the description %q", name, plan.Name, plan.Description)
+		}
+		if !strings.Contains(readText(t, docsPage), "| `"+name+"` |") {
+			t.Errorf("the docs lack %s", name)
+		}
+		sizes := []string{"small"}
+		if slices.Contains([]string{"zone-outage", "node-drain", "churn"}, name) {
+			sizes = append(sizes, "impossible")
+		}
+		set := map[string]string{}
+		for _, size := range sizes {
+			values := documents[0].Get(name, size)
+			if values == nil {
+				t.Fatalf("small.yaml lacks %s.%s", name, size)
+			}
+			for _, field := range values.Fields {
+				set[field.Key] = field.Value.Text
+			}
+			if _, err := Load(name, set); err != nil {
+				t.Errorf("%s: %v", size, err)
+			}
+		}
+	}
+}
