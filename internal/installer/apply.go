@@ -24,7 +24,7 @@ const (
 	partAccess     = "access"
 	partController = "controller"
 	partStages     = "stages"
-	// partInClusterStages goes with the Deployments.
+	// partInClusterStages goes with the Deployments, or with a foreign KWOK.
 	partInClusterStages = "in-cluster-stages"
 )
 

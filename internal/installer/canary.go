@@ -106,7 +106,7 @@ func (in *install) explain(ctx context.Context) string {
 	if in.result.Mode == Local {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	// The canary's own error matters more than a failure to explain it.
 	ours, _ := listDeployments(ctx, in.client, sharedLabel)
@@ -255,7 +255,7 @@ func (c *canary) createPod(ctx context.Context) error {
 
 // remove works after ctx has ended too.
 func (c *canary) remove(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	core := c.client.Typed.CoreV1()
 	for _, remove := range []func(context.Context, string, metav1.DeleteOptions) error{

@@ -32,10 +32,8 @@ const (
 
 // runInCluster applies one Deployment for each shard and waits for them.
 func (in *install) runInCluster(ctx context.Context, set *controllerSet) error {
-	if in.appliesStages() {
-		if err := in.applyStages(ctx, in.bundle.inClusterStages, partInClusterStages); err != nil {
-			return fmt.Errorf("install KWOK's stages: %w", err)
-		}
+	if err := in.applyInClusterStages(ctx); err != nil {
+		return err
 	}
 	if in.appliesManifest() {
 		if err := in.applyDeployments(ctx, set); err != nil {

@@ -45,6 +45,11 @@ func (in *install) reuseForeign(ctx context.Context) (bool, error) {
 		found = true
 	}
 	if found != in.record.Foreign {
+		if !found {
+			if err := in.prune(ctx, partInClusterStages, nil); err != nil {
+				return false, err
+			}
+		}
 		in.record.Foreign = found
 		if err := in.record.write(ctx, in.client); err != nil {
 			return false, err
@@ -57,5 +62,5 @@ func (in *install) reuseForeign(ctx context.Context) (bool, error) {
 		in.warn("The cluster's own KWOK is reused as it is, so there is one shard and not %d", in.options.Shards)
 	}
 	in.result.Mode, in.result.Shards = Reused, 1
-	return true, nil
+	return true, in.applyInClusterStages(ctx)
 }

@@ -245,6 +245,9 @@ func (in *install) update(ctx context.Context, old record) error {
 		if err := in.prune(ctx, partStages, in.bundle.stages); err != nil {
 			return err
 		}
+		if err := in.prune(ctx, partInClusterStages, in.bundle.inClusterStages); err != nil {
+			return err
+		}
 	}
 	if err := in.record.write(ctx, in.client); err != nil {
 		return err
@@ -264,6 +267,17 @@ func (in *install) applyDefinitions(ctx context.Context) error {
 		if err := in.applyStages(ctx, in.bundle.stages, partStages); err != nil {
 			return fmt.Errorf("install KWOK's stages: %w", err)
 		}
+	}
+	return nil
+}
+
+// applyInClusterStages adds the stages that only upstream's own binary needs.
+func (in *install) applyInClusterStages(ctx context.Context) error {
+	if !in.appliesStages() {
+		return nil
+	}
+	if err := in.applyStages(ctx, in.bundle.inClusterStages, partInClusterStages); err != nil {
+		return fmt.Errorf("install KWOK's stages: %w", err)
 	}
 	return nil
 }

@@ -18,8 +18,15 @@ import (
 // namespace holds the lock, the claims, the record and the canary's pod.
 const namespace = metav1.NamespaceSystem
 
-// cleanupTimeout bounds the requests that must be made after a context has ended.
-const cleanupTimeout = 15 * time.Second
+// cleanupContext is for requests that must be made even if ctx has ended. They
+// then get little time, as the server's death may be why it did.
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := 30 * time.Second
+	if ctx.Err() != nil {
+		timeout = 2 * time.Second
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), timeout)
+}
 
 var errLeaseLost = errors.New("it expired and another user of the cluster took it")
 

@@ -36,7 +36,7 @@ func (l lock) do(ctx context.Context, work func(context.Context) error) error {
 	err := l.acquire(ctx, held)
 	if err == nil || ctx.Err() != nil { // An interrupted create may have taken effect.
 		defer func() {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+			ctx, cancel := cleanupContext(ctx)
 			defer cancel()
 			_ = held.remove(ctx) // If this fails, the lock expires.
 		}()

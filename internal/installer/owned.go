@@ -133,7 +133,10 @@ func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claim
 		user := -1
 		if container(i) && i.DeletionTimestamp == nil {
 			user = slices.IndexFunc(theirs, func(t item) bool {
-				return t.Namespace == i.Name || t.kind.GroupResource().String() == i.Name && i.kind.Group != ""
+				if i.kind.Group == kube.CRDs.Group {
+					return t.kind.GroupResource().String() == i.Name
+				}
+				return t.Namespace == i.Name
 			})
 		}
 		if user < 0 {
@@ -200,7 +203,9 @@ func (o *ownerTeardown) owns(object *metav1.ObjectMeta) bool {
 
 // pods lists the pods that match. Those on the owner's fake nodes have no
 // containers to stop, so they are forced, and go whether or not KWOK lives.
+// So are those whose node has been deleted, which nothing would confirm.
 func (o *ownerTeardown) pods(ctx context.Context, match func(*corev1.Pod) bool) (items []item, err error) {
+	elsewhere := map[string][]int{}
 	err = paged(ctx, "", func(options metav1.ListOptions) (string, error) {
 		page, err := o.client.Typed.CoreV1().Pods("").List(ctx, options)
 		if err != nil {
@@ -208,6 +213,9 @@ func (o *ownerTeardown) pods(ctx context.Context, match func(*corev1.Pod) bool) 
 		}
 		for i := range page.Items {
 			if pod := &page.Items[i]; match(pod) {
+				if node := pod.Spec.NodeName; node != "" && !o.fakeNodes.Has(node) {
+					elsewhere[node] = append(elsewhere[node], len(items))
+				}
 				pod.ManagedFields = nil
 				items = append(items, item{ObjectMeta: pod.ObjectMeta, kind: podKind, force: o.fakeNodes.Has(pod.Spec.NodeName)})
 			}
@@ -216,6 +224,21 @@ func (o *ownerTeardown) pods(ctx context.Context, match func(*corev1.Pod) bool) 
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	if len(elsewhere) == 0 {
+		return items, nil
+	}
+	nodes, err := listMetadata(ctx, o.client, nodeKind, "")
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	for _, node := range nodes {
+		delete(elsewhere, node.Name)
+	}
+	for _, orphans := range elsewhere {
+		for _, i := range orphans {
+			items[i].force = true
+		}
 	}
 	return items, nil
 }

@@ -65,12 +65,13 @@ func (r *release) run(ctx context.Context) error {
 	if err := t.removeOwned(ctx, r.options.Owner, all.where(func(c claim) bool { return c.owner != r.options.Owner })); err != nil {
 		return err
 	}
-	if installed == nil && len(all) == 0 && !r.options.Dead {
-		return stopLocal(ctx, r.options.Local)
-	}
 	exclusive := lock{client: r.client, owner: r.options.Owner, alone: r.options.Dead, progress: r.progress}
 	for {
 		err := exclusive.do(ctx, func(ctx context.Context) error { return r.leave(ctx, t) })
+		if apierrors.IsForbidden(err) && installed == nil && len(all) == 0 {
+			// The preflight turned this user away, so nothing was installed.
+			return stopLocal(ctx, r.options.Local)
+		}
 		busy, ok := errors.AsType[*busyError](err)
 		if !ok {
 			return err

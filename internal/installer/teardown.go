@@ -135,7 +135,7 @@ func (t *teardown) drain(ctx context.Context, what string, remaining func() ([]i
 }
 
 func (t *teardown) stuck(ctx context.Context, what string, items []item) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	byReason := map[string][]string{}
 	for _, i := range items {

@@ -3,11 +3,13 @@
 package testproxy
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -77,10 +79,12 @@ func New(t testing.TB, upstream *rest.Config, hooks ...Hook) *Proxy {
 		forward(w)
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	serving, stop := context.WithCancel(context.Background())
+	server.Config.BaseContext = func(net.Listener) context.Context { return serving }
 	server.StartTLS()
 	t.Cleanup(func() {
-		// Closing the HTTP server first ends the watches that httptest would wait for.
-		_ = server.Config.Close()
+		stop() // Close waits for requests, and a watch or a blocking hook would never end.
+		server.CloseClientConnections()
 		server.Close()
 	})
 
