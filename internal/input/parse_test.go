@@ -167,6 +167,7 @@ func TestParseProblems(t *testing.T) {
 		"Helm":               {"f.yaml", yamlB + "data: {{ .Values.x }}\n", []string{"4:8: a key must be text, not a mapping; render a Helm"}},
 		"truncated JSON":     {"f.json", "{\n\"a\": [1,", []string{"invalid JSON: the file ends"}},
 		"JSON without comma": {"f.json", "{\n\"a\": 1\n\"b\": 2}", []string{"f.json:3:1: invalid JSON"}},
+		"comment in JSON":    {"f.json", "// exported\n{\n\"a\": 1\n}", []string{"f.json:1:1: invalid YAML: mapping values are not allowed in this context; // does not"}},
 		"Latin-1":            {"f.yaml", "a: b\nc: caf\xe9\n", []string{"2:7: byte 0xE9 is not UTF-8"}},
 		"cut UTF-16":         {"f.yaml", "\xff\xfea\x00:", []string{"damaged"}},
 		"binary":             {"f.yaml", "PK\x03\x04", []string{"1:3: control character"}},

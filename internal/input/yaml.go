@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -82,6 +83,10 @@ func syntaxProblem(name string, text []byte, err error) error {
 	written := string(lines[line-1])
 	content := strings.TrimLeft(written, " \t")
 	indent := written[:len(written)-len(content)]
+	comment := slices.IndexFunc(lines[:line], func(l []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(l), []byte("// ")) })
+	if comment < line-3 {
+		comment = -1 // Too far above to be the cause; it may be code in a block of text.
+	}
 	hint := ""
 	switch {
 	case strings.HasPrefix(content, "```"):
@@ -93,8 +98,8 @@ func syntaxProblem(name string, text []byte, err error) error {
 	case line > 1 && bytes.Contains(lines[line-2], []byte(":\u00A0")):
 		// The parser takes such a line for text, and stumbles only on the next.
 		line, hint = line-1, noBreakSpaceHint
-	case strings.HasPrefix(content, "//") || line > 1 && bytes.HasPrefix(bytes.TrimSpace(lines[line-2]), []byte("//")):
-		hint = "; // does not start a comment in YAML or JSON"
+	case comment >= 0:
+		line, indent, hint = comment+1, "", "; // does not start a comment in YAML or JSON"
 	case unquotedBound.MatchString(content):
 		hint = `; put quotes around a value that starts with ">"`
 	case strings.Contains(content, "${{"):
