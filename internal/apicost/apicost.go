@@ -17,13 +17,14 @@ const Path = "/scalesim/requests"
 
 // Key is what requests are counted by.
 type Key struct {
-	// User is the authenticated name. Agent is the product in the user agent
-	// or, for the controller manager, the controller.
+	// User is the authenticated name. Agent is the product in the user agent.
 	User     string `json:"user"`
 	Agent    string `json:"agent"`
 	Verb     string `json:"verb"`
 	Resource string `json:"resource"`
 	Code     int    `json:"code"`
+	// Denied tells a missing permission from the other causes of a 403.
+	Denied bool `json:"denied,omitempty"`
 }
 
 // Row is one entry of the endpoint's answer.
@@ -69,7 +70,7 @@ func (c Counts) Since(earlier Counts, clientOf func(Key) string, always []string
 		if calls[id] == nil {
 			calls[id] = &result.Call{Verb: key.Verb, Resource: key.Resource}
 		}
-		tally(calls[id], key.Code, count)
+		tally(calls[id], key, count)
 	}
 	clients := map[string]*result.ClientCost{}
 	for _, name := range always {
@@ -101,15 +102,15 @@ func (c Counts) Since(earlier Counts, clientOf func(Key) string, always []string
 	return costs
 }
 
-func tally(call *result.Call, code, count int) {
+func tally(call *result.Call, key Key, count int) {
 	call.Count += count
 	switch {
-	case code == 409:
+	case key.Code == 409:
 		call.Conflicts += count
-	case code == 403:
+	case key.Denied:
 		call.Forbidden += count
 		call.Errors += count
-	case code >= 400 && code != 404:
+	case key.Code >= 400 && key.Code != 404:
 		call.Errors += count
 	}
 }

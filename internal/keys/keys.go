@@ -9,6 +9,9 @@ const (
 	Owner = "scalesim/owner"
 	// Step holds the name of the step that applied an object.
 	Step = "scalesim/step"
+	// Generated marks the Deployments of `up --pods`, the only objects that a
+	// later up removes for being absent from it.
+	Generated = "scalesim/generated"
 	// Node is Fake on every node that scalesim creates.
 	Node = "scalesim/node"
 	// Pool holds the name of a node's pool.

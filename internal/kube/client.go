@@ -66,8 +66,9 @@ type Resource struct {
 	schema.GroupVersionResource
 	Kind       string
 	Namespaced bool
-	// Scalable says that it has a scale subresource.
-	Scalable bool
+	// Scalable and HasStatus say which subresources it has.
+	Scalable  bool
+	HasStatus bool
 }
 
 // NotServedError says that discovery does not list a kind, or not yet.
@@ -109,11 +110,9 @@ func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (Re
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Resource{}, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
 	}
-	scalable := map[string]bool{}
+	names := map[string]bool{}
 	for _, r := range list.APIResources {
-		if parent, ok := strings.CutSuffix(r.Name, "/scale"); ok {
-			scalable[parent] = true
-		}
+		names[r.Name] = true
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -121,7 +120,7 @@ func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (Re
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
 			c.served[kind.GroupVersion().WithKind(r.Kind)] = Resource{
-				kind.GroupVersion().WithResource(r.Name), r.Kind, r.Namespaced, scalable[r.Name],
+				kind.GroupVersion().WithResource(r.Name), r.Kind, r.Namespaced, names[r.Name+"/scale"], names[r.Name+"/status"],
 			}
 		}
 	}

@@ -62,10 +62,13 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	return context.Cause(ctx)
 }
 
+// NotDialled begins the embedded API server's refusal to reach a made-up address.
+const NotDialled = "scalesim did not dial"
+
 // Transient reports whether the same request may succeed a moment later.
 func Transient(err error) bool {
 	switch {
-	case err == nil, OutOfSpace(err):
+	case err == nil, OutOfSpace(err), strings.Contains(err.Error(), NotDialled):
 		return false
 	case apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err),
 		apierrors.IsServerTimeout(err), apierrors.IsTimeout(err):

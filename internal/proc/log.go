@@ -3,6 +3,7 @@ package proc
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -12,6 +13,8 @@ type ExitError struct {
 	Name    string
 	Status  string
 	LogTail string
+	// Success says that it exited with code 0.
+	Success bool
 }
 
 func (e *ExitError) Error() string {
@@ -52,4 +55,18 @@ func LogTail(dir, name string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Logs names the children that have a log in dir.
+func Logs(dir string) []string { return namesIn(filepath.Join(dir, "logs"), ".log") }
+
+func namesIn(dir, suffix string) []string {
+	entries, _ := os.ReadDir(dir) // no directory, no names
+	var names []string
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), suffix); ok {
+			names = append(names, name)
+		}
+	}
+	return names
 }

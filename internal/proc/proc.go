@@ -143,16 +143,7 @@ func Find(dir, name string) *Process {
 
 // Names lists the children that were started in dir and not stopped on
 // purpose, whether or not they still run.
-func Names(dir string) []string {
-	entries, _ := os.ReadDir(filepath.Join(dir, "run")) // no directory, no children
-	var names []string
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
-			names = append(names, name)
-		}
-	}
-	return names
-}
+func Names(dir string) []string { return namesIn(filepath.Join(dir, "run"), ".pid") }
 
 // lockedPID returns the id in a pid file while its process holds the lock, and otherwise 0.
 func lockedPID(path string) int {
@@ -208,10 +199,15 @@ func (p *Process) Stop(grace time.Duration) error {
 	if !p.endsWithin(time.Minute) {
 		return fmt.Errorf("%s (process %d) is still there a minute after SIGKILL", p.Name, p.PID)
 	}
-	if lockedPID(pidPath(p.dir, p.Name)) == 0 {
-		_ = os.Remove(pidPath(p.dir, p.Name))
-	}
+	Forget(p.dir, p.Name)
 	return nil
+}
+
+// Forget takes a child that is not running off the list of Names.
+func Forget(dir, name string) {
+	if lockedPID(pidPath(dir, name)) == 0 {
+		_ = os.Remove(pidPath(dir, name))
+	}
 }
 
 func (p *Process) signal(signal syscall.Signal) bool {
@@ -237,5 +233,5 @@ func (p *Process) Err() error {
 	if p.exit != nil {
 		status = "exited (" + p.exit.String() + ")"
 	}
-	return &ExitError{Name: p.Name, Status: status, LogTail: LogTail(p.dir, p.Name)}
+	return &ExitError{Name: p.Name, Status: status, LogTail: LogTail(p.dir, p.Name), Success: p.exit != nil && p.exit.Success()}
 }

@@ -1,0 +1,83 @@
+// Package measure turns observed times and counts into metrics and verdicts.
+// It does no I/O.
+package measure
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// Start is one pod's way from the request that caused it to Ready.
+type Start struct {
+	Requested, Created, Bound, Ready time.Duration
+	// Late says that one of the times was learnt only after a watch gap.
+	Late bool
+}
+
+// Deletion is one pod's way from a request to being gone.
+type Deletion struct {
+	Took time.Duration
+	Late bool
+}
+
+// Samples is what a step saw of its pods.
+type Samples struct {
+	Started []Start
+	Deleted []Deletion
+}
+
+// Len counts the samples.
+func (s Samples) Len() int { return len(s.Started) + len(s.Deleted) }
+
+// Add appends other samples.
+func (s *Samples) Add(other Samples) {
+	s.Started, s.Deleted = append(s.Started, other.Started...), append(s.Deleted, other.Deleted...)
+}
+
+// Latency summarises each span.
+func (s Samples) Latency() result.Latency {
+	return result.Latency{
+		PodCreated: distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Created - p.Requested, p.Late }),
+		PodBound:   distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Bound - p.Created, p.Late }),
+		PodStarted: distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Bound, p.Late }),
+		PodReady:   distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Requested, p.Late }),
+		PodDeleted: distribution(s.Deleted, func(p Deletion) (time.Duration, bool) { return p.Took, p.Late }),
+	}
+}
+
+const histogramBins = 30
+
+func distribution[T any](samples []T, span func(T) (time.Duration, bool)) *result.Distribution {
+	if len(samples) == 0 {
+		return nil
+	}
+	d := &result.Distribution{Count: len(samples), Histogram: make([]int, histogramBins)}
+	values, sum := make([]float64, len(samples)), 0.0
+	for i, sample := range samples {
+		took, late := span(sample)
+		values[i] = Seconds(took)
+		sum += values[i]
+		if late {
+			d.Late++
+		}
+	}
+	slices.Sort(values)
+	// Nearest rank, so that every percentile is a latency some pod really had.
+	rank := func(percent int) float64 { return values[(percent*len(values)+99)/100-1] }
+	d.Min, d.P50, d.P90, d.P99, d.Max = values[0], rank(50), rank(90), rank(99), rank(100)
+	d.Mean = math.Round(sum/float64(len(values))*1e6) / 1e6
+	for _, value := range values {
+		bin := 0
+		if d.Max > d.Min {
+			bin = min(histogramBins-1, int((value-d.Min)/(d.Max-d.Min)*histogramBins))
+		}
+		d.Histogram[bin]++
+	}
+	return d
+}
+
+// Seconds is a duration as results store it, to the microsecond.
+func Seconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
