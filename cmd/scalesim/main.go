@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/scalesim/scalesim/cmd/scalesim/internal/components"
+	"github.com/scalesim/scalesim/internal/cli"
 	"github.com/scalesim/scalesim/internal/proc"
 )
 
@@ -13,4 +14,5 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == proc.Subcommand {
 		os.Exit(components.Main(os.Args[2:]))
 	}
+	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

@@ -30,6 +30,9 @@ type Record struct {
 	Transient bool `json:"transient,omitempty"`
 	// Owner is the owner label's value on what was made in the cluster.
 	Owner string `json:"owner,omitempty"`
+	// Nodes and Pods are what `up` was last asked for.
+	Nodes *int `json:"nodes,omitempty"`
+	Pods  *int `json:"pods,omitempty"`
 	// Port and Settings are the embedded control plane's.
 	Port     int      `json:"port,omitempty"`
 	Settings Settings `json:"settings,omitzero"`
@@ -92,7 +95,7 @@ func (c *Cluster) Save() error {
 }
 
 // Kubeconfig is the path of a kubeconfig for this cluster alone.
-func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig") }
+func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, KubeconfigFile) }
 
 // Config loads Kubeconfig.
 func (c *Cluster) Config() (*rest.Config, error) { return LoadKubeconfig(c.Kubeconfig()) }
@@ -174,6 +177,7 @@ func (c *Cluster) Processes() []*proc.Process {
 func (c *Cluster) stop(name string) error {
 	p := c.find(name)
 	if p == nil {
+		proc.Forget(c.Dir, name)
 		return nil
 	}
 	c.mu.Lock()

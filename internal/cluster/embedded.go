@@ -25,6 +25,9 @@ import (
 // AdminUser is who the cluster's kubeconfig authenticates as.
 const AdminUser = "scalesim-admin"
 
+// URL is the embedded API server's address.
+func (c *Cluster) URL() string { return fmt.Sprintf("https://127.0.0.1:%d", c.Port) }
+
 // ControlPlaneRunning reports whether every embedded component is alive.
 func (c *Cluster) ControlPlaneRunning() bool {
 	return !slices.ContainsFunc(ControlPlane, func(name string) bool { return proc.Find(c.Dir, name) == nil })
@@ -175,7 +178,7 @@ func (c *Cluster) writeCredentials() error {
 		name := "scalesim-" + c.Name
 		err := clientcmd.WriteToFile(clientcmdapi.Config{
 			Clusters: map[string]*clientcmdapi.Cluster{name: {
-				Server: fmt.Sprintf("https://127.0.0.1:%d", c.Port), CertificateAuthorityData: ca, DisableCompression: true,
+				Server: c.URL(), CertificateAuthorityData: ca, DisableCompression: true,
 			}},
 			AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
 			Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},

@@ -4,14 +4,18 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/scalesim/scalesim/internal/kube"
 )
 
 // Existing is a cluster that the user named.
 type Existing struct {
 	Server string
 	config *clientcmdapi.Config
+	rest   *rest.Config
 }
 
 // LoadExisting finds a context by kubectl's loading rules, without kubectl's
@@ -33,12 +37,15 @@ func LoadExisting(kubeconfig, context string) (*Existing, error) {
 	if err := clientcmdapi.MinifyConfig(config); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	rest, err := clientcmd.NewNonInteractiveClientConfig(*config, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	connection, err := clientcmd.NewNonInteractiveClientConfig(*config, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig context %q: %w", config.CurrentContext, err)
 	}
-	return &Existing{Server: rest.Host, config: config}, nil
+	return &Existing{Server: connection.Host, config: config, rest: connection}, nil
 }
+
+// Client builds clients without contacting the cluster.
+func (e *Existing) Client() (*kube.Client, error) { return kube.New(e.rest) }
 
 // Connect stores the user's context, alone, as the cluster's kubeconfig. Child
 // processes read that copy, so a later `kubectl config use-context` cannot

@@ -20,6 +20,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/kwok"
 	"github.com/scalesim/scalesim/internal/proc"
 )
 
@@ -56,8 +57,25 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 		return runControllerManager(ctx, fast, args)
 	case cluster.Scheduler:
 		return runScheduler(ctx, fast, args)
+	case cluster.KWOK:
+		return runKWOK(ctx, args)
 	}
 	return fmt.Errorf("unknown component %q", name)
+}
+
+func runKWOK(ctx context.Context, args []string) error {
+	if len(args) != 1 {
+		return errors.New("kwok takes the path of its configuration")
+	}
+	controller, err := cluster.ReadKWOKConfig(args[0])
+	if err != nil {
+		return err
+	}
+	config, err := cluster.LoadKubeconfig(cluster.KubeconfigFile)
+	if err != nil {
+		return err
+	}
+	return kwok.Run(ctx, config, controller)
 }
 
 // parseFlags does for a component's options what upstream's command does before it runs.

@@ -8,6 +8,8 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/server/egressselector"
+
+	"github.com/scalesim/scalesim/internal/kube"
 )
 
 // loopbackOnly guards every connection that the API server makes for a client:
@@ -30,7 +32,7 @@ func dialLoopback(ctx context.Context, network, address string) (net.Conn, error
 		host = "127.0.0.1"
 	}
 	if ip, err := netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
-		return nil, fmt.Errorf("scalesim did not dial %s: nothing runs on fake nodes, and the embedded cluster reaches only loopback", address)
+		return nil, fmt.Errorf("%s %s: nothing runs on fake nodes, and the embedded cluster reaches only loopback", kube.NotDialled, address)
 	}
 	return (&net.Dialer{}).DialContext(ctx, network, net.JoinHostPort(host, port))
 }

@@ -27,6 +27,8 @@ func runEtcd(fast bool) error {
 	config.ListenPeerUrls = nil // a lone member has nobody to listen for
 	config.EnableGRPCGateway = false
 	config.LogLevel = "warn"
+	// Left at zero, these log every request as slow.
+	config.WarningUnaryRequestDuration, config.WarningApplyDuration = 5*time.Second, 5*time.Second
 	config.UnsafeNoFsync = fast
 	// A lone member still sits out most of an election timeout before it leads.
 	config.TickMs, config.ElectionMs = 20, 100

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/scalesim/scalesim/internal/apicost"
-	"github.com/scalesim/scalesim/internal/cluster"
 )
 
 // requestCounter is an audit policy and backend that counts requests. Auditing
@@ -40,21 +39,17 @@ func (c *requestCounter) ProcessEvents(events ...*auditapi.Event) bool {
 		if event.ObjectRef == nil || (event.Verb == "watch") != (event.Stage == auditapi.StageResponseStarted) {
 			continue
 		}
-		key := apicost.Key{User: event.User.Username, Agent: agentOf(event.UserAgent), Verb: event.Verb, Resource: resourceOf(event.ObjectRef)}
+		agent, _, _ := strings.Cut(event.UserAgent, "/")
+		key := apicost.Key{
+			User: event.User.Username, Agent: agent, Verb: event.Verb, Resource: resourceOf(event.ObjectRef),
+			Denied: event.Annotations["authorization.k8s.io/decision"] == "forbid",
+		}
 		if event.ResponseStatus != nil {
 			key.Code = int(event.ResponseStatus.Code)
 		}
 		c.counts[key]++
 	}
 	return true
-}
-
-func agentOf(userAgent string) string {
-	product, rest, _ := strings.Cut(userAgent, "/")
-	if product == cluster.ControllerManager && strings.Count(rest, "/") > 2 {
-		return rest[strings.LastIndex(rest, "/")+1:]
-	}
-	return product
 }
 
 func resourceOf(object *auditapi.ObjectReference) string {

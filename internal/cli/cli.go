@@ -1,0 +1,186 @@
+// Package cli turns command lines into calls, and their outcomes into output
+// and exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/runner"
+	"github.com/scalesim/scalesim/internal/version"
+)
+
+// The exit codes.
+const (
+	exitPassed      = 0
+	exitFailed      = 1
+	exitBadInput    = 2
+	exitEnvironment = 3
+	exitInterrupted = 130
+)
+
+// Streams are the command's standard streams. Results go to Out, progress to Err.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// app is what every command shares.
+type app struct {
+	Streams
+	progress *progress
+	timeout  time.Duration
+	// started says that the command line was understood.
+	started bool
+}
+
+// Main runs a command line and returns the exit code.
+func Main(args []string, streams Streams) int {
+	// client-go logs what it retries; what matters of that is reported as errors.
+	klog.SetLogger(logr.Discard())
+	a := &app{Streams: streams, progress: newProgress(streams.Err)}
+	ctx, stop := a.interruptible()
+	defer stop()
+
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+	command, err := root.ExecuteContextC(ctx)
+	a.progress.clear()
+	switch {
+	case err == nil:
+		return exitPassed
+	case !a.started:
+		a.progress.print(fmt.Sprintf("Error: %v\nSee `%s --help`.", err, command.CommandPath()))
+		return exitBadInput
+	}
+	if _, shown := errors.AsType[reported](err); !shown {
+		a.progress.print("Error: " + err.Error())
+	}
+	return exitCode(err)
+}
+
+// interruptible lets the first Ctrl-C wind the command down, and exits at the second.
+func (a *app) interruptible() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Output that is piped to a reader who has left must not end a cleanup.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		if _, ok := <-signals; !ok {
+			return
+		}
+		cancel(runner.ErrInterrupted)
+		a.progress.Phase("interrupted: winding down; interrupt again to exit at once")
+		if _, ok := <-signals; ok {
+			os.Exit(exitInterrupted)
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel(nil)
+	}
+}
+
+// reported is an error that the command's output has already explained.
+type reported struct{ error }
+
+func (r reported) Unwrap() error { return r.error }
+
+func exitCode(err error) int {
+	_, failed := errors.AsType[*runner.Failure](err)
+	_, invalid := errors.AsType[*runner.InputError](err)
+	_, problems := errors.AsType[input.Problems](err)
+	switch {
+	case errors.Is(err, runner.ErrInterrupted):
+		return exitInterrupted
+	case invalid || problems:
+		return exitBadInput
+	case failed:
+		return exitFailed
+	}
+	return exitEnvironment
+}
+
+// asInput blames the user's input for an error, if there is one.
+func asInput(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &runner.InputError{Err: err}
+}
+
+func badInput(format string, args ...any) error { return asInput(fmt.Errorf(format, args...)) }
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "scalesim",
+		Short: "Kubernetes scale tests on fake nodes, from nothing to a verdict",
+		Long: `scalesim starts a real Kubernetes control plane (or uses your cluster), installs
+KWOK, creates fake nodes and workloads, and tells you whether the pods became
+Ready and how fast.
+
+Exit codes: 0 passed, 1 an expectation, limit or comparison failed, 2 bad input,
+3 the environment failed, 130 interrupted.`,
+		Version:       version.Scalesim(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().DurationVar(&a.timeout, "timeout", 0, "bound the whole command, such as 10m (default: no limit while there is progress)")
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	group("Clusters", a.upCommand(), a.installCommand(), a.statusCommand(), a.kubeconfigCommand(), a.logsCommand(), a.downCommand(), a.manifestsCommand())
+	group("Scenarios", a.runCommand(), a.validateCommand(), a.scenariosCommand(), a.schemaCommand(), a.stateCommand())
+	group("Results", a.reportCommand(), a.compareCommand())
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+// do adapts a command's work to cobra, under --timeout.
+func (a *app) do(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if a.timeout < 0 {
+			return errors.New("--timeout must not be negative")
+		}
+		a.started = true
+		ctx := command.Context()
+		if a.timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, a.timeout, runner.Timeout(a.timeout))
+			defer cancel()
+		}
+		err := work(ctx, args)
+		if err != nil && errors.Is(context.Cause(ctx), runner.ErrInterrupted) && !errors.Is(err, runner.ErrInterrupted) {
+			return runner.ErrInterrupted
+		}
+		return err
+	}
+}
+
+// printf writes a result.
+func (a *app) printf(format string, args ...any) error {
+	a.progress.clear()
+	_, err := fmt.Fprintf(a.Out, format, args...)
+	return err
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/session"
+	"github.com/scalesim/scalesim/internal/version"
+	"github.com/scalesim/scalesim/manifests"
+)
+
+// onTarget completes a command that needs nothing but a cluster.
+func (a *app) onTarget(command *cobra.Command, work func(context.Context, session.Target, []string) error) *cobra.Command {
+	target := addTargetFlags(command)
+	command.RunE = a.do(func(ctx context.Context, args []string) error {
+		t, err := a.target(target)
+		if err != nil {
+			return err
+		}
+		return work(ctx, t, args)
+	})
+	return command
+}
+
+func (a *app) downCommand() *cobra.Command {
+	command := &cobra.Command{Use: "down", Short: "Remove what scalesim made, and nothing else", Args: cobra.NoArgs}
+	return a.onTarget(command, func(ctx context.Context, t session.Target, _ []string) error {
+		outcome, err := session.Down(ctx, t)
+		if err != nil {
+			return err
+		}
+		return a.printf("%s\n", outcome)
+	})
+}
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "kubeconfig", Short: "Print the path of the cluster's kubeconfig", Args: cobra.NoArgs,
+		Example: `  export KUBECONFIG="$(scalesim kubeconfig)"`,
+	}
+	return a.onTarget(command, func(_ context.Context, t session.Target, _ []string) error {
+		path, err := session.Kubeconfig(t)
+		if err != nil {
+			return err
+		}
+		return a.printf("%s\n", path)
+	})
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "logs [COMPONENT]", Short: "Print a component's log, or all of them", Args: cobra.MaximumNArgs(1),
+		ValidArgs: append(slices.Clone(cluster.ControlPlane), cluster.KWOK),
+	}
+	return a.onTarget(command, func(ctx context.Context, t session.Target, args []string) error {
+		return session.Logs(ctx, t, strings.Join(args, ""), a.Out)
+	})
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{Use: "status", Short: "Show the cluster's health and counts; exit 3 if it is not healthy", Args: cobra.NoArgs}
+	format := command.Flags().StringP("output", "o", "text", "text or json")
+	completeWith(command, "output", "text", "json")
+	return a.onTarget(command, func(ctx context.Context, t session.Target, _ []string) error {
+		if err := oneOf("output", *format, "text", "json"); err != nil {
+			return err
+		}
+		status, err := session.Inspect(ctx, t)
+		if err != nil {
+			return err
+		}
+		if *format == "json" {
+			encoder := json.NewEncoder(a.Out)
+			encoder.SetIndent("", "  ")
+			err = encoder.Encode(status)
+		} else {
+			err = a.printStatus(status)
+		}
+		if err == nil && !status.Healthy {
+			return fmt.Errorf("%s\n`%s` shows why, and `%s` repairs it", strings.Join(status.Problems, "; "), t.Command("logs"), t.Command("up"))
+		}
+		return err
+	})
+}
+
+func (a *app) printStatus(status *session.Status) error {
+	table := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
+	health := "healthy"
+	if !status.Healthy {
+		health = "NOT healthy"
+	}
+	fmt.Fprintf(table, "cluster\t%s (%s), %s\n", status.Name, strings.TrimSuffix(status.Cluster+", "+status.Profile, ", "), health)
+	fmt.Fprintf(table, "server\t%s %s\n", status.Server, status.Kubernetes)
+	for _, component := range status.Components {
+		switch {
+		case !component.Running:
+			fmt.Fprintf(table, "%s\tnot running\n", component.Name)
+		case component.PID == 0:
+			fmt.Fprintf(table, "%s\trunning\n", component.Name)
+		default:
+			fmt.Fprintf(table, "%s\trunning (process %d)\n", component.Name, component.PID)
+		}
+	}
+	if status.Kubernetes != "" {
+		pods, n := status.Pods, result.Number
+		fmt.Fprintf(table, "stages\t%d\nnodes\t%s of %s Ready\n", status.Stages, n(status.Nodes.Ready), n(status.Nodes.Total))
+		fmt.Fprintf(table, "pods\t%s of %s Ready, %s Pending, %s Completed, %s Failed\n",
+			n(pods.Ready), n(pods.Total), n(pods.Pending), n(pods.Completed), n(pods.Failed))
+	}
+	return table.Flush()
+}
+
+func (a *app) manifestsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "manifests kwok|stages", Short: "Print the bundles that install applies",
+		ValidArgs: []string{"kwok", "stages"},
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || args[0] != "kwok" && args[0] != "stages" {
+				return errors.New("say which bundle: kwok or stages")
+			}
+			return nil
+		},
+		RunE: a.do(func(_ context.Context, args []string) error {
+			if args[0] == "kwok" {
+				return a.printf("%s", manifests.KWOK())
+			}
+			return a.printf("%s", manifests.Stages())
+		}),
+	}
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the versions of scalesim and of what it embeds", Args: cobra.NoArgs,
+		RunE: a.do(func(context.Context, []string) error {
+			return a.printf("scalesim %s\nKubernetes %s\nKWOK %s\netcd %s\n%s %s/%s\n",
+				version.Scalesim(), version.Kubernetes(), kwok.Version, version.Etcd(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		}),
+	}
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/compare"
+	"github.com/scalesim/scalesim/internal/report"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/runner"
+)
+
+var (
+	reportFormats     = []string{"text", "markdown", "junit", "html"}
+	formatByExtension = map[string]string{".md": "markdown", ".xml": "junit", ".html": "html"}
+)
+
+func (a *app) reportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "report RESULT...",
+		Short: "Render a result, or the history or sweep of several",
+		Example: `  scalesim report scalesim-results
+  scalesim report nightly/* --output history.html`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	format := command.Flags().String("format", "", "text, markdown, junit or html (default: by the name of --output, or text)")
+	output := command.Flags().StringP("output", "o", "", "write to this file in place of stdout")
+	completeWith(command, "format", reportFormats...)
+	command.RunE = a.do(func(_ context.Context, args []string) error {
+		format := cmp.Or(*format, formatByExtension[filepath.Ext(*output)], "text")
+		runs, err := result.LoadAll(args...)
+		if err := errors.Join(oneOf("format", format, reportFormats...), err); err != nil {
+			return asInput(err)
+		}
+		if *output == "" {
+			return render(a.Out, format, runs)
+		}
+		var page bytes.Buffer
+		if err := render(&page, format, runs); err != nil {
+			return err
+		}
+		return result.WriteFile(*output, page.Bytes())
+	})
+	return command
+}
+
+func render(w io.Writer, format string, runs []result.Stored) error {
+	if len(runs) > 1 {
+		switch format {
+		case "markdown":
+			return report.HistoryMarkdown(w, runs)
+		case "html":
+			return report.HistoryHTML(w, runs)
+		case "junit":
+			return badInput("JUnit is for one result, and %d were found", len(runs))
+		}
+		return report.HistoryText(w, runs)
+	}
+	switch run := runs[0].Result; format {
+	case "markdown":
+		return report.Markdown(w, run)
+	case "html":
+		return report.HTML(w, run)
+	case "junit":
+		return report.JUnit(w, run)
+	default:
+		return report.Text(w, run, useColor(w))
+	}
+}
+
+// gateFlags say how much worse is a regression.
+type gateFlags struct {
+	percent string
+	floor   time.Duration
+}
+
+func addGateFlags(command *cobra.Command) *gateFlags {
+	g, defaults := &gateFlags{}, compare.Defaults()
+	command.Flags().StringVar(&g.percent, "threshold", fmt.Sprintf("%g%%", 100*defaults.Threshold), "a regression is worse by more than this percentage")
+	command.Flags().DurationVar(&g.floor, "floor", time.Duration(defaults.FloorSeconds*float64(time.Second)), "and, for a time, by more than this")
+	return g
+}
+
+func (g *gateFlags) options() (compare.Options, error) {
+	options := compare.Defaults()
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(g.percent, "%"), 64)
+	if err != nil {
+		return options, fmt.Errorf("--threshold %q must be a percentage, such as 20%%", g.percent)
+	}
+	options.Threshold, options.FloorSeconds = percent/100, g.floor.Seconds()
+	return options, options.Validate()
+}
+
+func (a *app) compareCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "compare BASE HEAD",
+		Short: "Judge two sets of results; exit 1 if HEAD is worse beyond the noise",
+		Long: `BASE and HEAD are result files or folders of them. It exits 1 if HEAD regressed
+or failed, and 2 if the two measured different things.`,
+		Args: cobra.ExactArgs(2),
+	}
+	gate := addGateFlags(command)
+	format := command.Flags().String("format", "text", "text or markdown")
+	completeWith(command, "format", "text", "markdown")
+	command.RunE = a.do(func(_ context.Context, args []string) error {
+		options, gateErr := gate.options()
+		base, baseErr := result.LoadAll(args[0])
+		head, headErr := result.LoadAll(args[1])
+		if err := errors.Join(gateErr, oneOf("format", *format, "text", "markdown"), baseErr, headErr); err != nil {
+			return asInput(err)
+		}
+		return a.judge(compare.Compare(base, head, options), *format)
+	})
+	return command
+}
+
+// judge prints a comparison and turns its outcome into the command's.
+func (a *app) judge(comparison *compare.Comparison, format string) error {
+	var markdown bytes.Buffer
+	if err := comparison.Markdown(&markdown); err != nil {
+		return err
+	}
+	if err := report.AppendGitHubSummary(markdown.Bytes()); err != nil {
+		a.progress.Warn(err.Error())
+	}
+	var err error
+	if format == "markdown" {
+		_, err = markdown.WriteTo(a.Out)
+	} else {
+		err = comparison.Text(a.Out, useColor(a.Out))
+	}
+	switch {
+	case err != nil || comparison.Outcome == compare.Same:
+		return err
+	case comparison.Outcome == compare.Incomparable:
+		return reported{badInput("%s", comparison.Outcome)}
+	}
+	return reported{&runner.Failure{Reason: string(comparison.Outcome)}}
+}

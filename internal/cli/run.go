@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/compare"
+	"github.com/scalesim/scalesim/internal/report"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/runner"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/session"
+)
+
+// maxRuns bounds --repeat and the values of --sweep.
+const maxRuns = 1000
+
+type runFlags struct {
+	target          *targetFlags
+	gate            *gateFlags
+	set             []string
+	out             string
+	keep, record    bool
+	repeat          int
+	baseline, sweep string
+}
+
+func (a *app) runCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run SCENARIO",
+		Short: "Run a scenario file or a bundled scenario, and give a verdict",
+		Long: `Runs a scenario on a cluster of its own, writes result.json, junit.xml,
+summary.md and report.html, and cleans up. --name runs it on a cluster left by
+"scalesim up", and --kubeconfig or --context on an existing one.`,
+		Example: `  scalesim run smoke
+  scalesim run web.yaml --set replicas=500 --out results
+  scalesim run density --repeat 5 --baseline main-results
+  scalesim run density --sweep nodes=100,300,1000`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeScenarios,
+	}
+	f := &runFlags{target: addTargetFlags(command).withInstall().withProfile(), gate: addGateFlags(command)}
+	flags := command.Flags()
+	flags.StringArrayVar(&f.set, "set", nil, "override a parameter, as name=value; repeatable")
+	flags.StringVar(&f.out, "out", "scalesim-results", "where results go; earlier ones there move to its previous/ folder")
+	flags.BoolVar(&f.keep, "keep", false, "leave the cluster and its objects running")
+	flags.BoolVar(&f.record, "record", false, "save every distinct status of the workloads to recording.jsonl")
+	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, each on a fresh cluster")
+	flags.StringVar(&f.baseline, "baseline", "", "compare with the results in this folder, and fail on a regression")
+	flags.StringVar(&f.sweep, "sweep", "", "run once for each value of one parameter, as name=v1,v2,v3")
+	command.RunE = a.do(func(ctx context.Context, args []string) error { return a.run(ctx, args[0], f) })
+	return command
+}
+
+// job is everything that `run` has checked before it starts a cluster.
+type job struct {
+	target   session.Target
+	plans    []*scenario.Plan
+	sweep    string
+	baseline []result.Stored
+	gate     compare.Options
+}
+
+func (a *app) prepareRun(source string, f *runFlags) (j job, err error) {
+	var targetErr, gateErr, plansErr, baselineErr error
+	j.target, targetErr = a.target(f.target)
+	j.gate, gateErr = f.gate.options()
+	j.plans, j.sweep, plansErr = loadPlans(source, f)
+	if f.baseline != "" {
+		j.baseline, baselineErr = result.LoadAll(f.baseline)
+	}
+	if err := errors.Join(targetErr, gateErr, plansErr, baselineErr); err != nil {
+		return j, asInput(err)
+	}
+	switch {
+	case f.keep && len(j.plans) > 1:
+		return j, badInput("--keep would leave a cluster for every run: use it with one run only")
+	case f.baseline != "" && j.sweep != "":
+		return j, badInput("--baseline compares runs with equal parameters, which a --sweep does not have")
+	}
+	for _, plan := range j.plans {
+		if err := session.CheckRun(j.target, plan, f.keep); err != nil {
+			return j, err
+		}
+	}
+	return j, nil
+}
+
+func parseSet(pairs []string) (map[string]string, error) {
+	set := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, badInput("--set %q must be name=value", pair)
+		}
+		set[name] = value
+	}
+	return set, nil
+}
+
+// loadPlans returns a plan for each run. A repeated sweep goes round its values,
+// so that a machine that slows down meanwhile does not bend the curve.
+func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string, err error) {
+	set, err := parseSet(f.set)
+	if err != nil {
+		return nil, "", err
+	}
+	variants := []map[string]string{set}
+	if f.sweep != "" {
+		name, list, _ := strings.Cut(f.sweep, "=")
+		values := strings.Split(list, ",")
+		if _, alsoSet := set[name]; name == "" || len(values) < 2 || alsoSet {
+			return nil, "", fmt.Errorf("--sweep %q must be name=v1,v2,... for a parameter that --set leaves alone", f.sweep)
+		}
+		variants, swept = nil, name
+		for _, value := range values {
+			variant := maps.Clone(set)
+			variant[name] = strings.TrimSpace(value)
+			variants = append(variants, variant)
+		}
+	}
+	if f.repeat < 1 || f.repeat > maxRuns/len(variants) {
+		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", result.Number(maxRuns))
+	}
+	for _, variant := range variants {
+		plan, err := scenario.Load(source, variant)
+		if err != nil {
+			return nil, "", err
+		}
+		plans = append(plans, plan)
+	}
+	return slices.Repeat(plans, f.repeat), swept, nil
+}
+
+func (a *app) run(ctx context.Context, source string, f *runFlags) error {
+	j, err := a.prepareRun(source, f)
+	if err != nil {
+		return err
+	}
+	out, err := session.OpenOutput(f.out)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	if out.Dir != filepath.Clean(f.out) {
+		a.progress.Warn(fmt.Sprintf("another run is writing to %s, so this one writes to %s", f.out, out.Dir))
+	}
+
+	var runs []result.Stored
+	var worst error
+	for i, plan := range j.plans {
+		dir := out.Dir
+		if len(j.plans) > 1 {
+			a.progress.Phase(fmt.Sprintf("run %d of %d", i+1, len(j.plans)))
+			if dir, err = out.RunDir(i + 1); err != nil {
+				return err
+			}
+		}
+		res, err := session.Run(ctx, j.target, plan, session.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep})
+		runs = append(runs, result.Stored{Path: filepath.Join(dir, result.FileName), Result: res})
+		if a.progress.clear(); len(j.plans) == 1 || err != nil {
+			if err := report.Text(a.Out, res, useColor(a.Out)); err != nil {
+				return err
+			}
+		}
+		// Later runs still say something after a failed expectation, but not after an error.
+		if _, failed := errors.AsType[*runner.Failure](err); err != nil {
+			if worst = err; !failed || ctx.Err() != nil {
+				break
+			}
+		}
+	}
+	err = a.conclude(j, out.Dir, runs)
+	if worst != nil {
+		if err != nil && exitCode(err) == exitEnvironment {
+			a.progress.Warn(err.Error())
+		}
+		return worst
+	}
+	return err
+}
+
+// conclude sums up the runs, and judges them against the baseline if there is one.
+func (a *app) conclude(j job, dir string, runs []result.Stored) error {
+	var summary bytes.Buffer
+	var errs []error
+	if len(j.plans) == 1 {
+		errs = append(errs, report.Markdown(&summary, runs[0].Result))
+	} else {
+		var page bytes.Buffer
+		errs = append(errs, report.HistoryText(a.Out, runs), report.HistoryMarkdown(&summary, runs), report.HistoryHTML(&page, runs),
+			result.WriteFile(filepath.Join(dir, "summary.md"), summary.Bytes()),
+			result.WriteFile(filepath.Join(dir, "report.html"), page.Bytes()))
+	}
+	if err := report.AppendGitHubSummary(summary.Bytes()); err != nil {
+		a.progress.Warn(err.Error())
+	}
+	if _, err := os.Stat(filepath.Join(dir, "report.html")); err == nil {
+		a.progress.Phase("results are in " + dir + "; open " + filepath.Join(dir, "report.html"))
+	}
+	if err := errors.Join(errs...); err != nil || j.baseline == nil {
+		return err
+	}
+	comparison := compare.Compare(j.baseline, runs, j.gate)
+	var markdown bytes.Buffer
+	if err := errors.Join(comparison.Markdown(&markdown), result.WriteFile(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
+		return err
+	}
+	return a.judge(comparison, "text")
+}

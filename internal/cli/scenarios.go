@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/scenarios"
+)
+
+func completeScenarios(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return scenarios.Names(), cobra.ShellCompDirectiveDefault
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "validate SCENARIO...", Short: "Check scenarios without a cluster, and list every problem",
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeScenarios,
+	}
+	pairs := command.Flags().StringArray("set", nil, "override a parameter, as name=value; repeatable")
+	command.RunE = a.do(func(_ context.Context, args []string) error {
+		set, err := parseSet(*pairs)
+		if err != nil {
+			return err
+		}
+		var problems []error
+		for _, source := range args {
+			plan, err := scenario.Load(source, set)
+			if err != nil {
+				// Bare, so that editors and CI can read each line as file:line:column.
+				a.progress.print(err.Error())
+				problems = append(problems, err)
+			} else if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, result.Plural(len(plan.Steps), "step")))); err != nil {
+				return err
+			}
+		}
+		if len(problems) > 0 {
+			return reported{asInput(errors.Join(problems...))}
+		}
+		return nil
+	})
+	return command
+}
+
+func (a *app) scenariosCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "scenarios [NAME]", Short: "List the bundled scenarios, or print one to start from",
+		Example: "  scalesim scenarios smoke > mine.yaml",
+		Args:    cobra.MaximumNArgs(1), ValidArgs: scenarios.Names(),
+		RunE: a.do(func(_ context.Context, args []string) error {
+			if len(args) == 1 {
+				text, ok := scenarios.Read(args[0])
+				if !ok {
+					return badInput("no bundled scenario is called %q; there are: %s", args[0], strings.Join(scenarios.Names(), ", "))
+				}
+				return a.printf("%s", text)
+			}
+			table := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
+			for _, name := range scenarios.Names() {
+				fmt.Fprintf(table, "%s\t%s\n", name, scenarios.Description(name))
+			}
+			return table.Flush()
+		}),
+	}
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of scenarios, for editors", Args: cobra.NoArgs,
+		RunE: a.do(func(context.Context, []string) error {
+			return a.printf("%s\n", strings.TrimSpace(string(scenario.Schema())))
+		}),
+	}
+}

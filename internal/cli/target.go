@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/session"
+)
+
+// targetFlags picks a cluster and says how KWOK runs there.
+type targetFlags struct {
+	command                   *cobra.Command
+	name, kubeconfig, context string
+	profile, controller       string
+	shards                    int
+	kwokManifest, stages      string
+}
+
+var (
+	profiles    = []string{cluster.Fast, cluster.Stock}
+	controllers = []string{string(installer.Auto), string(installer.InCluster), string(installer.Local)}
+)
+
+func addTargetFlags(command *cobra.Command) *targetFlags {
+	t := &targetFlags{command: command, controller: string(installer.Auto)}
+	flags := command.Flags()
+	flags.StringVar(&t.name, "name", "", `which of several clusters (default "`+session.DefaultName+`")`)
+	flags.StringVar(&t.kubeconfig, "kubeconfig", "", "use the existing cluster in this kubeconfig; $KUBECONFIG alone never selects one")
+	flags.StringVar(&t.context, "context", "", "use the existing cluster of this kubeconfig context")
+	_ = command.RegisterFlagCompletionFunc("name", completeNames) // fails only for a flag that is not there
+	return t
+}
+
+// withInstall adds the flags of the commands that install KWOK.
+func (t *targetFlags) withInstall() *targetFlags {
+	flags := t.command.Flags()
+	flags.StringVar(&t.controller, "controller", t.controller, "where KWOK runs on an existing cluster: "+strings.Join(controllers, ", "))
+	flags.IntVar(&t.shards, "shards", 0, "split the fake nodes among this many KWOK controllers (default: as installed, or 1)")
+	flags.StringVar(&t.kwokManifest, "kwok-manifest", "", "a kwok.yaml to apply in place of the bundled one")
+	flags.StringVar(&t.stages, "stages", "", "a file of stages to apply in place of the bundled ones")
+	completeWith(t.command, "controller", controllers...)
+	return t
+}
+
+func (t *targetFlags) withProfile() *targetFlags {
+	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast or stock (default "fast")`)
+	completeWith(t.command, "profile", profiles...)
+	return t
+}
+
+func completeWith(command *cobra.Command, flag string, values ...string) {
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func completeNames(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	if home, err := cluster.DefaultHome(); err == nil {
+		for _, c := range home.List() {
+			names = append(names, c.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func oneOf(flag, value string, allowed ...string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return badInput("--%s is %q and must be one of: %s", flag, value, strings.Join(allowed, ", "))
+}
+
+// target checks the flags and reads the files that they name. It contacts no cluster.
+func (a *app) target(t *targetFlags) (target session.Target, err error) {
+	target = session.Target{
+		Name: t.name, Profile: t.profile, Controller: installer.Mode(t.controller), Shards: t.shards, Progress: a.progress,
+	}
+	if target.Home, err = cluster.DefaultHome(); err != nil {
+		return target, err
+	}
+	problems := []error{oneOf("controller", t.controller, controllers...)}
+	given := t.command.Flags().Changed
+	if given("name") {
+		problems = append(problems, cluster.CheckName(t.name))
+	}
+	if given("profile") {
+		problems = append(problems, oneOf("profile", t.profile, profiles...))
+	}
+	if given("shards") && (t.shards < 1 || t.shards > installer.MaxShards) {
+		problems = append(problems, fmt.Errorf("--shards must be from 1 to %d", installer.MaxShards))
+	}
+	for _, flag := range [][2]string{{"kubeconfig", t.kubeconfig}, {"context", t.context}} {
+		// An unset variable in a script must not quietly pick another cluster.
+		if given(flag[0]) && flag[1] == "" {
+			return target, badInput("--%s is empty", flag[0])
+		} else if given(flag[0]) {
+			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + shellQuote(flag[1]))
+		}
+	}
+	switch existing := target.Flags != ""; {
+	case existing && given("profile"):
+		problems = append(problems, errors.New("--profile tunes the embedded cluster, and cannot change an existing one"))
+	case existing:
+		target.Existing, err = cluster.LoadExisting(t.kubeconfig, t.context)
+		problems = append(problems, err)
+	case target.Controller == installer.InCluster:
+		problems = append(problems, errors.New("--controller in-cluster needs a real node, and so an existing cluster: add --kubeconfig or --context"))
+	}
+	read := func(path string) (objects []input.Object) {
+		if path != "" {
+			objects, err = input.Read([]string{path}, a.In)
+			problems = append(problems, err)
+		}
+		return objects
+	}
+	target.KWOKManifest, target.Stages = read(t.kwokManifest), read(t.stages)
+	return target, asInput(errors.Join(problems...))
+}
+
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellQuote makes a user's text one word of a command that is meant to be pasted.
+func shellQuote(text string) string {
+	if shellSafe.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

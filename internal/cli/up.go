@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/runner"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/session"
+)
+
+// maxPods is several times what one Kubernetes cluster is built for.
+const maxPods = 1_000_000
+
+func (a *app) upCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Start a cluster with fake nodes and pods, and wait until they are Ready",
+		Long: `Starts the embedded cluster (or uses the one that --kubeconfig or --context names),
+installs KWOK, creates nodes and workloads, and returns when all are Ready.
+They keep running until "scalesim down".
+
+Running it again changes nothing. Other numbers converge to them, and a number
+that is left out stays as it was.`,
+		Example: `  scalesim up --nodes 100 --pods 1000
+  scalesim up -f manifests/
+  helm template ./chart | scalesim up -f -`,
+		Args: cobra.NoArgs,
+	}
+	var nodes, pods int
+	var files, rules []string
+	var options session.UpOptions
+	flags := command.Flags()
+	flags.IntVar(&nodes, "nodes", session.DefaultNodes, "fake nodes, each with 64 CPUs, 512Gi and room for 110 pods")
+	flags.IntVar(&pods, "pods", session.DefaultPods, "pods, in Deployments of up to 100 replicas; none with -f")
+	flags.StringArrayVarP(&files, "filename", "f", nil, "manifests to apply: a file, a folder, or - for stdin; repeatable")
+	flags.StringArrayVar(&rules, "rules", nil, "a file of state rules for your own kinds; repeatable")
+	flags.BoolVar(&options.Untainted, "untainted", false, "on an existing cluster, let any pod land on the fake nodes")
+	flags.BoolVar(&options.Foreground, "foreground", false, "stay until stdin closes or Ctrl-C, then remove everything")
+	target := addTargetFlags(command).withInstall().withProfile()
+
+	command.RunE = a.do(func(ctx context.Context, _ []string) error {
+		t, targetErr := a.target(target)
+		if flags.Changed("nodes") {
+			options.Nodes = &nodes
+		}
+		if flags.Changed("pods") {
+			options.Pods = &pods
+		}
+		var filesErr, rulesErr error
+		if len(files) > 0 {
+			if options.Objects, filesErr = input.Read(files, a.In); filesErr == nil {
+				options.Objects, filesErr = input.ForApply(options.Objects)
+			}
+		}
+		options.Rules, rulesErr = scenario.LoadRules(rules...)
+		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), filesErr, rulesErr); err != nil {
+			return asInput(err)
+		}
+		running, err := session.Up(ctx, t, options)
+		if err != nil {
+			return a.upFailed(t, options, err)
+		}
+		err = a.printf("%s", upSummary(t, running, options.Foreground))
+		if options.Foreground {
+			return errors.Join(err, a.stay(command.Context(), running))
+		}
+		return err
+	})
+	return command
+}
+
+func inRange(flag string, n, most int) error {
+	if n < 0 || n > most {
+		return fmt.Errorf("--%s is %d and must be from 0 to %s", flag, n, result.Number(most))
+	}
+	return nil
+}
+
+func (a *app) upFailed(t session.Target, options session.UpOptions, err error) error {
+	if _, stateErr := session.Kubeconfig(t); options.Foreground || stateErr != nil && t.Existing == nil {
+		return err
+	}
+	a.progress.print(fmt.Sprintf("Error: %v\nWhat was made is left to look at; `%s` removes it.", err, t.Command("down")))
+	return reported{err}
+}
+
+func upSummary(t session.Target, running *session.Running, foreground bool) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s and %s Ready", result.Plural(running.Nodes, "node"), result.Plural(running.Pods.Ready, "pod"))
+	if running.Pods.Completed > 0 {
+		fmt.Fprintf(&text, ", %s Completed,", result.Plural(running.Pods.Completed, "pod"))
+	}
+	fmt.Fprintf(&text, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), shellQuote(running.Kubeconfig))
+	if running.Namespace != "default" {
+		text.WriteString(" -n " + running.Namespace)
+	}
+	if foreground {
+		return text.String() + "\n\nRunning until stdin closes or Ctrl-C.\n"
+	}
+	return text.String() + "\n\nRemove it all with: " + t.Command("down") + "\n"
+}
+
+// stay ties the cluster's life to stdin, which closes however its writer ends.
+func (a *app) stay(ctx context.Context, running *session.Running) error {
+	waiting, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		_, _ = io.Copy(io.Discard, a.In) // an error closes it as well as EOF does
+	}()
+	err := errors.Join(running.Wait(waiting), running.Close(ctx))
+	if err == nil && ctx.Err() != nil {
+		return reported{runner.ErrInterrupted}
+	}
+	return err
+}
+
+func (a *app) installCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "install",
+		Short: "Install KWOK and its stages on an existing cluster",
+		Long: `Applies kwok.yaml, waits until the Stage CRD is established and discoverable,
+applies the stages, and proves them with a canary node and pod.`,
+		Example: "  scalesim install --context kind-kind",
+		Args:    cobra.NoArgs,
+	}
+	nodes := command.Flags().Int("nodes", 1000, "how many fake nodes KWOK must be able to keep alive")
+	target := addTargetFlags(command).withInstall()
+	command.RunE = a.do(func(ctx context.Context, _ []string) error {
+		t, err := a.target(target)
+		if err := errors.Join(err, inRange("nodes", *nodes, installer.MaxNodes)); err != nil {
+			return asInput(err)
+		}
+		if t.Existing == nil {
+			return badInput("install needs --kubeconfig or --context; `scalesim up` starts an embedded cluster with KWOK")
+		}
+		mode, err := session.Install(ctx, t, *nodes)
+		if err != nil {
+			return err
+		}
+		return a.printf("KWOK works on %s (controller: %s).\n\nAdd nodes and pods with: %s\nRemove it with: %s\n",
+			t.Existing.Server, mode, t.Command("up"), t.Command("down"))
+	})
+	return command
+}
