@@ -114,14 +114,14 @@ apiserver_request_duration_seconds_count{resource="pods",subresource="",verb="PO
 	}
 }
 
-func TestHighWaterMark(t *testing.T) {
+func TestProcBytes(t *testing.T) {
 	for status, want := range map[string]uint64{
 		"Name:\tetcd\nVmPeak:\t 9000 kB\nVmHWM:\t    2048 kB\nVmRSS:\t 1 kB\n": 2 << 20,
 		"Name:\tetcd\nState:\tZ (zombie)\n":                                    0,
 		"":                                                                     0,
 	} {
-		if got := highWaterMark(status); got != want {
-			t.Errorf("highWaterMark(%q) = %d, want %d", status, got, want)
+		if got := procBytes(status, "VmHWM"); got != want {
+			t.Errorf("VmHWM of %q = %d, want %d", status, got, want)
 		}
 	}
 }

@@ -23,8 +23,10 @@
 // CPU, peak memory and API writes are read when the clock stops. The driver is
 // the scalesim command, or kwokctl and the client; the components are what it
 // leaves running. Peak memory is VmHWM on Linux; elsewhere it is only the
-// resident size when sampled. API writes are all mutating requests since the API
-// server started, refused ones included.
+// resident size when sampled. The sum of peaks counts the pages of scalesim's
+// one binary again in each process, so PSS, which does not, is given beside it.
+// API writes are all mutating requests since the API server started, refused
+// ones included.
 //
 // A run counts only if paged lists then show every pod Ready in time with an IP
 // of its own, and no node that is or was NotReady. The first run that fails

@@ -114,14 +114,24 @@ func usageOf(pid int) (usage, error) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // Linux only
 	return usage{
 		CPUSeconds:    times.User + times.System,
-		PeakBytes:     max(memory.RSS, highWaterMark(string(status))),
+		PeakBytes:     max(memory.RSS, procBytes(string(status), "VmHWM")),
 		ResidentBytes: memory.RSS,
 	}, nil
 }
 
-// highWaterMark is the VmHWM of a /proc status file in bytes, or zero.
-func highWaterMark(status string) uint64 {
-	_, value, _ := strings.Cut(status, "\nVmHWM:")
+// proportionalBytes is the components' memory now, with each page that they
+// share counted once. It is zero on anything but Linux.
+func proportionalBytes(components []component) (sum uint64) {
+	for _, c := range components {
+		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", c.pid)) // Linux only
+		sum += procBytes(string(rollup), "Pss")
+	}
+	return sum
+}
+
+// procBytes reads a field in kB from the text of a /proc file, or gives zero.
+func procBytes(text, field string) uint64 {
+	_, value, _ := strings.Cut(text, "\n"+field+":")
 	var kibibytes uint64
 	if _, err := fmt.Sscanf(value, "%d kB", &kibibytes); err != nil {
 		return 0
