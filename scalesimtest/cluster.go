@@ -1,0 +1,185 @@
+// Package scalesimtest gives a Go test a real Kubernetes control plane with
+// fake nodes.
+//
+// It runs the installed scalesim binary, the one in $SCALESIM or else in $PATH,
+// so a test does not compile Kubernetes. A cluster is removed even if the test
+// process is killed.
+package scalesimtest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// readyLine ends the summary of `scalesim up --foreground`.
+const readyLine = "Running until stdin closes or Ctrl-C."
+
+// Options describes a cluster.
+type Options struct {
+	// Nodes is the number of Ready nodes to start with; by default none.
+	Nodes int
+	// Profile is "fast", the default, or "stock".
+	Profile string
+}
+
+// Cluster is a running embedded cluster.
+type Cluster struct {
+	// Name is for the --name flag of scalesim's commands.
+	Name string
+	// Kubeconfig is the path of the administrator's kubeconfig.
+	Kubeconfig string
+	// Config is Kubeconfig loaded, with no client-side rate limit.
+	Config *rest.Config
+
+	binary string
+	// env is fixed at the start, because it says where the cluster's state is.
+	env []string
+	// lifeline is the stdin of `up`, which removes the cluster when it closes.
+	lifeline io.Closer
+	exited   chan struct{}
+	exitErr  error // set before exited closes
+}
+
+// New starts a cluster that lasts until the test and its subtests end. It fails
+// the test if the cluster cannot start or dies.
+func New(t testing.TB, options Options) *Cluster {
+	t.Helper()
+	c, err := Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := c.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return c
+}
+
+// Start is New for TestMain and other code without a testing.TB. The context
+// bounds the start only; the cluster lasts until Stop or the end of this process.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	binary, err := findBinary()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Name: "test-" + strings.ToLower(rand.Text()[:10]), binary: binary, env: os.Environ(), exited: make(chan struct{})}
+	if err := c.up(ctx, options); err != nil {
+		return nil, err
+	}
+	if err := c.loadConfig(ctx); err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+func findBinary() (string, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv("SCALESIM"), "scalesim"))
+	if err != nil {
+		return "", fmt.Errorf("scalesimtest needs the scalesim binary: %w\n"+
+			"  install it with: go install github.com/scalesim/scalesim/cmd/scalesim@latest\n"+
+			"  then put it in $PATH, or set $SCALESIM to its absolute path", err)
+	}
+	return filepath.Abs(path)
+}
+
+func (c *Cluster) up(ctx context.Context, options Options) error {
+	// Output goes to a nameless file. With a pipe, `up` would die of SIGPIPE
+	// while it cleans up after a killed test.
+	output, err := os.CreateTemp("", "scalesimtest-")
+	if err != nil {
+		return err
+	}
+	_ = os.Remove(output.Name()) // at worst a small file stays behind
+	printed := func() []byte {
+		text, _ := io.ReadAll(io.NewSectionReader(output, 0, math.MaxInt64))
+		return bytes.TrimSpace(text)
+	}
+	cmd := exec.Command(c.binary, "up", "--name", c.Name, "--nodes", strconv.Itoa(options.Nodes), "--pods", "0", "--foreground")
+	if options.Profile != "" {
+		cmd.Args = append(cmd.Args, "--profile", options.Profile)
+	}
+	cmd.Env, cmd.Stdout, cmd.Stderr = c.env, output, output
+	// A group of its own, to outlive a signal sent to the test's whole group.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if c.lifeline, err = cmd.StdinPipe(); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("scalesim up: %w", err), output.Close())
+	}
+	go func() {
+		defer close(c.exited)
+		defer output.Close()
+		if err := cmd.Wait(); err != nil {
+			c.exitErr = fmt.Errorf("scalesim up: %w\n%s", err, printed())
+		}
+	}()
+	for !bytes.Contains(printed(), []byte(readyLine)) {
+		select {
+		case <-c.exited:
+			return c.whyGone()
+		case <-ctx.Done():
+			err := fmt.Errorf("scalesim up: %w\n%s", context.Cause(ctx), printed())
+			_ = cmd.Process.Signal(os.Interrupt) // fails only if it has exited
+			_ = c.Stop()                         // reports the interruption
+			return err
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+// whyGone may be called once exited is closed.
+func (c *Cluster) whyGone() error {
+	return cmp.Or(c.exitErr, fmt.Errorf("cluster %s has stopped", c.Name))
+}
+
+func (c *Cluster) loadConfig(ctx context.Context) error {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, c.binary, "kubeconfig", "--name", c.Name)
+	cmd.Env, cmd.Stderr = c.env, &stderr
+	path, err := cmd.Output()
+	if err != nil {
+		return fmt.Errorf("scalesim kubeconfig: %w\n%s", err, &stderr)
+	}
+	c.Kubeconfig = strings.TrimSuffix(string(path), "\n")
+	// This loader alone has no fallback to another cluster.
+	kubeconfig, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	if err := clientcmd.ResolveLocalPaths(kubeconfig); err != nil {
+		return err
+	}
+	if c.Config, err = clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig(); err != nil {
+		return err
+	}
+	c.Config.QPS = -1
+	return nil
+}
+
+// Stop removes the cluster and returns once it is gone. It reports a cluster
+// that died earlier, and may be called more than once.
+func (c *Cluster) Stop() error {
+	_ = c.lifeline.Close() // fails only if it is closed already
+	<-c.exited
+	return c.exitErr
+}
