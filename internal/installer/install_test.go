@@ -365,3 +365,14 @@ func TestUpstreamFilesWithALocalController(t *testing.T) {
 		t.Errorf("a run replaced the chosen files:\n%s", diff)
 	}
 }
+
+func TestCanaryNodeThatVanishesIsNamed(t *testing.T) {
+	leavesNothing(t)
+	u := newUser(t, "cloud")
+	u.client = testproxy.New(t, shared.Config, testproxy.Observe(func(r *testproxy.Request) {
+		if r.Resource == "nodes" && r.Verb == "create" {
+			r.URL.RawQuery += "&dryRun=All"
+		}
+	})).Client
+	wantError(t, u.tryInstall(t.Context(), Options{}), "failed the canary", "its node scalesim-canary-", "was deleted by something else")
+}
