@@ -209,12 +209,8 @@ func (p *Process) Restart(ctx context.Context) error {
 	if p.stopped {
 		return p.wrap(errors.New("it has been stopped"))
 	}
-	select {
-	case <-p.child.Done(): // a restart must not hide a crash
-		if err := p.child.Err(); err != nil {
-			return err
-		}
-	default:
+	if ended(p.child) && p.child.Err() != nil { // a restart must not hide a crash
+		return p.child.Err()
 	}
 	if err := p.stopChild(); err != nil {
 		return err
@@ -240,12 +236,26 @@ func (p *Process) stopChild() error {
 		return nil
 	}
 	p.Usage() // the last chance to read it
-	select {
-	case <-p.child.Done(): // stopping it now would pass its exit off as intended
+
+	if ended(p.child) { // stopping it now would pass its exit off as intended
 		p.reportDeath(p.child.Err())
-	default:
 	}
 	return p.child.Stop(stopGrace)
+}
+
+func ended(child *proc.Process) bool {
+	select {
+	case <-child.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Process) exited() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.child != nil && ended(p.child)
 }
 
 // Usage covers the process and its descendants. CPU time adds up across restarts.
@@ -253,9 +263,7 @@ func (p *Process) Usage() proc.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var now proc.Usage
-	select {
-	case <-p.child.Done(): // its id may be somebody else's by now
-	default:
+	if !ended(p.child) { // or its id may be somebody else's by now
 		now = p.child.GuardedUsage()
 	}
 	// A descendant that exits takes its share out of the sum.

@@ -139,6 +139,9 @@ func TestOperator(t *testing.T) {
 		default:
 		}
 		wantError(t, p.Restart(t.Context()), "has been stopped")
+		if samples, err := p.Scrape(t.Context()); samples != nil || err != nil {
+			t.Errorf("scraping a process that has gone: got %v, %v", samples, err)
+		}
 	})
 }
 

@@ -29,9 +29,9 @@ type Sample struct {
 
 // Scrape reads the metrics that the scenario names, in its order, leaving out
 // those that the process does not have. Histograms and summaries go by their
-// _count and _sum names.
+// _count and _sum names. A process that has exited has none: Died reports that.
 func (p *Process) Scrape(ctx context.Context) ([]Sample, error) {
-	if p.launch.MetricsURL == "" || len(p.spec.Metrics) == 0 {
+	if p.launch.MetricsURL == "" || len(p.spec.Metrics) == 0 || p.exited() {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
@@ -89,9 +89,9 @@ func parseSamples(page []byte, names []string) ([]Sample, error) {
 var unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // SaveProfiles writes each of the scenario's pprof profiles into dir, as
-// PROCESS-LABEL-PROFILE.pprof.
+// PROCESS-LABEL-PROFILE.pprof. A process that has exited has none.
 func (p *Process) SaveProfiles(ctx context.Context, dir, label string) error {
-	if p.launch.PprofURL == "" {
+	if p.launch.PprofURL == "" || p.exited() {
 		return nil
 	}
 	for _, profile := range p.spec.Profiles {
