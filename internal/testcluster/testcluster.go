@@ -46,6 +46,9 @@ var (
 // $SCALESIM_TEST_BINARY.
 func Binary(t testing.TB) string { return must(t, binary) }
 
+// FindBinary is Binary for TestMain.
+func FindBinary() (string, error) { return binary() }
+
 // StockKWOK returns upstream's own kwok binary.
 func StockKWOK(t testing.TB) string { return must(t, stockKWOK) }
 
