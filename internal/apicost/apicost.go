@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/result"
@@ -116,8 +117,10 @@ func tally(call *result.Call, key Key, count int) {
 }
 
 // isWrite leaves out lease renewals: leader election and node heartbeats tick
-// with the clock, so counting them would make an idle client look busy.
+// with the clock, so counting them would make an idle client look busy. So would
+// reviews, which store nothing, and which scraping a process's metrics causes.
 func isWrite(call *result.Call) bool {
 	renewal := call.Resource == "leases.coordination.k8s.io" && call.Verb == "update"
-	return !renewal && slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, call.Verb)
+	review := strings.HasSuffix(call.Resource, "reviews.authentication.k8s.io") || strings.HasSuffix(call.Resource, "reviews.authorization.k8s.io")
+	return !renewal && !review && slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, call.Verb)
 }

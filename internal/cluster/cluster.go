@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -94,6 +95,9 @@ func (c *Cluster) Save() error {
 	return result.WriteFile(recordPath(c.Dir), append(data, '\n'))
 }
 
+// KubeconfigFile is the cluster's kubeconfig, relative to its state directory.
+const KubeconfigFile = "kubeconfig"
+
 // Kubeconfig is the path of a kubeconfig for this cluster alone.
 func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, KubeconfigFile) }
 
@@ -127,6 +131,16 @@ func (c *Cluster) Adopt() {
 			c.track(p)
 		}
 	}
+}
+
+// StartKWOK starts a local KWOK controller, given the path of its configuration.
+func (c *Cluster) StartKWOK(name, config string) error {
+	// A user's cluster may need their proxy, or a credential plugin's variables.
+	env := os.Environ()
+	if c.Embedded() {
+		env = componentEnv()
+	}
+	return c.start(proc.Spec{Name: name, Args: []string{KWOK, cmp.Or(c.Settings.Profile, Fast), config}, Env: env})
 }
 
 func (c *Cluster) start(spec proc.Spec) error {
@@ -174,7 +188,8 @@ func (c *Cluster) Processes() []*proc.Process {
 	return processes
 }
 
-func (c *Cluster) stop(name string) error {
+// StopProcess returns once one of the cluster's processes is gone.
+func (c *Cluster) StopProcess(name string) error {
 	p := c.find(name)
 	if p == nil {
 		proc.Forget(c.Dir, name)
@@ -193,7 +208,7 @@ func (c *Cluster) Stop() error {
 	names := slices.DeleteFunc(proc.Names(c.Dir), func(name string) bool { return name == APIServer || name == Etcd })
 	var errs []error
 	for _, name := range append(names, APIServer, Etcd) {
-		errs = append(errs, c.stop(name))
+		errs = append(errs, c.StopProcess(name))
 	}
 	return errors.Join(errs...)
 }

@@ -49,11 +49,7 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 		return fmt.Errorf("write the cluster's state: %w", err)
 	}
 	for _, name := range ControlPlane {
-		spec := proc.Spec{
-			Name: name,
-			Args: append([]string{name, c.Settings.Profile}, c.Settings.args(name)...),
-			Env:  c.componentEnv(),
-		}
+		spec := c.specOf(name)
 		if name == APIServer {
 			spec.Files = []*os.File{listener}
 		}
@@ -71,6 +67,29 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 	})
 }
 
+func (c *Cluster) specOf(component string) proc.Spec {
+	args := append([]string{component, c.Settings.Profile}, c.Settings.args(component)...)
+	return proc.Spec{Name: component, Args: args, Env: componentEnv()}
+}
+
+// RestartControllers restarts the controller manager, and returns once the new one is at work.
+func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error) {
+	if err := c.StopProcess(ControllerManager); err != nil {
+		return nil, err
+	}
+	// It shows that it is at work by putting this back.
+	err := c.await(ctx, "the API server", func(ctx context.Context, client *kube.Client) error {
+		return kube.IgnoreNotFound(client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Delete(ctx, "default", metav1.DeleteOptions{}))
+	})
+	if err == nil {
+		err = c.start(c.specOf(ControllerManager))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.find(ControllerManager), c.AwaitControllers(ctx)
+}
+
 // AwaitControllers waits until the controller manager and the scheduler are at
 // work, so that their start-up is not measured as the first step's latency.
 func (c *Cluster) AwaitControllers(ctx context.Context) error {
@@ -78,7 +97,7 @@ func (c *Cluster) AwaitControllers(ctx context.Context) error {
 		if _, err := os.Stat(filepath.Join(c.Dir, SchedulerReady)); err != nil {
 			return err
 		}
-		_, err := client.Typed.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		_, err := client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }
@@ -130,15 +149,11 @@ func (c *Cluster) listen() (*os.File, error) {
 }
 
 // componentEnv passes on no proxy setting: components talk to loopback alone.
-func (c *Cluster) componentEnv() []string {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+func componentEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "KUBE")
 	})
-	if c.Settings.Profile == Fast && os.Getenv("GOGC") == "" {
-		env = append(env, "GOGC=200")
-	}
-	return env
 }
 
 func (c *Cluster) writeFiles() error {

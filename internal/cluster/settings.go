@@ -22,6 +22,9 @@ const (
 	Scheduler         = "kube-scheduler"
 )
 
+// KWOK is the component that a local KWOK controller runs as.
+const KWOK = "kwok"
+
 // ControlPlane lists the components in the order they depend on each other.
 var ControlPlane = []string{Etcd, APIServer, ControllerManager, Scheduler}
 
@@ -97,8 +100,13 @@ func (s Settings) args(component string) []string {
 	default:
 		return nil
 	}
-	if len(s.FeatureGates) > 0 {
-		flags["feature-gates"] = switches(s.FeatureGates)
+	gates := map[string]bool{}
+	if s.Profile == Fast && component == APIServer {
+		// A snapshot of the cache for every write, and two background scans of it.
+		gates = map[string]bool{"ListFromCacheSnapshot": false, "DetectCacheInconsistency": false, "SizeBasedListCostEstimate": false}
+	}
+	if maps.Copy(gates, s.FeatureGates); len(gates) > 0 {
+		flags["feature-gates"] = switches(gates)
 	}
 	maps.Copy(flags, s.Flags[component])
 	var args []string
@@ -180,6 +188,8 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		workers := strconv.Itoa(workersPerController())
 		flags["concurrent-replicaset-syncs"] = workers
 		flags["concurrent-deployment-syncs"] = workers
+		// It rewrites every node as the fleet grows, with a hint that only a kubelet reads.
+		flags["controllers"] = "*,-ttl-controller"
 	}
 	return flags
 }

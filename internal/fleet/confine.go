@@ -27,6 +27,12 @@ func Confine(object *unstructured.Unstructured, label, value string) {
 	})
 }
 
+// HasPodTemplate reports whether Confine has anything to act on.
+func HasPodTemplate(object *unstructured.Unstructured) (has bool) {
+	input.PodTemplates(object.Object, func(_, _ map[string]any) { has = true })
+	return has
+}
+
 // IsConfined reports whether every pod template of an object selects fake nodes.
 func IsConfined(object *unstructured.Unstructured) bool {
 	confined := true

@@ -10,7 +10,8 @@ var opaqueKinds = []string{"CustomResourceDefinition", "ConfigMap", "Secret", "S
 
 // PodTemplates calls visit for every pod spec in an object of any kind, in a
 // fixed order. A pod spec is a Pod's own, or a nested "spec" that lists
-// containers. The metadata beside it is created if it is absent.
+// containers. The metadata beside it is created if it is absent. A bare
+// "podSpec" has none, so what is written to its metadata is dropped.
 func PodTemplates(object map[string]any, visit func(metadata, spec map[string]any)) {
 	kind, _ := object["kind"].(string)
 	if slices.Contains(opaqueKinds, kind) {
@@ -35,6 +36,10 @@ func findTemplates(value any, visit func(metadata, spec map[string]any)) {
 		}
 	case map[string]any:
 		if kind, _ := value["kind"].(string); slices.Contains(opaqueKinds, kind) || visitTemplate(value, visit) {
+			return
+		}
+		if spec, _ := value["podSpec"].(map[string]any); spec["containers"] != nil {
+			visit(map[string]any{}, spec)
 			return
 		}
 		for _, key := range slices.Sorted(maps.Keys(value)) {

@@ -97,7 +97,7 @@ func origin(objects []input.Object) string {
 // digest depends on the objects, not on how their file was laid out.
 func digest(objects []input.Object) (string, error) {
 	hash := sha256.New()
-	fmt.Fprintln(hash, kwok.Version) //nolint:errcheck // A hash takes every write.
+	fmt.Fprintln(hash, kwok.Version)
 	for _, object := range objects {
 		if err := json.NewEncoder(hash).Encode(object.Object); err != nil {
 			return "", fmt.Errorf("%s: %w", object.Source, err)

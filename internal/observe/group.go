@@ -220,7 +220,7 @@ func (o *Observer) TakeSamples(group *Group) measure.Samples {
 				Requested: cause, Created: pod.Created, Bound: pod.Bound, Ready: pod.Ready, Late: pod.late,
 			})
 		}
-		if cause := latest(requests, pod.Gone); !pod.goneSampled && pod.Gone != Never && cause > pod.Created {
+		if cause := latest(requests, pod.Gone); !pod.goneSampled && pod.Gone != Never && cause > pod.Created && !pod.stranded {
 			samples.Deleted = append(samples.Deleted, measure.Deletion{Took: pod.Gone - cause, Late: pod.late})
 		}
 		pod.startSampled, pod.goneSampled = pod.Ready != Never, pod.Gone != Never

@@ -219,6 +219,7 @@ func (o *Observer) updateObject(resource kube.Resource, source *unstructured.Uns
 	unstructured.RemoveNestedField(source.Object, "metadata", "managedFields")
 	object.Resource, object.Content, object.Finalizers = resource, source, source.GetFinalizers()
 	o.link(object, o.ownerOf(source))
+	o.standAlone(object)
 
 	reading := o.Rules.Classify(source.Object)
 	kind := o.Rules.Kind(source.GroupVersionKind().GroupKind())

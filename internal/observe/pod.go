@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -48,7 +49,9 @@ type Pod struct {
 	Created, Bound, Ready, Down, Gone time.Duration
 
 	// old pods were there before the watch, late ones changed during a gap in it.
-	old, late                 bool
+	old, late bool
+	// stranded pods were deleted on a node that was down, so the outage set how long that took.
+	stranded                  bool
 	startSampled, goneSampled bool
 	owner                     *Object
 	selection                 *Group
@@ -121,7 +124,24 @@ func (p *Pod) Root() *Object {
 }
 
 // OwnerKind is the kind of the pod's direct owner, or Pod if it has none.
-func (p *Pod) OwnerKind() string { return p.owner.Kind }
+func (p *Pod) OwnerKind() string {
+	if p.owner.UID == p.UID && p.owner.parent != nil {
+		return p.owner.parent.Kind
+	}
+	return p.owner.Kind
+}
+
+// standAlone moves a pod that is itself tracked under its own object, which is
+// already linked below the pod's owner, so that every count above stays as it is.
+func (o *Observer) standAlone(object *Object) {
+	if pod := o.pods[object.UID]; pod != nil && pod.owner != object {
+		o.propagate(pod.owner, Counts{}.plus(pod.Counts(), -1))
+		delete(pod.owner.pods, pod)
+		pod.owner = object
+		object.addPod(pod)
+		o.propagate(object, pod.Counts())
+	}
+}
 
 // EachPod visits every pod in the cluster.
 func (o *Observer) EachPod(visit func(*Pod)) {
@@ -145,7 +165,7 @@ func (o *Observer) updatePod(source *corev1.Pod, when arrival) {
 		}
 		o.pods[pod.UID] = pod
 		// A pod without an owner stands for itself, and can be tracked like any object.
-		if pod.owner = o.ownerOf(source); pod.owner == nil {
+		if pod.owner = cmp.Or(o.objects[pod.UID], o.ownerOf(source)); pod.owner == nil {
 			pod.owner = o.object(pod.UID, "Pod", pod.Namespace, pod.Name)
 		}
 		pod.owner.addPod(pod)
@@ -157,6 +177,9 @@ func (o *Observer) updatePod(source *corev1.Pod, when arrival) {
 	}
 	pod.read(source)
 	pod.stamp(before, when)
+	if node := o.Nodes[pod.Node]; pod.Deleting && node != nil && !node.Ready {
+		pod.stranded = true
+	}
 	o.countPod(pod, before, when)
 	if pod.selection == nil && !pod.old {
 		o.selectPod(pod)
@@ -221,7 +244,7 @@ func (p *Pod) read(source *corev1.Pod) {
 		p.Scheduler = source.Spec.SchedulerName
 	}
 	runTime, timed := source.Annotations[keys.RunTime]
-	p.Finite = runTime != keys.Forever && (timed || p.owner.Kind == "Job")
+	p.Finite = runTime != keys.Forever && (timed || p.OwnerKind() == "Job")
 	p.Delayed = source.Annotations[keys.StartDelay] != "" || source.Annotations[keys.StartDelayMax] != ""
 	p.Started = len(source.Status.ContainerStatuses) > 0
 

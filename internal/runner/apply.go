@@ -173,6 +173,7 @@ func (r *Runner) applyObject(ctx context.Context, b batch, object input.Object) 
 		r.observer.Track(b.group, resource, answer, r.plan.Rules.Goal(object.Object), requested)
 	}
 	if kube.IsCRD(answer) {
+		r.lastCRD.Store(int64(r.observer.Now()))
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 		defer cancel()
 		return r.env.Client.AwaitCRD(ctx, answer.GetName())
@@ -199,7 +200,7 @@ func (r *Runner) checkOwner(ctx context.Context, resource kube.Resource, object 
 	case owner == r.env.Fleet.Owner:
 		return false, nil
 	case strings.HasPrefix(owner, RunPrefix):
-		return false, badInput("%s: %s belongs to %s, which will delete it: give it another name, or wait for that run", object.Source, what, owner)
+		return false, badInput("%s: %s belongs to %s, a run that is under way or whose cleanup was blocked: give it another name, wait, or delete it", object.Source, what, owner)
 	case resource.Kind == "Namespace" || kube.IsCRD(object.Unstructured):
 		r.warn("%s already exists and is used as it is", what)
 		return true, nil
@@ -225,6 +226,15 @@ func (r *Runner) adapt(object input.Object, stepName string) error {
 	if stepName != "" {
 		setLabel(object.Unstructured, keys.Step, stepName)
 	}
+	// A StatefulSet leaves its claims behind, and only a label lets down find them.
+	if claims, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "volumeClaimTemplates"); object.GetKind() == "StatefulSet" {
+		templates, _ := claims.([]any)
+		for _, template := range templates {
+			if claim, ok := template.(map[string]any); ok {
+				setLabel(&unstructured.Unstructured{Object: claim}, keys.Owner, r.env.Fleet.Owner)
+			}
+		}
+	}
 	if r.env.Real {
 		fleet.SimulateStorage(object.Unstructured)
 	}
@@ -235,6 +245,10 @@ func (r *Runner) adapt(object input.Object, stepName string) error {
 		fleet.Confine(object.Unstructured, keys.Owner, r.env.Fleet.Owner)
 	} else {
 		fleet.Confine(object.Unstructured, keys.Node, keys.Fake)
+	}
+	kind := object.GroupVersionKind()
+	if r.env.Real && !input.IsBuiltin(kind) && r.plan.Rules.Kind(kind.GroupKind()).HasRules && !fleet.HasPodTemplate(object.Unstructured) {
+		r.warn("%s has no pod template that scalesim can find, so nothing keeps its pods off real nodes", object.GetKind())
 	}
 	return r.checkNodeNames(object.Source, object.Unstructured)
 }

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,8 +18,9 @@ import (
 )
 
 const (
-	// collectorPatience covers the 30 s that the garbage collector can take to
-	// notice a new CRD, and an operator's own clean-up.
+	// collectorDiscovery is a little over how often the garbage collector looks for new kinds.
+	collectorDiscovery = 32 * time.Second
+	// collectorPatience covers that, and an operator's own clean-up.
 	collectorPatience = time.Minute
 	// leakPatience is how long an operator has to remove what it made without an
 	// owner, after the object that it made it for is gone.
@@ -29,7 +31,27 @@ func (s *step) delete(ctx context.Context, action *scenario.Delete) error {
 	if err := s.aim(action.Target); err != nil {
 		return err
 	}
+	if err := s.awaitCollector(ctx); err != nil {
+		return err
+	}
 	return s.deleteGroup(ctx, action.Pace)
+}
+
+// awaitCollector keeps the garbage collector's delay in noticing a new CRD from
+// being measured as the time that a delete takes.
+func (s *step) awaitCollector(ctx context.Context) error {
+	applied, hasDependants := time.Duration(s.lastCRD.Load()), false
+	s.observer.Do(func() {
+		hasDependants = slices.ContainsFunc(s.group.Objects, func(object *observe.Object) bool { return !isBuiltIn(object) && object.Pods.Exist > 0 })
+	})
+	left := applied + collectorDiscovery - s.observer.Now()
+	if applied == 0 || left <= 0 || !hasDependants {
+		return nil
+	}
+	s.env.Progress.Phase(fmt.Sprintf("waiting %s for the garbage collector to notice the new CRD", left.Round(time.Second)))
+	err := kube.Sleep(ctx, left)
+	s.began = s.observer.Now()
+	return err
 }
 
 func (s *step) deleteGroup(ctx context.Context, pace scenario.Pace) error {

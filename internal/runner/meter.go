@@ -85,7 +85,13 @@ func startMeter(r *Runner) *meter {
 func (m *meter) add(name string, usage func() proc.Usage) {
 	m.lock.Lock()
 	defer m.lock.Unlock()
-	m.sources[name] = usage
+	// A process that takes another's place goes on from what that one had used.
+	before := m.whole.lastCPU[name]
+	m.sources[name] = func() proc.Usage {
+		now := usage()
+		now.CPUSeconds += before
+		return now
+	}
 }
 
 func (m *meter) plot() {

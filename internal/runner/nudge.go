@@ -64,7 +64,8 @@ func (s *step) untouchedPatience() time.Duration {
 
 var stages = schema.GroupVersionResource{Group: "kwok.x-k8s.io", Version: "v1alpha1", Resource: "stages"}
 
-// hasDelayingStages looks for pod stages with a delay, other than scalesim's own.
+// hasDelayingStages looks for pod stages with a delay, other than scalesim's own,
+// which take theirs from its annotations.
 func (r *Runner) hasDelayingStages(ctx context.Context) bool {
 	var list *unstructured.UnstructuredList
 	err := kube.Retry(ctx, func() (err error) {
@@ -73,7 +74,7 @@ func (r *Runner) hasDelayingStages(ctx context.Context) bool {
 	})
 	return err == nil && slices.ContainsFunc(list.Items, func(stage unstructured.Unstructured) bool {
 		kind, _, _ := unstructured.NestedString(stage.Object, "spec", "resourceRef", "kind")
-		_, delays, _ := unstructured.NestedFieldNoCopy(stage.Object, "spec", "delay")
-		return kind == "Pod" && delays && !strings.HasPrefix(stage.GetName(), "scalesim-")
+		delay, delays, _ := unstructured.NestedFieldNoCopy(stage.Object, "spec", "delay")
+		return kind == "Pod" && delays && !strings.Contains(fmt.Sprint(delay), "scalesim/")
 	})
 }

@@ -47,6 +47,9 @@ func (r *Runner) startProcesses(ctx context.Context) error {
 			}
 		}()
 	}
+	if err := r.rediscover(ctx); err != nil {
+		return err
+	}
 	if err := r.checkWebhooks(ctx); err != nil {
 		return err
 	}
@@ -59,6 +62,21 @@ func (r *Runner) startProcesses(ctx context.Context) error {
 	go r.guardPermissions(ctx)
 	var err error
 	r.baseline, err = r.takeInventory(ctx)
+	return err
+}
+
+// rediscover makes the garbage collector and quotas see the processes' CRDs now,
+// and not at their next look, where the cluster can be told to.
+func (r *Runner) rediscover(ctx context.Context) error {
+	if r.lastCRD.Load() == 0 || r.env.RestartControllers == nil {
+		return nil
+	}
+	r.meter.sample()
+	restarted, err := r.env.RestartControllers(ctx)
+	if err == nil {
+		r.meter.add(restarted.Name, restarted.Usage)
+		r.lastCRD.Store(0)
+	}
 	return err
 }
 
@@ -206,7 +224,7 @@ func (r *Runner) ping(ctx context.Context) error {
 	return nil
 }
 
-// lastLook keeps a run from passing on a fault that its guards had no time to see.
+// lastLook keeps a step from passing on a fault that its guards had no time to see.
 func (r *Runner) lastLook(ctx context.Context) error {
 	if len(r.subjects) > 0 {
 		if err := r.checkPermissions(ctx); err != nil {

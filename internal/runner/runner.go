@@ -56,6 +56,8 @@ type Env struct {
 	Kubeconfig, Dir, OutDir string
 	// Components lists the local processes whose cost is measured.
 	Components func() []*proc.Process
+	// RestartControllers, if set, restarts the controller manager and returns its new process.
+	RestartControllers func(context.Context) (*proc.Process, error)
 	// Start is time zero of the result.
 	Start    time.Time
 	Recorder observe.Recorder
@@ -98,6 +100,8 @@ type Runner struct {
 	stop     context.CancelCauseFunc
 	// parallel counts the branches of parallel steps that are running.
 	parallel atomic.Int32
+	// lastCRD is when a CRD was last applied that the garbage collector may not know, or 0.
+	lastCRD atomic.Int64
 	// requests bounds the unpaced requests in flight.
 	requests chan struct{}
 
@@ -152,9 +156,6 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 		return causeOr(ctx, err)
 	}
 	r.result.Steps, err = r.runSteps(ctx, nil, "", r.plan.Steps)
-	if err == nil {
-		err = r.lastLook(ctx)
-	}
 	return err
 }
 
@@ -171,6 +172,7 @@ func (r *Runner) setUp(ctx context.Context) error {
 		return err
 	}
 	go r.guardCluster(ctx)
+	r.nameLostNodes(ctx)
 	return r.startProcesses(ctx)
 }
 
@@ -217,6 +219,16 @@ func (r *Runner) remember(notes *[]string, text string) (isNew bool) {
 	}
 	*notes = append(*notes, text)
 	return true
+}
+
+// nameLostNodes says at once that nodes are going, since a wait may fail for it much later.
+func (r *Runner) nameLostNodes(ctx context.Context) {
+	named := 0
+	context.AfterFunc(ctx, r.observer.Probe(func() {
+		for ; named < min(examples, len(r.observer.Vanished)); named++ {
+			go r.env.Progress.Warn("node " + r.observer.Vanished[named] + " was deleted by something else")
+		}
+	}))
 }
 
 func (r *Runner) noteReliability() {

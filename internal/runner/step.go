@@ -94,6 +94,9 @@ func (s *step) run(ctx context.Context) ([]result.Step, error) {
 		err = causeOr(ctx, costErr)
 	}
 	if err == nil {
+		err = s.lastLook(ctx)
+	}
+	if err == nil {
 		s.out.Checks = append(s.out.Checks, measure.CheckLimits(&s.out, s.spec.Limits)...)
 		err = failedChecks(s.out.Checks)
 	}
@@ -280,6 +283,9 @@ func failedChecks(checks []result.Check) error {
 }
 
 func summarise(out *result.Step) string {
+	if deleted := out.Latency.PodDeleted; out.Verb == "delete" && deleted != nil {
+		return fmt.Sprintf("%s: %s gone (%s)", out.Name, result.Plural(deleted.Count, "pod"), result.Seconds.Format(out.Seconds))
+	}
 	text := fmt.Sprintf("%s: %s Ready", out.Name, result.Plural(out.Pods.Ready, "pod"))
 	for i, n := range []int{out.Pods.Completed, out.Pods.Pending, out.Pods.Failed} {
 		if n > 0 {

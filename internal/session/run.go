@@ -179,7 +179,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	defer stop()
 
 	env := s.runnerEnv()
-	env.OutDir = options.OutDir
+	if env.OutDir = options.OutDir; s.state.Embedded() {
+		env.RestartControllers = s.state.RestartControllers
+	}
 	closeRecording := func() error { return nil }
 	if options.Record {
 		file, err := os.Create(filepath.Join(options.OutDir, recordingFile))
@@ -259,7 +261,7 @@ func (s *session) release(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	return installer.Release(ctx, s.client, installer.ReleaseOptions{Owner: s.state.Owner, Local: s.state.Controllers()})
+	return installer.Release(ctx, s.client, installer.ReleaseOptions{Owner: s.state.Owner, Local: controllers{s.state}})
 }
 
 // keepForLater leaves the state of a failed cleanup for a later command to sweep.

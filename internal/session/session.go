@@ -173,7 +173,7 @@ func (s *session) install(ctx context.Context, nodes int, transient bool) (err e
 	options := installer.Options{
 		Owner: s.state.Owner, Transient: transient && !s.state.Embedded(), Dedicated: s.state.Embedded(),
 		Mode: s.Controller, Shards: s.Shards, Nodes: nodes, KWOKManifest: s.KWOKManifest, Stages: s.Stages,
-		Local: s.state.Controllers(), Progress: s.Progress.Phase, Warn: s.Progress.Warn,
+		Local: controllers{s.state}, Progress: s.Progress.Phase, Warn: s.Progress.Warn,
 	}
 	if plane := s.controlPlane(); plane != nil {
 		options.LeaseSeconds = plane.Settings.LeaseSeconds()
@@ -250,7 +250,7 @@ func (s *session) rootCause(err error) error {
 	case err != nil && diskIsFull(s.state.Dir):
 		return fmt.Errorf("the disk that holds %s is full: free some space or move SCALESIM_HOME\n%s", s.Home.Dir, err.Error())
 	case kube.OutOfSpace(err):
-		return fmt.Errorf("etcd is out of space and refuses writes: %s", err.Error())
+		return fmt.Errorf("etcd has reached its quota or filled its disk, and refuses writes: %s", err.Error())
 	}
 	return err
 }
@@ -284,7 +284,7 @@ func remove(ctx context.Context, state *cluster.Cluster, existing *cluster.Exist
 		client, err := existing.Client()
 		if err == nil {
 			err = installer.Release(ctx, client, installer.ReleaseOptions{
-				Owner: state.Owner, Dead: true, Local: state.Controllers(), Progress: progress,
+				Owner: state.Owner, Dead: true, Local: controllers{state}, Progress: progress,
 			})
 		}
 		if err != nil {

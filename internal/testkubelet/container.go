@@ -94,7 +94,7 @@ func (k *Kubelet) start(ctx context.Context, pod *corev1.Pod, c *container) erro
 	if err != nil {
 		return err
 	}
-	defer output.Close() //nolint:errcheck // Only the child writes to it.
+	defer output.Close()
 	cmd := exec.Command(k.binary, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, output, output
 	if err := cmd.Start(); err != nil {

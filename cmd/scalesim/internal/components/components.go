@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"syscall"
 	"time"
@@ -48,6 +50,9 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 	if err := errors.Join(setKubernetesVersion(), startProfile(name)); err != nil {
 		return err
 	}
+	if fast {
+		spareCollections(name)
+	}
 	switch name {
 	case cluster.Etcd:
 		return runEtcd(fast)
@@ -63,11 +68,29 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 	return fmt.Errorf("unknown component %q", name)
 }
 
+// ballast is never touched, so it takes no memory, but the collector counts it.
+var ballast []byte
+
+// spareCollections gives a small heap room to grow between collections. A
+// higher GOGC would do the same, but would also multiply a large heap.
+func spareCollections(component string) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	size := 32 << 20
+	if component == cluster.APIServer {
+		size = 192 << 20
+		debug.SetGCPercent(80)
+	}
+	ballast = make([]byte, size)
+	runtime.KeepAlive(ballast)
+}
+
 func runKWOK(ctx context.Context, args []string) error {
 	if len(args) != 1 {
 		return errors.New("kwok takes the path of its configuration")
 	}
-	controller, err := cluster.ReadKWOKConfig(args[0])
+	controller, err := kwok.ReadConfig(args[0])
 	if err != nil {
 		return err
 	}
@@ -111,9 +134,10 @@ func awaitAPIServer(ctx context.Context, component, path string) error {
 	return nil
 }
 
-// startProfile takes a CPU profile, until SIGUSR1, if $SCALESIM_CPU_PROFILE is set.
+// startProfile takes a CPU profile until SIGUSR1, and a heap profile then, if
+// $SCALESIM_PPROF is set.
 func startProfile(name string) error {
-	if os.Getenv("SCALESIM_CPU_PROFILE") == "" {
+	if os.Getenv("SCALESIM_PPROF") == "" {
 		return nil
 	}
 	file, err := os.Create("logs/" + name + ".pprof")
@@ -126,6 +150,11 @@ func startProfile(name string) error {
 		<-stop
 		pprof.StopCPUProfile()
 		_ = file.Close()
+		if heap, err := os.Create("logs/" + name + ".heap.pprof"); err == nil {
+			runtime.GC()
+			_ = pprof.WriteHeapProfile(heap) // a profile that is cut short shows it when read
+			_ = heap.Close()
+		}
 	}()
 	return pprof.StartCPUProfile(file)
 }

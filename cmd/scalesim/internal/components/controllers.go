@@ -26,7 +26,7 @@ func runControllerManager(ctx context.Context, fast bool, args []string) error {
 		return err
 	}
 	if fast {
-		config.Kubeconfig.Wrap(muteNormalEvents)
+		config.Kubeconfig.Wrap(muteNormalEvents())
 	}
 	if err := awaitAPIServer(ctx, cluster.ControllerManager, "/healthz"); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package components
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/lru"
 )
 
 // The fast profile does not store the control plane's Normal events, which are
@@ -38,49 +38,57 @@ func (r warningsOnly) Eventf(regarding, related runtime.Object, eventType, reaso
 
 // muteNormalEvents answers for the server. Each controller builds its own
 // recorder, so the transport is the one place where they can all be reached.
-func muteNormalEvents(next http.RoundTripper) http.RoundTripper { return eventFilter{next} }
-
-type eventFilter struct{ next http.RoundTripper }
-
-// A recorder patches a repeated event under the name that the server returned,
-// so this one name tells the repeats of muted events from those of warnings.
-const (
-	mutedName  = "muted"
-	mutedEvent = `{"apiVersion":"v1","kind":"Event","metadata":{"name":"` + mutedName + `"}}`
-)
-
-func (f eventFilter) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !isNormalEvent(request) {
-		return f.next.RoundTrip(request)
-	}
-	_ = request.Body.Close()
-	return &http.Response{
-		StatusCode: http.StatusOK,
-		Header:     http.Header{"Content-Type": {runtime.ContentTypeJSON}},
-		Body:       io.NopCloser(strings.NewReader(mutedEvent)),
-		Request:    request,
-	}, nil
+func muteNormalEvents() func(http.RoundTripper) http.RoundTripper {
+	stored := lru.New(4096)
+	return func(next http.RoundTripper) http.RoundTripper { return eventFilter{next, stored} }
 }
 
-func isNormalEvent(request *http.Request) bool {
-	if request.GetBody == nil || !strings.HasPrefix(request.URL.Path, "/api/v1/namespaces/") {
-		return false
+type eventFilter struct {
+	next http.RoundTripper
+	// stored holds the names of the events that were let through.
+	stored *lru.Cache
+}
+
+func (f eventFilter) RoundTrip(request *http.Request) (*http.Response, error) {
+	// /api/v1/namespaces/NAMESPACE/events[/NAME]
+	path := strings.Split(request.URL.Path, "/")
+	if len(path) < 6 || path[1] != "api" || path[5] != "events" {
+		return f.next.RoundTrip(request)
 	}
-	if request.Method == http.MethodPatch {
-		return strings.HasSuffix(request.URL.Path, "/events/"+mutedName)
+	switch request.Method {
+	case http.MethodPost:
+		event := decodeEvent(request)
+		if event.Type == corev1.EventTypeNormal {
+			return answer(request, http.StatusCreated, `{"apiVersion":"v1","kind":"Event","metadata":{"name":"muted"}}`)
+		}
+		f.stored.Add(event.Name, true)
+	case http.MethodPatch:
+		// A repeat does not say its type. Told that the first is gone, the
+		// recorder sends the whole event, which does.
+		if _, ok := f.stored.Get(path[len(path)-1]); !ok {
+			return answer(request, http.StatusNotFound, `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"NotFound","code":404}`)
+		}
 	}
-	if request.Method != http.MethodPost || !strings.HasSuffix(request.URL.Path, "/events") {
-		return false
+	return f.next.RoundTrip(request)
+}
+
+func answer(request *http.Request, code int, body string) (*http.Response, error) {
+	return &http.Response{
+		StatusCode: code,
+		Header:     http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Body:       io.NopCloser(strings.NewReader(body)),
+		Request:    request,
+	}, request.Body.Close()
+}
+
+// decodeEvent is empty for a body that it cannot read, which is then let through.
+func decodeEvent(request *http.Request) (event corev1.Event) {
+	if request.GetBody == nil {
+		return event
 	}
-	body, err := request.GetBody()
-	if err != nil {
-		return false
+	if body, err := request.GetBody(); err == nil {
+		data, _ := io.ReadAll(body)
+		_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(data, nil, &event)
 	}
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(body); err != nil {
-		return false
-	}
-	var event corev1.Event
-	_, _, err = scheme.Codecs.UniversalDeserializer().Decode(data.Bytes(), nil, &event)
-	return err == nil && event.Type == corev1.EventTypeNormal
+	return event
 }

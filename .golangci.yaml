@@ -1,0 +1,53 @@
+version: "2"
+
+run:
+  timeout: 20m
+
+linters:
+  default: standard
+  enable: [depguard, errorlint, nolintlint, revive, unconvert]
+  settings:
+    errcheck:
+      exclude-functions:
+        # Nothing can be done about a closed terminal, and a buffer cannot fail.
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    depguard:
+      rules:
+        control-plane:
+          files: ["$all", "!**/cmd/scalesim/internal/components/**"]
+          deny:
+            - {pkg: k8s.io/kubernetes, desc: "only components links the control plane; importers of the public packages must not compile it"}
+            - {pkg: go.etcd.io/etcd/server, desc: only components links etcd}
+        no-cluster:
+          files: ["**/internal/{scenario,input,state,measure,result,report,compare,recording}/**", "!$test"]
+          deny:
+            - {pkg: github.com/scalesim/scalesim/internal/kube, desc: this package never touches a cluster}
+            - {pkg: github.com/scalesim/scalesim/internal/observe, desc: data flows from transitions to metrics to results}
+            - {pkg: github.com/scalesim/scalesim/internal/runner, desc: data flows from transitions to metrics to results}
+        from-results:
+          files: ["**/internal/{report,compare}/**", "!$test"]
+          deny:
+            - {pkg: github.com/scalesim/scalesim/internal/scenario, desc: reports derive from result.json alone}
+        any-cluster:
+          files: ["**/internal/{runner,observe,fleet}/**", "!$test"]
+          deny:
+            - {pkg: github.com/scalesim/scalesim/internal/cluster, desc: the runner does not know which kind of cluster it has}
+            - {pkg: github.com/scalesim/scalesim/internal/installer, desc: the runner is given a working KWOK}
+        commands-on-top:
+          files: ["**/internal/**", "!**/internal/{cli,e2e}/**"]
+          deny:
+            - {pkg: github.com/scalesim/scalesim/internal/cli, desc: libraries neither print nor exit}
+  exclusions:
+    rules:
+      # A deferred Close of something that was only read, or is being abandoned.
+      - linters: [errcheck]
+        source: 'defer .*\.(Close|RemoveAll)\('
+      # Upstream's own stages still use these fields.
+      - linters: [staticcheck]
+        path: ^manifests/
+        text: 'SA1019: .*Spec\.Next'
+
+formatters:
+  enable: [gofmt]
