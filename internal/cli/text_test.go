@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/runner"
+)
+
+func TestUsersTextStaysText(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\n  ::error::b": "a\n  : :error::b",
+		"x ##[group]y":    "x ## [group]y",
+		"\x1b[2Jclear":    `\x1b[2Jclear`,
+		"[::1]:443":       "[::1]:443",
+	} {
+		if got := asText(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+	for _, word := range []string{"plain", "two words", `it's "$(false)"`, "", "*"} {
+		if out, err := exec.Command("sh", "-c", "printf '<%s>' "+shellQuote(word)).Output(); err != nil || string(out) != "<"+word+">" {
+			t.Errorf("the shell read %q as %s (%v)", word, out, err)
+		}
+	}
+}
+
+func TestProgressGivesRateAndTimeLeft(t *testing.T) {
+	at := func(done int, elapsed time.Duration) runner.Status {
+		return runner.Status{Step: "deploy", Done: done, Total: 10000, Noun: "pods Ready", Elapsed: elapsed}
+	}
+	for want, pair := range map[string][2]runner.Status{
+		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left": {at(1000, 10*time.Second), at(3000, 20*time.Second)},
+		"deploy: 1,000 of 10,000 pods Ready, 20s":                        {at(1000, 10*time.Second), at(1000, 20*time.Second)},
+	} {
+		if got := describe(pair[0], pair[1]); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
