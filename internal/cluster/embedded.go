@@ -102,6 +102,17 @@ func (c *Cluster) AwaitControllers(ctx context.Context) error {
 	})
 }
 
+// AwaitReady is AwaitControllers, and waits for the API server's default roles
+// and priority classes too, which users' manifests may refer to.
+func (c *Cluster) AwaitReady(ctx context.Context) error {
+	if err := c.AwaitControllers(ctx); err != nil {
+		return err
+	}
+	return c.await(ctx, "the API server to be ready", func(ctx context.Context, client *kube.Client) error {
+		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+}
+
 // startTimeout is generous: a component that fails ends the wait by itself.
 const startTimeout = 5 * time.Minute
 

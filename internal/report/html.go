@@ -110,7 +110,7 @@ func HTML(w io.Writer, r *result.Result) error {
 		Checks:       checkTable(listed, func(result.Check) bool { return true }),
 		Faults:       faultTable(listed),
 		Latency:      latencyTable(timed),
-		API:          apiTable(detailed(func(s stepRow) bool { return len(s.API) > 0 })),
+		API:          apiTable(detailed(func(s stepRow) bool { return len(s.API) > 0 }), anyClient),
 		StepUsage:    stepUsageTable(detailed(func(s stepRow) bool { return len(s.Components) > 0 })),
 		Scraped:      scrapedTable(detailed(func(s stepRow) bool { return len(s.Scraped) > 0 })),
 		States:       stateTable(detailed(func(s stepRow) bool { return len(s.States) > 0 })),

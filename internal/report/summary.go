@@ -27,6 +27,13 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	rows := stepRows(r)
 	opening(p, r, rows)
 	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
+	shown := mostNotable(rows, maxSummaryRows)
+	p.Table(faultTable(shown))
+	underTest := digest.ProcessesUnderTest(r)
+	// Every client would fill the screen; the other formats have them all.
+	p.Table(apiTable(shown, func(client string) bool {
+		return client == result.AllClients || slices.Contains(underTest, client)
+	}))
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -40,7 +47,7 @@ func Markdown(w io.Writer, r *result.Result) error {
 	shown := mostNotable(rows, maxSummaryRows)
 	p.Table(faultTable(shown))
 	p.Folded("Expectations and limits", checkTable(shown, func(result.Check) bool { return true }))
-	p.Folded("API cost", apiTable(shown))
+	p.Folded("API cost", apiTable(shown, anyClient))
 	p.Folded("CPU and memory", usageTable(r))
 	p.Folded("Environment", environmentTable(r))
 	_, err := io.WriteString(w, p.String())

@@ -157,11 +157,16 @@ func latencyTable(rows []stepRow) page.Table {
 	return table
 }
 
-func apiTable(rows []stepRow) page.Table {
+func anyClient(string) bool { return true }
+
+func apiTable(rows []stepRow, wanted func(client string) bool) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Client"),
 		page.Numbers("Requests", "Writes", "Writes per pod", "Conflicts", "Errors"), page.Columns("Most frequent"))}
 	for _, row := range rows {
 		for _, cost := range row.APIWithTotal() {
+			if !wanted(cost.Client) {
+				continue
+			}
 			perPod := ""
 			if pods := row.PodsTouched(); pods > 0 {
 				perPod = fmt.Sprintf("%.2f", float64(cost.Writes)/float64(pods))

@@ -177,6 +177,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		return nil, err
 	}
 	defer stop()
+	if err := s.awaitReady(ctx); err != nil {
+		return nil, err
+	}
 
 	env := s.runnerEnv()
 	if env.OutDir = options.OutDir; s.state.Embedded() {

@@ -185,13 +185,16 @@ func (s *session) install(ctx context.Context, nodes int, transient bool) (err e
 	}
 	if s.installation, err = installer.Install(ctx, s.client, options); errors.Is(err, installer.ErrInvalid) {
 		return &runner.InputError{Err: err}
-	} else if err != nil {
-		return err
 	}
-	if s.state.Embedded() {
-		return s.state.AwaitControllers(ctx)
+	return err
+}
+
+// awaitReady waits for the rest of an embedded control plane's start-up.
+func (s *session) awaitReady(ctx context.Context) error {
+	if !s.state.Embedded() {
+		return nil
 	}
-	return nil
+	return s.state.AwaitReady(ctx)
 }
 
 // controlPlane is the state of the embedded cluster in use, or nil.

@@ -107,8 +107,17 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	if env.Converge = !s.empty; s.state.Embedded() {
 		env.Namespace = metav1.NamespaceDefault
 	}
+	// Nodes and generated pods need none of what is still starting, so they overlap with it.
+	if len(options.Objects) > 0 {
+		if err := s.awaitReady(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var res result.Result
 	if err := runner.New(env, plan, &res).Run(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.awaitReady(ctx); err != nil {
 		return nil, err
 	}
 	running := &Running{Nodes: res.Nodes, Took: time.Since(s.start), Kubeconfig: s.state.Kubeconfig(), Namespace: env.Namespace, session: s}

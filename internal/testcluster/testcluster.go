@@ -95,7 +95,7 @@ func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err erro
 	if err := c.state.StartControlPlane(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.state.AwaitControllers(ctx); err != nil {
+	if err := c.state.AwaitReady(ctx); err != nil {
 		return nil, err
 	}
 	c.Kubeconfig = c.state.Kubeconfig()

@@ -84,7 +84,7 @@ func Collect(runs []result.Stored) []*Series {
 	byKey := map[Key]*Series{}
 	stepOrder := map[string]int{}
 	for run, stored := range runs {
-		tested := processesUnderTest(stored.Result)
+		tested := ProcessesUnderTest(stored.Result)
 		countsAPI := slices.ContainsFunc(stored.Steps, func(s result.Step) bool { return len(s.API) > 0 })
 		for _, group := range Groups(stored.Result) {
 			if _, ok := stepOrder[group.Name]; !ok {
@@ -133,8 +133,8 @@ func withIdleClients(metrics []result.Metric, tested []string) []result.Metric {
 
 var ownProcess = regexp.MustCompile(`^(scalesim|etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kwok(-controller)?(-shard)?(-\d+)?)$`)
 
-// processesUnderTest lists the measured processes that are the user's.
-func processesUnderTest(r *result.Result) []string {
+// ProcessesUnderTest lists the measured processes that are the user's.
+func ProcessesUnderTest(r *result.Result) []string {
 	var names []string
 	add := func(usages []result.Usage) {
 		for _, usage := range usages {

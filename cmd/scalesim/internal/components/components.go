@@ -119,7 +119,7 @@ func parseFlags(sets cliflag.NamedFlagSets, args []string, globals compatibility
 }
 
 // awaitAPIServer spares a component its own wait, which polls once a second.
-func awaitAPIServer(ctx context.Context, component, path string) error {
+func awaitAPIServer(ctx context.Context, component string) error {
 	config, err := cluster.LoadKubeconfig(cluster.ComponentKubeconfig(component))
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func awaitAPIServer(ctx context.Context, component, path string) error {
 	if err != nil {
 		return err
 	}
-	for client.Typed.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() != nil {
+	for client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error() != nil {
 		time.Sleep(25 * time.Millisecond)
 	}
 	return nil

@@ -2,6 +2,7 @@ package components
 
 import (
 	"context"
+	"net/http"
 	"os"
 
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
@@ -28,10 +29,24 @@ func runControllerManager(ctx context.Context, fast bool, args []string) error {
 	if fast {
 		config.Kubeconfig.Wrap(muteNormalEvents())
 	}
-	if err := awaitAPIServer(ctx, cluster.ControllerManager, "/healthz"); err != nil {
+	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return servingIsHealthy{next} })
+	if err := awaitAPIServer(ctx, cluster.ControllerManager); err != nil {
 		return err
 	}
 	return app.Run(ctx, config.Complete())
+}
+
+// servingIsHealthy lets the controllers start as soon as the API server serves.
+// Its full health also waits for the default roles, which it begins to write
+// only after a second's sleep, and which these controllers do not use.
+type servingIsHealthy struct{ next http.RoundTripper }
+
+func (s servingIsHealthy) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Path == "/healthz" {
+		request = request.Clone(request.Context())
+		request.URL.Path = "/healthz/ping"
+	}
+	return s.next.RoundTrip(request)
 }
 
 func runScheduler(ctx context.Context, fast bool, args []string) error {
@@ -39,7 +54,7 @@ func runScheduler(ctx context.Context, fast bool, args []string) error {
 	if err := parseFlags(*opts.Flags, args, opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
 	}
-	if err := awaitAPIServer(ctx, cluster.Scheduler, "/readyz/informer-sync"); err != nil {
+	if err := awaitAPIServer(ctx, cluster.Scheduler); err != nil {
 		return err
 	}
 	config, scheduler, err := schedulerapp.Setup(ctx, opts)
