@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -184,9 +185,23 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 		if err != nil && exitCode(err) == exitEnvironment {
 			a.progress.Warn(err.Error())
 		}
+		if sameDestination(a.Out, a.Err) {
+			return reported{worst}
+		}
 		return worst
 	}
 	return err
+}
+
+// sameDestination says whether what went to one stream is seen by the reader of the other.
+func sameDestination(a, b io.Writer) bool {
+	stat := func(w io.Writer) (info os.FileInfo) {
+		if file, ok := w.(*os.File); ok {
+			info, _ = file.Stat() // without it, they count as different
+		}
+		return info
+	}
+	return os.SameFile(stat(a), stat(b))
 }
 
 // conclude sums up the runs, and judges them against the baseline if there is one.

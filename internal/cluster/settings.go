@@ -105,6 +105,10 @@ func (s Settings) args(component string) []string {
 		// A snapshot of the cache for every write, and two background scans of it.
 		gates = map[string]bool{"ListFromCacheSnapshot": false, "DetectCacheInconsistency": false, "SizeBasedListCostEstimate": false}
 	}
+	if s.Profile == Fast && component == Scheduler {
+		// It signs every pod, to reuse results that help only at one pod a node.
+		gates["OpportunisticBatching"] = false
+	}
 	if maps.Copy(gates, s.FeatureGates); len(gates) > 0 {
 		flags["feature-gates"] = switches(gates)
 	}
@@ -196,12 +200,13 @@ func (s Settings) controllerManagerFlags() map[string]string {
 
 func workersPerController() int { return min(5, max(1, runtime.NumCPU()/4)) }
 
-// fastScheduler drops soft default spreading and the scoring of every node.
+// fastScheduler drops soft default preferences and the scoring of every node.
 const fastScheduler = `{
   "percentageOfNodesToScore": 1,
   "parallelism": %d,
   "profiles": [{
     "schedulerName": "default-scheduler",
+    "plugins": {"multiPoint": {"disabled": [{"name": "ImageLocality"}, {"name": "NodeResourcesBalancedAllocation"}]}},
     "pluginConfig": [{"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
   }]
 }`

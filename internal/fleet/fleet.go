@@ -49,6 +49,8 @@ func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels m
 	maps.Copy(labels, Topology(pool, index))
 	maps.Copy(labels, pool.Labels)
 	maps.Copy(labels, controllerLabels)
+	// A kubelet sets these too. Without them the node controller patches every node.
+	labels["beta.kubernetes.io/os"], labels["beta.kubernetes.io/arch"] = labels[corev1.LabelOSStable], labels[corev1.LabelArchStable]
 	labels[keys.Owner], labels[keys.Node], labels[keys.Pool] = f.Owner, keys.Fake, pool.Name
 
 	resources := scenario.DefaultResources()

@@ -217,7 +217,10 @@ func (o *Observer) updateObject(resource kube.Resource, source *unstructured.Uns
 		}
 	}
 	unstructured.RemoveNestedField(source.Object, "metadata", "managedFields")
-	object.Resource, object.Content, object.Finalizers = resource, source, source.GetFinalizers()
+	if before == nil { // set once, so that requests can read it without the lock
+		object.Resource = resource
+	}
+	object.Content, object.Finalizers = source, source.GetFinalizers()
 	o.link(object, o.ownerOf(source))
 	o.standAlone(object)
 

@@ -71,7 +71,7 @@ func (s *step) await(ctx context.Context, c condition) error {
 		var lastChange time.Duration
 		s.observer.Do(func() {
 			done, total, noun = c.progress()
-			score, lastChange = done+s.group.Pods.Completed, s.observer.LastChange
+			score, lastChange = done+s.group.Pods.Completed+s.group.Pods.Failed, s.observer.LastChange
 		})
 		s.report(done, total, noun)
 		now := s.observer.Now()
@@ -143,9 +143,26 @@ func (s *step) settle(ctx context.Context, g *goal) error {
 	err := s.await(ctx, c)
 	if err != nil {
 		s.observer.Do(func() { checks = g.checks() })
+	} else if g.requested {
+		s.warnOfIdleDaemonSets()
 	}
 	s.out.Checks = append(s.out.Checks, checks...)
 	return err
+}
+
+// warnOfIdleDaemonSets speaks up because a DaemonSet that fits no node is Running.
+func (s *step) warnOfIdleDaemonSets() {
+	var idle []string
+	s.observer.Do(func() {
+		for _, object := range s.group.Objects {
+			if object.Kind == "DaemonSet" && object.Pods.Exist == 0 {
+				idle = append(idle, object.Name)
+			}
+		}
+	})
+	if len(idle) > 0 {
+		s.warn("no fake node matches DaemonSet %s, so it has no pods", few(idle))
+	}
 }
 
 // settleIfExpected is for steps that touch no workload: they wait only if the

@@ -181,6 +181,8 @@ func (g *goal) explainObject(d *diagnosis, object *observe.Object, refusals map[
 		d.add(max(1, missing), neverCreated, refusal, describe(object), patience)
 	case hasStuckPods && (missing <= 0 || object.Kind != "Deployment" && object.Kind != "ReplicaSet"):
 		// Its pods say it all; a Job or StatefulSet makes more only when those move.
+	case object.Kind == "Job" && object.Pods.Failed > 0:
+		add("backing off", "its pods failed, and its backoffLimit allows more tries", mayClear)
 	case known && missing > 0 && object.Goal != state.Suspended:
 		d.add(missing, "not created yet", "", describe(object), mayClear)
 	case isBuiltIn(object) && object.Kind != "PersistentVolumeClaim":

@@ -170,6 +170,7 @@ func since(t time.Time) string { return result.Seconds.Format(time.Since(t).Seco
 const installTimeout = 10 * time.Minute
 
 func (s *session) install(ctx context.Context, nodes int, transient bool) (err error) {
+	began := time.Now()
 	options := installer.Options{
 		Owner: s.state.Owner, Transient: transient && !s.state.Embedded(), Dedicated: s.state.Embedded(),
 		Mode: s.Controller, Shards: s.Shards, Nodes: nodes, KWOKManifest: s.KWOKManifest, Stages: s.Stages,
@@ -185,6 +186,8 @@ func (s *session) install(ctx context.Context, nodes int, transient bool) (err e
 	}
 	if s.installation, err = installer.Install(ctx, s.client, options); errors.Is(err, installer.ErrInvalid) {
 		return &runner.InputError{Err: err}
+	} else if err == nil {
+		s.Progress.Phase(fmt.Sprintf("KWOK and its stages passed the canary, controller %s (%s)", s.installation.Mode, since(began)))
 	}
 	return err
 }
