@@ -5,7 +5,6 @@
 #   run.sh --set jobsets=2              a small run
 #   SCENARIO=lifecycle.yaml run.sh      suspend, resume and failure
 #
-# The API cost is in summary.md and report.html, among the results.
 # It uses $SCALESIM if that is set, and otherwise builds scalesim from this checkout.
 set -eu
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)

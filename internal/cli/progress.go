@@ -104,5 +104,9 @@ func describe(earlier, now runner.Status) string {
 	}
 	rate := float64(now.Done-earlier.Done) / span.Seconds()
 	left := time.Duration(float64(now.Total-now.Done) / rate * float64(time.Second))
-	return fmt.Sprintf("%s, %.0f/s, about %s left", line, rate, max(time.Second, left.Round(time.Second)))
+	decimals := 0
+	if rate < 10 {
+		decimals = 1
+	}
+	return fmt.Sprintf("%s, %.*f/s, about %s left", line, decimals, rate, max(time.Second, left.Round(time.Second)))
 }

@@ -109,6 +109,10 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 		return err
 	}
 	return c.await(ctx, "the API server to be ready", func(ctx context.Context, client *kube.Client) error {
+		// It makes this last, once it has found itself ready.
+		if _, err := client.Typed.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{}); err != nil {
+			return err
+		}
 		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
 }

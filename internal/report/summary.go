@@ -18,6 +18,7 @@ import (
 // Bounds on a summary. junit.xml and result.json always have everything.
 const (
 	maxSummaryRows = 40
+	maxDetailRows  = 4
 	maxDiagnoses   = 10
 )
 
@@ -27,7 +28,7 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	rows := stepRows(r)
 	opening(p, r, rows)
 	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
-	shown := mostNotable(rows, maxSummaryRows)
+	shown := mostNotable(rows, maxDetailRows)
 	p.Table(faultTable(shown))
 	underTest := digest.ProcessesUnderTest(r)
 	// Every client would fill the screen; the other formats have them all.

@@ -20,12 +20,12 @@ import (
 // evict goes through the Eviction API, and keeps asking for as long as a
 // disruption budget that says no may yet say yes.
 func (s *step) evict(ctx context.Context, pods []*observe.Pod) error {
-	left := slices.Clone(pods)
+	left, refusal := slices.Clone(pods), ""
 	for progressed := s.observer.Now(); ; {
-		var refusal string
-		var err error
 		before := len(left)
-		if left, refusal, err = s.evictRound(ctx, left); err != nil || len(left) == 0 {
+		still, latest, err := s.evictRound(ctx, left)
+		// A round that the timeout cuts short has no refusal of its own.
+		if left, refusal = still, cmp.Or(latest, refusal); err != nil || len(left) == 0 {
 			return s.orStillBlocked(ctx, err, pods, left, refusal)
 		}
 		if len(left) < before {
