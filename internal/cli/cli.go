@@ -77,7 +77,10 @@ func Main(args []string, streams Streams) int {
 func (a *app) interruptible() (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	// Output that is piped to a reader who has left must not end a cleanup.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {

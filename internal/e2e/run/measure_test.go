@@ -80,7 +80,10 @@ func TestPodsOfDeletedNodesAreReplaced(t *testing.T) {
 	res := onShared(t, 0, twoNodes+apply(e2e.Deployment("web", 4, oneCPU), "")+`
 - {name: grow, addNodes: {name: spare, count: 1}}
 - {name: lose, deleteNodes: {pool: pool, count: 1}}`).Result()
-	e2e.Equal(t, "outcome", fmt.Sprint(*res.Steps[2].Fault.Availability, res.Steps[2].Pods.Ready, res.Unreliable), "50 4 []")
+	// One of the node's two pods may be replaced before the other goes.
+	lose := res.Steps[2]
+	e2e.Equal(t, "a dip was seen", *lose.Fault.Availability == 50 || *lose.Fault.Availability == 75, true)
+	e2e.Equal(t, "replacements, Ready pods and doubts", fmt.Sprint(lose.Latency.PodReady.Count, lose.Pods.Ready, res.Unreliable), "2 4 []")
 }
 
 func TestRepeatBaselineAndEarlierResults(t *testing.T) {
