@@ -15,13 +15,13 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
-// What the embedded cluster's processes need together, fitted to the peaks in
+// What the embedded cluster's processes need together, fitted to the figures in
 // docs/performance.md.
 const (
-	baseBytes        = 700 << 20
+	baseBytes        = 750 << 20
 	bytesPerNode     = 100 << 10
-	bytesPerFastPod  = 110 << 10
-	bytesPerStockPod = 160 << 10
+	bytesPerFastPod  = 80 << 10
+	bytesPerStockPod = 120 << 10
 )
 
 func estimateMemory(nodes, pods int, profile string) uint64 {
