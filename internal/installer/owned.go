@@ -173,9 +173,8 @@ func (o *ownerTeardown) removeWorkloads(ctx context.Context, kinds []kube.Resour
 		for _, i := range items {
 			o.doomed.Insert(i.UID)
 		}
-		if err := o.delete(ctx, slices.DeleteFunc(slices.Clone(items), func(i item) bool { return len(i.OwnerReferences) > 0 })); err != nil {
-			return nil, err
-		}
+		// Listed before their owners go: the collector would take them, and with
+		// them the only record of whose their pods are.
 		dependents, err := o.find(ctx, parents, "")
 		if err != nil {
 			return nil, err
@@ -184,10 +183,16 @@ func (o *ownerTeardown) removeWorkloads(ctx context.Context, kinds []kube.Resour
 		for _, i := range dependents {
 			o.doomed.Insert(i.UID)
 		}
+		if err := o.delete(ctx, slices.DeleteFunc(slices.Clone(items), func(i item) bool { return len(i.OwnerReferences) > 0 })); err != nil {
+			return nil, err
+		}
 		if err := o.delete(ctx, dependents); err != nil {
 			return nil, err
 		}
-		pods, err := o.pods(ctx, func(pod *corev1.Pod) bool { return o.owns(&pod.ObjectMeta) })
+		pods, err := o.pods(ctx, func(pod *corev1.Pod) bool {
+			// A pod whose owners went earlier is known by the nodes that it was kept to.
+			return o.owns(&pod.ObjectMeta) || pod.DeletionTimestamp != nil && pod.Spec.NodeSelector[keys.Owner] == o.owner
+		})
 		return append(items, pods...), err
 	})
 }
@@ -249,10 +254,8 @@ func (o *ownerTeardown) removeNamespaces(ctx context.Context, kinds []kube.Resou
 		if err != nil || len(namespaces) == 0 {
 			return nil, err
 		}
-		pods, err := o.pods(ctx, func(pod *corev1.Pod) bool {
-			return o.ownNamespaces.Has(pod.Namespace) && o.fakeNodes.Has(pod.Spec.NodeName)
-		})
-		return append(namespaces, pods...), err
+		pods, err := o.pods(ctx, func(pod *corev1.Pod) bool { return o.ownNamespaces.Has(pod.Namespace) })
+		return append(namespaces, slices.DeleteFunc(pods, func(pod item) bool { return !pod.force })...), err
 	})
 }
 

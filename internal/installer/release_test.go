@@ -2,7 +2,9 @@ package installer
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -108,6 +111,50 @@ func TestReleaseRemovesItsOwnAndSparesBystanders(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Nothing confirms that a pod on a deleted node has stopped, and only its
+// ReplicaSet, which the garbage collector may remove at any moment, says whose it is.
+func TestReleaseRemovesPodsOnAVanishedNodeWhoeverIsFirst(t *testing.T) {
+	leavesNothing(t)
+	u := newUser(t, "up").install(Options{})
+	deployment := func(name, namespace, selector string) string {
+		return fmt.Sprintf(`
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s, namespace: %s}, spec: {selector: {matchLabels: {stranded: %[1]s}},
+  template: {metadata: {labels: {stranded: %[1]s}}, spec: {nodeName: vanished, nodeSelector: {%[3]s}, containers: [{name: c, image: c}]}}}}`,
+			name, namespace, selector)
+	}
+	u.own(`{apiVersion: v1, kind: Namespace, metadata: {name: stranded}}` + deployment("raced", "default", "") +
+		deployment("in-own-namespace", "stranded", "") + deployment("confined", "default", keys.Owner+": up"))
+	eventually(t, "the pods", func() bool { return len(listPods("stranded")) == 3 })
+	collected := func(name string) {
+		eventually(t, "the garbage collector", func() bool {
+			return !slices.ContainsFunc(listPods("stranded="+name), func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+		})
+	}
+	for name, namespace := range map[string]string{"in-own-namespace": "stranded", "confined": "default"} {
+		check(client.Typed.AppsV1().Deployments(namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+		collected(name)
+	}
+
+	var deleted sync.Map
+	u.client = testproxy.New(t, shared.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
+		if r.Verb == "delete" && r.Resource == "deployments" {
+			forward(httptest.NewRecorder())
+			collected(r.Name)
+		} else if r.Verb == "delete" && r.Resource == "pods" {
+			deleted.Store(r.Name, true)
+		}
+		forward(w)
+	}).Client
+	pods := listPods("stranded")
+	check(u.release(t.Context()))
+	for _, pod := range pods {
+		if _, ok := deleted.Load(pod.Name); !ok {
+			t.Errorf("%s was left to Kubernetes, which takes a minute over it", pod.Name)
+		}
 	}
 }
 
