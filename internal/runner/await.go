@@ -21,6 +21,8 @@ const (
 	// defaultPatience is how long a step waits without progress if none of its
 	// kinds says otherwise.
 	defaultPatience = 5 * time.Minute
+	// looksPerPatience keeps the search for progress, which visits every pod, rare.
+	looksPerPatience = 20
 )
 
 // condition is something that a step waits for. Its functions are called under
@@ -42,7 +44,8 @@ func (s *step) await(ctx context.Context, c condition) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	patience := cmp.Or(c.patience, defaultPatience)
-	best, progressed, explained := -1, s.observer.Now(), s.observer.Now()
+	var way headway
+	nextLook, explained := s.observer.Now(), s.observer.Now()
 	for {
 		var reached, hopeless bool
 		changed := s.observer.Do(func() {
@@ -66,23 +69,20 @@ func (s *step) await(ctx context.Context, c condition) error {
 		case <-ticker.C:
 		}
 
-		var done, total, score int
+		var done, total int
 		var noun string
 		var lastChange time.Duration
+		now, stalled := s.observer.Now(), false
 		s.observer.Do(func() {
 			done, total, noun = c.progress()
-			score, lastChange = done+s.group.Pods.Completed+s.group.Pods.Failed, s.observer.LastChange
+			lastChange = s.observer.LastChange
+			if s.spec.Timeout == 0 && now >= nextLook {
+				way.note(s.headwayCounts(done), now)
+				nextLook, stalled = now+patience/looksPerPatience, now-way.at > patience
+			}
 		})
 		s.report(done, total, noun)
-		now := s.observer.Now()
-		// A scale-down progresses by getting nearer from above.
-		if done > total {
-			score = 2*total - done + 1<<30
-		}
-		if score > best {
-			best, progressed = score, now
-		}
-		if s.spec.Timeout == 0 && now-progressed > patience {
+		if stalled {
 			return s.giveUp(ctx, c, fmt.Sprintf(", with no progress for %s", patience))
 		}
 		if quiet := now - max(lastChange, s.began); quiet > quietPeriod && now-explained > time.Second {

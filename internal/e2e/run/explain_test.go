@@ -104,3 +104,21 @@ func TestNoEarlyStopWhileSomethingCanStillHelp(t *testing.T) {
 		})
 	}
 }
+
+func TestPatienceRunsOnlyWithoutProgress(t *testing.T) {
+	t.Parallel()
+	const impatient = "rules: [{for: {group: apps, kind: Deployment}, timeout: 8s}]\n" + twoNodes
+	t.Run("a rollout that outlasts it", func(t *testing.T) {
+		t.Parallel()
+		oneAtATime := strings.Replace(e2e.Deployment("web", 12, e2e.Container), "replicas:", "strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}, replicas:", 1)
+		run := onShared(t, 0, impatient+"- {name: load, timeout: 2m, apply: {pods: {startDelay: 1s}, object: "+oneAtATime+"}}\n"+
+			"- {name: roll, patch: {target: load, body: {spec: {template: {metadata: {labels: {version: two}}}}}}}")
+		e2e.Equal(t, "pods replaced", run.Result().Steps[1].Latency.PodReady.Count, 12)
+	})
+	t.Run("pods that are replaced for ever", func(t *testing.T) {
+		t.Parallel()
+		onShared(t, 1, impatient+apply(e2e.Deployment("web", 3, e2e.Container), ", timeout: 2m")+
+			"- {name: both, parallel: [{name: stir, churn: {target: load, rate: 1/2s, duration: 10m}},"+
+			" {name: more, wait: {target: load}, expect: {podsReady: 4}}]}").Says("both/more", "with no progress for 8s")
+	})
+}
