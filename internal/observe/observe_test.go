@@ -135,6 +135,29 @@ func TestASoakLeavesNothingBehind(t *testing.T) {
 	}
 }
 
+func TestALongStepShedsOnlyWhatNoStepNeeds(t *testing.T) {
+	o, churned, sibling := offline(t), &Group{}, &Group{}
+	o.Track(churned, kube.Resource{}, thing("churned", ""), "", 0)
+	o.Track(sibling, kube.Resource{}, thing("sibling", ""), "", 0)
+	live := func(uid, owner string) {
+		o.updatePod(podIn(corev1.PodRunning, uid, owner), arrival{at: o.Now()})
+		o.removePod(types.UID(uid), arrival{at: o.Now()})
+	}
+	live("unsampled", "sibling")
+	samples := 0
+	for i := range 100 {
+		o.Start = o.Start.Add(-shedInterval)
+		live(fmt.Sprint("pod", i), "churned")
+		live(fmt.Sprint("stranger", i), fmt.Sprint("elsewhere", i))
+		samples += len(o.TakeSamples(churned).Started)
+		o.Shed()
+	}
+	// The last stranger stays, since its owner may yet turn out to be the run's.
+	if got := fmt.Sprint(samples, len(o.pods), len(o.objects), len(o.TakeSamples(sibling).Started)); got != "100 2 3 1" {
+		t.Errorf("samples, pods and objects kept, and the other step's samples: %s", got)
+	}
+}
+
 func TestABriefStateIsRemembered(t *testing.T) {
 	object := Object{History: []Transition{{state.Initializing, 0}, {state.Running, 5}, {state.Completed, 6}}}
 	if !object.WasIn(state.Running, 2) || !object.WasIn(state.Initializing, 2) || object.WasIn(state.Running, 7) {

@@ -57,6 +57,7 @@ type Observer struct {
 	selections   []*Group
 	ownerKinds   map[schema.GroupKind]bool
 	ownedWatches map[schema.GroupVersionResource]func() error
+	lastShed     time.Duration
 
 	// All holds every object that the run applied.
 	All *Group
@@ -131,38 +132,5 @@ func (o *Observer) notify() {
 	if o.changed != nil {
 		close(o.changed)
 		o.changed = nil
-	}
-}
-
-// Prune forgets what is gone and has been sampled, which keeps memory bounded
-// over a soak. Call it between steps.
-func (o *Observer) Prune() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for uid, pod := range o.pods {
-		if pod.Gone != Never && (pod.Ready == Never || pod.startSampled || !o.counted(pod)) {
-			delete(o.pods, uid)
-			delete(pod.owner.pods, pod)
-			if pod.selection != nil {
-				delete(pod.selection.selected, pod)
-			}
-		}
-	}
-	for _, object := range o.objects {
-		object.History = object.History[max(0, len(object.History)-1):]
-		object.requests = object.requests[max(0, len(object.requests)-1):]
-	}
-	for _, object := range o.objects {
-		// A parent may become a leaf through this, so follow the chain up.
-		for object != nil && object.forgettable() {
-			delete(o.objects, object.UID)
-			if o.Recorder != nil {
-				o.Recorder.Forget(string(object.UID))
-			}
-			if object.parent != nil {
-				delete(object.parent.children, object)
-			}
-			object = object.parent
-		}
 	}
 }

@@ -115,7 +115,7 @@ func (c *churner) next() (victim *observe.Pod) {
 			}
 			c.deck, dealt = c.readyPods(c.labels), true
 			c.random.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
-			c.observer.Do(func() { maps.DeleteFunc(c.hit, func(pod *observe.Pod, _ bool) bool { return !pod.IsReady }) })
+			c.letGo()
 			continue
 		}
 		pod := c.deck[0]
@@ -131,6 +131,17 @@ func (c *churner) next() (victim *observe.Pod) {
 	c.hit[victim] = true
 	c.count++
 	return victim
+}
+
+// letGo keeps only the samples of the pods that have been replaced so far.
+func (c *churner) letGo() {
+	c.observer.Do(func() {
+		maps.DeleteFunc(c.hit, func(pod *observe.Pod, _ bool) bool { return !pod.IsReady })
+		if !c.spec.NoWait {
+			c.samples.Add(c.observer.TakeSamples(c.group))
+		}
+	})
+	c.observer.Shed()
 }
 
 func (r *Runner) deletePod(ctx context.Context, pod podRef, grace *int64) error {

@@ -65,6 +65,8 @@ func (r *Runner) runSteps(ctx context.Context, parent *step, prefix string, spec
 		}
 		if r.parallel.Load() == 0 {
 			r.observer.Prune()
+		} else {
+			r.observer.Shed()
 		}
 	}
 	return results, nil

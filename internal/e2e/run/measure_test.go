@@ -75,6 +75,14 @@ func TestFaultsAreMeasured(t *testing.T) {
 	e2e.Equal(t, "victims of 50%", res.Steps[2].Fault.Victims, 2)
 }
 
+// Six pods are dealt out several times over, and sampled on the way.
+func TestChurnSamplesEveryReplacement(t *testing.T) {
+	t.Parallel()
+	churn := onShared(t, 0, twoNodes+apply(e2e.Deployment("web", 6, e2e.Container), "")+
+		"- {name: stir, churn: {target: load, rate: 1/s, duration: 15s}}").Result().Steps[1]
+	e2e.Equal(t, "victims, replacements and deletions", fmt.Sprint(churn.Fault.Victims, churn.Latency.PodReady.Count, churn.Latency.PodDeleted.Count), "15 15 15")
+}
+
 func TestPodsOfDeletedNodesAreReplaced(t *testing.T) {
 	t.Parallel()
 	res := onShared(t, 0, twoNodes+apply(e2e.Deployment("web", 4, oneCPU), "")+`
