@@ -43,13 +43,6 @@ func fetch[T any](ctx context.Context, request func() (T, error)) (value T, err 
 	return value, err
 }
 
-// retryConflicts repeats a read followed by a write until nobody writes between them.
-func retryConflicts(ctx context.Context, request func() error) error {
-	return kube.RetryWhile(ctx, 30*time.Second, func(err error) bool {
-		return apierrors.IsConflict(err) || kube.Transient(err)
-	}, request)
-}
-
 func holder(lease *coordinationv1.Lease) string {
 	return ptr.Deref(lease.Spec.HolderIdentity, "")
 }
@@ -116,7 +109,7 @@ func (h *heldLease) create(ctx context.Context, lease *coordinationv1.Lease) (bo
 
 // update changes the lease, or returns errLeaseLost.
 func (h *heldLease) update(ctx context.Context, change func(*coordinationv1.Lease)) error {
-	return retryConflicts(ctx, func() error {
+	return kube.RetryConflicts(ctx, func() error {
 		lease, err := leases(h.client).Get(ctx, h.name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) || err == nil && (holder(lease) != h.holder || abandoned(lease)) {
 			return errLeaseLost
@@ -132,7 +125,7 @@ func (h *heldLease) update(ctx context.Context, change func(*coordinationv1.Leas
 // remove deletes the lease unless somebody else has it by now.
 func (h *heldLease) remove(ctx context.Context) error {
 	h.stopRenewing()
-	return kube.IgnoreNotFound(retryConflicts(ctx, func() error {
+	return kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
 		lease, err := leases(h.client).Get(ctx, h.name, metav1.GetOptions{})
 		if err != nil || holder(lease) != h.holder {
 			return err

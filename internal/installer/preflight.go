@@ -2,7 +2,6 @@ package installer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/scalesim/scalesim/internal/kube"
 )
@@ -30,22 +28,18 @@ var oldestServer = utilversion.MajorMinor(1, 27)
 func reach(ctx context.Context, c *kube.Client) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, reachTimeout, fmt.Errorf("no answer in %s", reachTimeout))
 	defer cancel()
-	var info version.Info
+	var version string
 	again := func(err error) bool { return kube.Transient(err) && !errors.Is(err, syscall.ECONNREFUSED) }
-	err := kube.RetryWhile(ctx, 0, again, func() error {
-		result := c.Typed.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", "application/json").Do(ctx)
-		body, err := result.Raw()
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(body, &info)
+	err := kube.RetryWhile(ctx, 0, again, func() (err error) {
+		version, err = c.Version(ctx)
+		return err
 	})
 	if apierrors.IsUnauthorized(err) {
 		return "", fmt.Errorf("the cluster at %s refused the credentials: %w", c.Config.Host, err)
 	} else if err != nil {
 		return "", fmt.Errorf("cannot reach the cluster at %s: %w", c.Config.Host, err)
 	}
-	return info.GitVersion, nil
+	return version, nil
 }
 
 // preflight reports every problem at once, before anything is written.

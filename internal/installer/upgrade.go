@@ -110,7 +110,7 @@ func (in *install) handOver(ctx context.Context, shards int) error {
 
 func (in *install) freeLease(ctx context.Context, node string) error {
 	nodeLeases := in.client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	return kube.IgnoreNotFound(retryConflicts(ctx, func() error {
+	return kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
 		lease, err := nodeLeases.Get(ctx, node, metav1.GetOptions{})
 		if err != nil || !heldByKWOK(lease) {
 			return err

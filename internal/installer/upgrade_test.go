@@ -34,7 +34,7 @@ func TestUpgradeHoldsWhileARunIsInFlight(t *testing.T) {
 	up.addPods(4)
 	down := nodeLease(up.nodeName(3))
 	down.Spec.HolderIdentity, down.Spec.LeaseDurationSeconds, down.ResourceVersion = new(keys.FaultHolder), new(int32(3600)), ""
-	check(retryConflicts(t.Context(), func() error {
+	check(kube.RetryConflicts(t.Context(), func() error {
 		down.ResourceVersion = nodeLease(down.Name).ResourceVersion
 		_, err := client.Typed.CoordinationV1().Leases(down.Namespace).Update(t.Context(), down, metav1.UpdateOptions{})
 		return err

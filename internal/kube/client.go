@@ -4,6 +4,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -59,6 +61,18 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("client for %s: %w", config.Host, err)
 	}
 	return c, nil
+}
+
+// Version asks the server for its version, once. Any user may, so it also
+// serves to find out whether the server answers.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	body, err := c.Typed.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	if err != nil {
+		return "", err
+	}
+	var info version.Info
+	err = json.Unmarshal(body, &info)
+	return info.GitVersion, err
 }
 
 // Resource is how the server serves a kind.

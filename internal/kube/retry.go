@@ -22,6 +22,12 @@ func Retry(ctx context.Context, request func() error) error {
 	return RetryWhile(ctx, retryWindow, Transient, request)
 }
 
+// RetryConflicts is Retry for a read followed by a write, which it also repeats
+// when somebody else has written between the two.
+func RetryConflicts(ctx context.Context, request func() error) error {
+	return RetryWhile(ctx, retryWindow, func(err error) bool { return apierrors.IsConflict(err) || Transient(err) }, request)
+}
+
 // RetryWhile calls request, with a growing pause, while its error is one that
 // retry accepts and the window has not passed. A window of 0 never passes.
 // If ctx ends first, the error wraps both its cause and the last failure.

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/scalesim/scalesim/internal/fleet"
+	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -43,7 +43,7 @@ func (s *step) patch(ctx context.Context, action *scenario.Patch) error {
 			patchType := action.Type
 			if patchType == "" {
 				patchType = types.MergePatchType
-				if scheme.Scheme.Recognizes(object.Resource.GroupVersion().WithKind(object.Kind)) {
+				if input.IsBuiltin(object.Resource.GroupVersion().WithKind(object.Kind)) {
 					patchType = types.StrategicMergePatchType
 				}
 			}

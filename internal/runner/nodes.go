@@ -172,7 +172,7 @@ func (r *Runner) createNode(ctx context.Context, node *corev1.Node) error {
 // updateNode writes a node only if edit changes it.
 func (r *Runner) updateNode(ctx context.Context, name string, edit func(*corev1.Node) error) error {
 	nodes := r.env.Client.Typed.CoreV1().Nodes()
-	return retryConflicts(ctx, func() error {
+	return kube.RetryConflicts(ctx, func() error {
 		existing, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -184,10 +184,6 @@ func (r *Runner) updateNode(ctx context.Context, name string, edit func(*corev1.
 		_, err = nodes.Update(ctx, edited, metav1.UpdateOptions{})
 		return err
 	})
-}
-
-func retryConflicts(ctx context.Context, request func() error) error {
-	return kube.RetryWhile(ctx, 20*time.Second, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, request)
 }
 
 // deleteNodes deletes some of the owner's nodes. Their leases go with them.

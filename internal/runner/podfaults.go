@@ -156,7 +156,7 @@ func (r *Runner) deletePod(ctx context.Context, pod podRef, grace *int64) error 
 func (r *Runner) crashPod(ctx context.Context, ref podRef) error {
 	pods := r.env.Client.Typed.CoreV1().Pods(ref.namespace)
 	restartsBefore := int32(-1)
-	return blame(ctx, "crash pod "+ref.name, kube.IgnoreNotFound(retryConflicts(ctx, func() error {
+	return blame(ctx, "crash pod "+ref.name, kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
 		pod, err := pods.Get(ctx, ref.name, metav1.GetOptions{})
 		if err != nil || pod.UID != ref.uid || len(pod.Status.ContainerStatuses) == 0 {
 			return err

@@ -216,7 +216,8 @@ func (r *Runner) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	err := kube.Retry(ctx, func() error {
-		return r.env.Client.Typed.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Error()
+		_, err := r.env.Client.Version(ctx)
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("the cluster stopped answering: %w", err)

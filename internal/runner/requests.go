@@ -16,15 +16,7 @@ const pacedConcurrency = 512
 
 // each calls do for 0 to n-1, a few at a time, and stops at the first error.
 func each(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for i := 0; i < n && groupCtx.Err() == nil; i++ {
-		group.Go(func() error { return do(groupCtx, i) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return context.Cause(ctx)
+	return kube.Each(ctx, concurrency, n, do)
 }
 
 // paced is each on a schedule. It marks the run unreliable if it falls behind.

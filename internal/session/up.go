@@ -169,9 +169,13 @@ func (s *session) tearDown(ctx context.Context) error {
 }
 
 func (s *session) answers(ctx context.Context) bool {
+	if s.client == nil {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	return s.client != nil && s.client.Typed.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Error() == nil
+	_, err := s.client.Version(ctx)
+	return err == nil
 }
 
 // Install puts KWOK and its stages on an existing cluster, and leaves them.
