@@ -180,3 +180,22 @@ func TestRun(t *testing.T) {
 		e2e.Equal(t, "marked unreliable", strings.Contains(fmt.Sprint(run.Exits(1).Says("default/operator restarted").Result().Unreliable), victim), true)
 	})
 }
+
+// The grace period is Kubernetes' own. Waiting it out for the node that fails
+// also shows that the restarted KWOK took the other nodes over in time.
+func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
+	t.Parallel()
+	c := testcluster.New(t, cluster.Settings{Profile: cluster.Stock, NodeGracePeriod: 50 * time.Second, DefaultToleration: new(time.Second)})
+	kubelet := testkubelet.Start(t, c.Client)
+	scenario := webScenario(t, "- {name: fail, failNodes: {count: 1}}\n- {name: heal, healNodes: {target: fail}}")
+	run := e2e.NewUser(t).Start(t, "", "run", scenario, "--kubeconfig", c.Kubeconfig, "--keep").Reaches("deploy: 20 pods")
+	kubelet.Crash()
+	res := run.Exits(0).Result()
+	e2e.Equal(t, "controller", res.Environment.Controller, "in-cluster")
+	e2e.Equal(t, "a flap", strings.Contains(fmt.Sprint(res.Unreliable), "flapped"), false)
+	if fail := res.Steps[1]; *fail.Fault.Availability == 100 || fail.Latency.PodReady == nil {
+		t.Errorf("no pod went down or was replaced: %+v", fail)
+	}
+	namespaces := e2e.Must(c.Client.Typed.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: keys.Owner}))(t)
+	e2e.Equal(t, "Ready pods with distinct addresses", len(e2e.ReadyPods(t, c.Client, namespaces.Items[0].Name)), 20)
+}
