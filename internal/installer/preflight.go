@@ -81,14 +81,17 @@ func permissions(mode Mode, b *bundle) []permission {
 		{"stages.kwok.x-k8s.io", "", manage},
 		{"clusterroles.rbac.authorization.k8s.io", "", manage},
 		{"clusterrolebindings.rbac.authorization.k8s.io", "", manage},
-		{"nodes", "", manage + " watch"},
+		{"nodes", "", manage + " watch update"},
 		{"pods", "", "list watch delete"},
 		{"pods", namespace, "get create patch"},
+		{"namespaces", "", manage},
 		{"deployments.apps", "", "list"},
+		{"replicasets.apps", "", "list watch"},
+		{"serviceaccounts", "", "get"},
 		{"serviceaccounts", namespace, manage},
 		{"configmaps", namespace, manage},
 		{"leases.coordination.k8s.io", namespace, "get list create update delete"},
-		{"leases.coordination.k8s.io", corev1.NamespaceNodeLease, "get update delete"},
+		{"leases.coordination.k8s.io", corev1.NamespaceNodeLease, "get list watch update patch delete"},
 	}
 	for _, object := range b.stages {
 		if object.GetKind() == "StorageClass" {
@@ -97,7 +100,7 @@ func permissions(mode Mode, b *bundle) []permission {
 		}
 	}
 	if mode == InCluster {
-		return append(needed, permission{"deployments.apps", home, "get create patch delete"}, permission{"replicasets.apps", home, "list delete"})
+		return append(needed, permission{"deployments.apps", home, "get create patch delete"}, permission{"replicasets.apps", home, "delete"})
 	}
 	return append(needed, permission{"serviceaccounts/token", home, "create"})
 }

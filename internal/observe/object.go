@@ -2,6 +2,7 @@ package observe
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"sync"
@@ -142,18 +143,20 @@ func (o *Observer) ownerOf(owned metav1.Object) *Object {
 }
 
 // watchOwners follows one kind's metadata. A kind that cannot be watched leaves
-// its pods uncounted, which fails an expectation and never meets one.
+// its pods uncounted. That does not end the run, since they may be somebody else's.
 func (o *Observer) watchOwners(kind schema.GroupVersionKind) {
 	resource, err := o.Client.Resource(o.ctx, kind)
-	if err != nil {
-		return
-	}
 	update := func(source *metav1.PartialObjectMetadata, _ arrival) {
 		object := o.object(source.UID, kind.Kind, source.Namespace, source.Name)
 		object.watched, object.Finalizers = true, source.Finalizers
 		o.link(object, o.ownerOf(source))
 	}
-	_ = follow(o.ctx, o, resource.Resource, o.Client.Metadata.Resource(resource.GroupVersionResource), "", update, o.removeObject)
+	if err == nil {
+		err = follow(o.ctx, o, resource.Resource, o.Client.Metadata.Resource(resource.GroupVersionResource), "", update, o.removeObject)
+	}
+	if err != nil && o.ctx.Err() == nil && !kube.IsNotServed(err) && o.Blind != nil {
+		o.Blind(fmt.Errorf("pods of a %s are not counted towards what owns it: %w", kind.Kind, err))
+	}
 }
 
 // link puts an object under its owner, once: orphans stay with whoever made them.

@@ -33,6 +33,8 @@ type Options struct {
 	SkipOwners bool
 	// Recorder, if set, gets every frame of the workloads.
 	Recorder Recorder
+	// Blind, if set, hears of each kind of owner that cannot be watched.
+	Blind func(error)
 }
 
 // Recorder keeps the frames of workloads.

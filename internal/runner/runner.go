@@ -141,6 +141,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	stopEarly := context.AfterFunc(ctx, stopWatching)
 	r.observer, err = observe.New(watching, observe.Options{
 		Client: r.env.Client, Rules: r.plan.Rules, Owner: r.env.Fleet.Owner, Start: r.env.Start, Recorder: r.env.Recorder,
+		Blind: func(err error) { r.warn("%v", err) },
 	})
 	if stopEarly(); err != nil {
 		return causeOr(ctx, err)
