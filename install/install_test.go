@@ -51,6 +51,7 @@ func TestInstallAgainBeforeAndAfterItsContextEnds(t *testing.T) {
 func TestBadFilesAreRefused(t *testing.T) {
 	for want, options := range map[string]install.Options{
 		"hold no Stage":               {Stages: []byte{}},
+		"spec.selector":               {Stages: []byte("{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: s}, spec: {resourceRef: {kind: Pod}}}")},
 		"Stages:":                     {Stages: []byte("kind: [\n")},
 		"no CustomResourceDefinition": {KWOKManifest: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}")},
 		`the owner "not a label!"`:    {Name: "not a label!"},

@@ -12,6 +12,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/kwok"
 	"github.com/scalesim/scalesim/internal/session"
 )
 
@@ -115,7 +116,7 @@ func (a *app) target(t *targetFlags) (target session.Target, err error) {
 	read := func(path string) (objects []input.Object) {
 		if path != "" {
 			objects, err = input.Read([]string{path}, a.In)
-			problems = append(problems, err)
+			problems = append(problems, err, kwok.CheckStages(objects))
 		}
 		return objects
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/kwok"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/runner"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -62,6 +63,7 @@ that is left out stays as it was.`,
 			}
 		}
 		options.Rules, rulesErr = scenario.LoadRules(rules...)
+		filesErr = errors.Join(filesErr, kwok.CheckStages(options.Objects))
 		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), filesErr, rulesErr); err != nil {
 			return asInput(err)
 		}

@@ -69,6 +69,13 @@ func CheckFields(name string, node *Node, goValue any) error {
 	return c.problems.Err()
 }
 
+// CheckFields does the same for an object of a custom kind whose Go type is at hand.
+func (o Object) CheckFields(goValue any) error {
+	c := fieldChecker{kind: o.GetKind(), object: o}
+	c.check(o.Object, reflect.TypeOf(goValue))
+	return c.problems.Err()
+}
+
 // maxFieldProblems bounds the work on an object that is wrong throughout.
 const maxFieldProblems = 1000
 

@@ -107,7 +107,7 @@ func digest(objects []input.Object) (string, error) {
 }
 
 func isStage(object *unstructured.Unstructured) bool {
-	return object.GroupVersionKind().GroupKind() == stageKind.GroupKind()
+	return kwok.IsStage(object.GroupVersionKind())
 }
 
 func (b *bundle) addStage(object *unstructured.Unstructured) {

@@ -1,11 +1,9 @@
 package kwok
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -190,14 +188,4 @@ func final(err error) error {
 		return errObsolete
 	}
 	return errors.New(err.Error())
-}
-
-// quietWriter drops log lines about errObsolete. KWOK's logger takes no handler.
-type quietWriter struct{ io.Writer }
-
-func (w quietWriter) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte(errObsolete.Error())) {
-		return len(line), nil
-	}
-	return w.Writer.Write(line)
 }

@@ -33,14 +33,7 @@ const (
 // LogTail returns the last lines of a child's log or, if it ended in a Go
 // panic, the first lines of that, which say more than the last stack does.
 func LogTail(dir, name string) string {
-	file, err := os.Open(LogPath(dir, name))
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	_, _ = file.Seek(-tailBytes, io.SeekEnd) // a shorter file is read whole
-	text, _ := io.ReadAll(file)
-	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(text), "?")), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(logEnd(dir, name)), "?")), "\n")
 	first := max(0, len(lines)-tailLines)
 	for i, line := range slices.Backward(lines) {
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
@@ -55,6 +48,20 @@ func LogTail(dir, name string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// LogEnd returns the child's log, or its end if it is long.
+func (p *Process) LogEnd() []byte { return logEnd(p.dir, p.Name) }
+
+func logEnd(dir, name string) []byte {
+	file, err := os.Open(LogPath(dir, name))
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-tailBytes, io.SeekEnd) // a shorter file is read whole
+	text, _ := io.ReadAll(file)
+	return text
 }
 
 // Logs names the children that have a log in dir.

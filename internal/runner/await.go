@@ -107,6 +107,9 @@ func (s *step) giveUp(ctx context.Context, c condition, why string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	d := c.explain(ctx)
+	if d.hint == "" || d.hint == untouchedHint {
+		d.hint = cmp.Or(s.kwokError(), d.hint)
+	}
 	var done, total int
 	var noun string
 	s.observer.Do(func() { done, total, noun = c.progress() })

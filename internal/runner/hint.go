@@ -12,9 +12,26 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/kwok"
 )
 
 var insufficient = regexp.MustCompile(`Insufficient ([^ ,]*[^ ,.])|Too many (pods)`)
+
+const untouchedHint = "no Stage matches them, or KWOK is not working: see `scalesim logs kwok` and `kubectl get stages`"
+
+// kwokError quotes what a local KWOK last failed at during this command. A stage
+// can compile and still fail on the objects that it meets.
+func (r *Runner) kwokError() string {
+	for _, component := range r.env.Components() {
+		if !strings.HasPrefix(component.Name, "kwok") {
+			continue
+		}
+		if last := kwok.LastError(component.LogEnd(), r.env.Start); last != "" {
+			return "KWOK's last error: " + last
+		}
+	}
+	return ""
+}
 
 // hint suggests what to do about the largest cause that has a remedy.
 func (g *goal) hint(d *diagnosis) string {
@@ -26,7 +43,7 @@ func (g *goal) hint(d *diagnosis) string {
 		case cause.Kind == "unbound claim":
 			return fmt.Sprintf("simulated storage serves the class %q: name that class, or none", keys.StorageClass)
 		case cause.Kind == "bound but untouched by KWOK":
-			return "no Stage matches them, or KWOK is not working: see `scalesim logs kwok` and `kubectl get stages`"
+			return untouchedHint
 		case strings.Contains(cause.Message, "untolerated taint") && g.env.Fleet.Tainted:
 			return "fake nodes are tainted here: for pods that an operator creates, set `untainted: true` on the pool, or pass --untainted to up"
 		case strings.Contains(cause.Message, "no nodes available"):

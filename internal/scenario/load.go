@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/kwok"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
@@ -116,7 +117,7 @@ func (b *builder) stages(entries []deferred[fileOrInline]) []input.Object {
 	}
 	stages := b.objects(documents)
 	for _, stage := range stages {
-		if kind := stage.GroupVersionKind(); kind.Group != "kwok.x-k8s.io" || kind.Kind != "Stage" {
+		if kind := stage.GroupVersionKind(); !kwok.IsStage(kind) {
 			b.problem(stage.Position("kind"), "stages holds Stage objects of kwok.x-k8s.io, not a %s of %s", kind.Kind, kind.GroupVersion())
 		}
 	}
@@ -130,6 +131,7 @@ func (b *builder) objects(documents []*input.Node) []input.Object {
 		objects, err = input.ForApply(objects)
 	}
 	b.problems.Include(input.Position{}, err)
+	b.problems.Include(input.Position{}, kwok.CheckStages(objects))
 	return objects
 }
 

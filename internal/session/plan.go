@@ -13,6 +13,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/kwok"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
@@ -26,7 +27,7 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	// Stages act only on what happens after they exist.
 	var objects []input.Object
 	for _, object := range options.Objects {
-		if object.GroupVersionKind().GroupKind().String() == "Stage.kwok.x-k8s.io" {
+		if kwok.IsStage(object.GroupVersionKind()) {
 			plan.Stages = append(plan.Stages, object)
 		} else {
 			objects = append(objects, object)

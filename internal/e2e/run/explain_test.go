@@ -78,11 +78,12 @@ func TestFailuresAreDiagnosed(t *testing.T) {
 
 func TestPodsThatKWOKLeavesAreNudgedAndNamed(t *testing.T) {
 	t.Parallel()
-	// This stage outweighs the bundled one, and does nothing.
+	// This stage outweighs the bundled one, and fails only when it is played.
 	onOwn(t, 1, `stages:
-- {apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: ignore}, spec: {weight: 1000000000, resourceRef: {apiGroup: v1, kind: Pod},
-   selector: {matchLabels: {app: web}}, steps: [{patch: {template: "{}"}}]}}
-`+twoNodes+apply(e2e.Deployment("web", 2, e2e.Container), "")).Says("nudged 2 bound pods", deadEnd, "2 bound but untouched by KWOK")
+- {apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: mine}, spec: {weight: 1000000000, resourceRef: {apiGroup: v1, kind: Pod},
+   selector: {matchLabels: {app: web}}, steps: [{patch: {template: "{{ index .spec.containers 5 }}"}}]}}
+`+twoNodes+apply(e2e.Deployment("web", 2, e2e.Container), "")).
+		Says("nudged 2 bound pods", deadEnd, "2 bound but untouched by KWOK", `KWOK's last error: stage "mine"`, "index out of range")
 }
 
 func TestNoEarlyStopWhileSomethingCanStillHelp(t *testing.T) {

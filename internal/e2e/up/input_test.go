@@ -18,6 +18,8 @@ func TestBadInputTouchesNothing(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
 	misspelt := e2e.File(t, "web.yaml", "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  replica: 3\n")
+	stage := e2e.File(t, "stage.yaml", "{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: s}, spec: {resourceRef: {kind: Pod},\n"+
+		"  selector: {matchExpressions: [{cel: {expression: self.status.phaze}}]}}}")
 	for _, test := range []struct{ args, says string }{
 		{"up --name ../escape", "must be 1 to 32"},
 		{"down --name /tmp", "must be 1 to 32"},
@@ -28,6 +30,10 @@ func TestBadInputTouchesNothing(t *testing.T) {
 		{"up --controller in-cluster", "existing cluster"},
 		{"up --nodse 3", "unknown flag"},
 		{"up -f " + misspelt, "web.yaml:5:3"},
+		{"up -f " + stage, "stage.yaml:2:33"},
+		{"up --stages " + stage, "stage.yaml:2:33"},
+		{"run " + e2e.Scenario(t, "stages: ["+stage+"]\nsteps: [{name: a, exec: {command: [date]}}]\n"), "stage.yaml:2:33"},
+		{"run " + e2e.Scenario(t, "steps: [{name: a, apply: {file: "+stage+"}}]\n"), "stage.yaml:2:33"},
 		{"install", "needs --kubeconfig or --context"},
 		{"run no-such-scenario", "no-such-scenario"},
 		{"run smoke --set podz=1", "pods"},

@@ -37,7 +37,7 @@ rules:
 - for: {group: example.com, kind: Note}
   passive: true
 stages:
-- {apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: mine}, spec: {next: {statusTemplate: "{{ Now }}"}}}
+- {apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: mine}, spec: {resourceRef: {kind: Pod}, selector: {}, next: {statusTemplate: "{{ Now }}"}}}
 processes:
 - name: widgets
   command: [./manager, "--kubeconfig=${{ process.kubeconfig }}", "--certs=${{ process.certDir }}", "--config=${{ process.dir }}/config.yaml"]
