@@ -75,9 +75,10 @@ func (c *stageChecker) check() {
 			c.checkTemplate("steps."+strconv.Itoa(i)+".apply.template", step.Apply.Template)
 		}
 	}
-	if spec.Next != nil && len(spec.Steps) == 0 {
-		c.checkTemplate("next.statusTemplate", spec.Next.StatusTemplate)
-		for i, patch := range spec.Next.Patches {
+	//nolint:staticcheck // KWOK still plays the deprecated fields
+	if next := spec.Next; next != nil && len(spec.Steps) == 0 {
+		c.checkTemplate("next.statusTemplate", next.StatusTemplate)
+		for i, patch := range next.Patches {
 			c.checkTemplate("next.patches."+strconv.Itoa(i)+".template", patch.Template)
 		}
 	}
@@ -113,6 +114,7 @@ func (c *stageChecker) checkExpressions(spec v1alpha1.StageSpec) {
 	if from := spec.Delay.DurationFrom; from != nil {
 		c.compilePart("delay.durationFrom", v1alpha1.StageSpec{Delay: &v1alpha1.StageDelay{DurationFrom: from}})
 	}
+	//nolint:staticcheck // the deprecated field is a jq expression too
 	if from := spec.Delay.JitterDurationFrom; from != nil && from.JQ == nil && from.ExpressionFrom == "" {
 		c.report("delay.jitterDurationFrom", errors.New("KWOK "+Version+" ignores it unless it has a jq expression"))
 	} else if from != nil {
