@@ -59,14 +59,15 @@ func (s *step) deleteGroup(ctx context.Context, pace scenario.Pace) error {
 	s.out.Objects = len(objects)
 	// Workloads go before the namespaces and CRDs that they need.
 	slices.Reverse(objects)
+	group := s.group
+	var pods int
+	s.observer.Do(func() { pods = group.Pods.Exist })
 	err := s.paced(ctx, pace, len(objects), func(ctx context.Context, i int) error {
 		return blame(ctx, "delete "+describe(objects[i]), s.deleteObject(ctx, objects[i]))
 	})
 	if err != nil || s.spec.NoWait {
 		return err
 	}
-	group := s.group
-	var pods int
 	err = s.await(ctx, condition{
 		reached: func() bool { return group.Gone == len(group.Objects) && group.Pods.Exist == 0 },
 		progress: func() (int, int, string) {
