@@ -194,7 +194,7 @@ func TestCensus(t *testing.T) {
 func TestMarkdown(t *testing.T) {
 	sample := func(contender string, seconds, etcdCPU float64) run {
 		return run{
-			Contender: contender, Seconds: seconds, Writes: writes{"pods": 100, "events": 250},
+			Contender: contender, Seconds: seconds, Writes: writes{"pods": 100, "events": 250}, RepeatedBytes: 6 << 20,
 			Usage: map[string]usage{"etcd": {CPUSeconds: etcdCPU, PeakBytes: 30 << 20}, driver: {CPUSeconds: 1, PeakBytes: 10 << 20}},
 			Idle:  &idle{Seconds: 600, Writes: writes{"leases": 300}, Usage: map[string]usage{"etcd": {CPUSeconds: 60}}},
 		}
@@ -211,6 +211,7 @@ func TestMarkdown(t *testing.T) {
 		"| **CPU (s)** | 20.0 | 10.0 |",
 		"| driver's share | 5.0% | 10.0% |",
 		"| **Sum of peak memory (MiB)** | 40 | 40 |",
+		"| **The same, shared pages counted once (MiB)** | 34 | 34 |",
 		"- scalesim fast: **3.12×** the speed of kwokctl, with 0.50× its CPU and 1.00× its peak memory",
 		"| **CPU (cores)** | 0.100 | 0.100 |",
 		"| **Lease writes/s** | 0.50 | 0.50 |",

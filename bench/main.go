@@ -24,7 +24,8 @@
 // the scalesim command, or kwokctl and the client; the components are what it
 // leaves running. Peak memory is VmHWM on Linux; elsewhere it is only the
 // resident size when sampled. The sum of peaks counts the pages of scalesim's
-// one binary again in each process, so PSS, which does not, is given beside it.
+// one binary again in each process, so a second figure takes off what the
+// components share at the end (RSS less PSS). The driver stays in it whole.
 // API writes are all mutating requests since the API server started, refused
 // ones included.
 //

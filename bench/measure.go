@@ -54,7 +54,7 @@ func measure(ctx context.Context, c contender, opts options) (measured run, err 
 		}
 	}
 	measured.Usage[driver] = driverUsage
-	measured.ProportionalBytes = proportionalBytes(components)
+	measured.RepeatedBytes = repeatedBytes(components)
 
 	ctx, stop := supervise(ctx, components)
 	defer stop()

@@ -119,12 +119,12 @@ func usageOf(pid int) (usage, error) {
 	}, nil
 }
 
-// proportionalBytes is the components' memory now, with each page that they
-// share counted once. It is zero on anything but Linux.
-func proportionalBytes(components []component) (sum uint64) {
+// repeatedBytes is how much a sum of the components' resident sizes counts more
+// than once, because they share it. It is zero on anything but Linux.
+func repeatedBytes(components []component) (sum uint64) {
 	for _, c := range components {
 		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", c.pid)) // Linux only
-		sum += procBytes(string(rollup), "Pss")
+		sum += procBytes(string(rollup), "Rss") - procBytes(string(rollup), "Pss")
 	}
 	return sum
 }

@@ -100,9 +100,9 @@ func (r results) markdown() string {
 	t.breakdown("CPU (s)", "%.1f", processes, cpuSeconds)
 	t.medians("driver's share", "%.1f%%", func(run run) float64 { return 100 * cpuSeconds(run, driver) / allCPU(run) })
 	t.breakdown("Sum of peak memory (MiB)", "%.0f", processes, peakMiB)
-	if r.Runs[0].ProportionalBytes > 0 {
-		t.medians("**Components' PSS at the end (MiB)**", "%.0f", func(run run) float64 { return float64(run.ProportionalBytes) / mebibyte })
-	}
+	t.medians("**The same, shared pages counted once (MiB)**", "%.0f", func(run run) float64 {
+		return allPeaks(run) - float64(run.RepeatedBytes)/mebibyte
+	})
 
 	if peer := t.runs[peerName]; peer != nil && len(t.contenders) > 1 {
 		t.WriteString("\n")

@@ -32,8 +32,8 @@ type run struct {
 	Usage     map[string]usage `json:"usage"`
 	Writes    writes           `json:"writes"`
 	Idle      *idle            `json:"idle,omitempty"`
-	// ProportionalBytes is the components' summed PSS when the clock stopped.
-	ProportionalBytes uint64 `json:"proportionalBytes,omitempty"`
+	// RepeatedBytes is the components' RSS less their PSS when the clock stopped.
+	RepeatedBytes uint64 `json:"repeatedBytes,omitempty"`
 }
 
 // idle holds the CPU and writes of the hold alone, and the memory at its end.
