@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -37,9 +36,9 @@ type Object struct {
 	Passive bool
 	// History lists the states it entered since the last Prune.
 	History []Transition
-	// Replaced is when a new pod template was requested, or Never.
-	Replaced time.Duration
 
+	// revision is a Deployment's current one, or the one that a ReplicaSet stands for.
+	revision string
 	// requests are the times at which scalesim asked something of it.
 	requests []time.Duration
 	// watched says that a watch will report the object's deletion.
@@ -105,6 +104,24 @@ func (object *Object) EachPod(visit func(*Pod)) {
 	})
 }
 
+// Outdated counts a Deployment's Ready pods of other revisions than its own.
+// Their age would not tell: a rollback makes old pods current again.
+func (object *Object) Outdated() (ready int) {
+	if object.revision == "" {
+		return 0
+	}
+	for child := range object.children {
+		if child.Kind == "ReplicaSet" && child.revision != object.revision {
+			ready += child.Pods.Ready
+		}
+	}
+	return ready
+}
+
+func revisionOf(source metav1.Object) string {
+	return source.GetAnnotations()["deployment.kubernetes.io/revision"]
+}
+
 func (object *Object) addPod(pod *Pod) {
 	if object.pods == nil {
 		object.pods = map[*Pod]struct{}{}
@@ -119,7 +136,7 @@ func (object *Object) forgettable() bool {
 func (o *Observer) object(uid types.UID, kind, namespace, name string) *Object {
 	object := o.objects[uid]
 	if object == nil {
-		object = &Object{UID: uid, Kind: kind, Namespace: namespace, Name: name, Replaced: Never}
+		object = &Object{UID: uid, Kind: kind, Namespace: namespace, Name: name}
 		o.objects[uid] = object
 	}
 	return object
@@ -148,7 +165,7 @@ func (o *Observer) watchOwners(kind schema.GroupVersionKind) {
 	resource, err := o.Client.Resource(o.ctx, kind)
 	update := func(source *metav1.PartialObjectMetadata, _ arrival) {
 		object := o.object(source.UID, kind.Kind, source.Namespace, source.Name)
-		object.watched, object.Finalizers = true, source.Finalizers
+		object.watched, object.Finalizers, object.revision = true, source.Finalizers, revisionOf(source)
 		o.link(object, o.ownerOf(source))
 	}
 	if err == nil {
@@ -215,15 +232,12 @@ func (o *Observer) updateObject(resource kube.Resource, source *unstructured.Uns
 		if order, err := resourceversion.CompareResourceVersion(source.GetResourceVersion(), before.GetResourceVersion()); err == nil && order <= 0 {
 			return object
 		}
-		if before.GetGeneration() != source.GetGeneration() && !reflect.DeepEqual(podTemplate(before), podTemplate(source)) {
-			object.Replaced = latest(object.requests, when.at)
-		}
 	}
 	unstructured.RemoveNestedField(source.Object, "metadata", "managedFields")
 	if before == nil { // set once, so that requests can read it without the lock
 		object.Resource = resource
 	}
-	object.Content, object.Finalizers = source, source.GetFinalizers()
+	object.Content, object.Finalizers, object.revision = source, source.GetFinalizers(), revisionOf(source)
 	o.link(object, o.ownerOf(source))
 	o.standAlone(object)
 
@@ -254,11 +268,6 @@ func (o *Observer) updateObject(resource kube.Resource, source *unstructured.Uns
 	}
 	object.Reading = reading
 	return object
-}
-
-func podTemplate(object *unstructured.Unstructured) any {
-	template, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "template")
-	return template
 }
 
 func (o *Observer) removeObject(uid types.UID, when arrival) {

@@ -134,7 +134,7 @@ func (g *goal) podsAgree(object *observe.Object) bool {
 	if !known {
 		return pods.Ready+pods.Completed >= g.before[object]
 	}
-	return pods.Ready == want && (g.outage || !hasOutdatedPods(object))
+	return pods.Ready == want && (g.outage || object.Outdated() == 0)
 }
 
 // wantedPods is how many Ready pods an object stands for, where its kind says so.
@@ -168,13 +168,6 @@ func number(object *observe.Object, absent int, path ...string) int {
 		return int(n)
 	}
 	return absent
-}
-
-func hasOutdatedPods(object *observe.Object) (outdated bool) {
-	if object.Kind == "Deployment" && object.Replaced != observe.Never {
-		object.EachPod(func(pod *observe.Pod) { outdated = outdated || pod.IsReady && pod.Created < object.Replaced })
-	}
-	return outdated
 }
 
 // hopeless finds an object that can no longer reach the goal.
@@ -292,10 +285,15 @@ func (g *goal) checkPlacement(placement scenario.Placement) []result.Check {
 func (g *goal) progress() (done, total int, noun string) {
 	expect, pods := g.expect(), g.group.Pods
 	if g.condition == nil && g.count == nil && len(expect.States) == 0 {
-		if expect.PodsReady != nil && expect.PodsCompleted == nil {
-			return pods.Ready, *expect.PodsReady, "pods Ready"
-		}
 		noun, known := "pods Ready", true
+		for _, object := range g.group.Objects {
+			if outdated := object.Outdated(); outdated > 0 && !g.group.Selects() && !positive(expect.PodsPending) {
+				pods.Ready, noun = pods.Ready-outdated, "pods updated and Ready"
+			}
+		}
+		if expect.PodsReady != nil && expect.PodsCompleted == nil {
+			return pods.Ready, *expect.PodsReady, noun
+		}
 		for _, object := range g.group.Objects {
 			n, ok := expectedPods(object)
 			total, known = total+n, known && (ok || object.Passive)

@@ -123,3 +123,21 @@ func TestPatienceRunsOnlyWithoutProgress(t *testing.T) {
 			" {name: more, wait: {target: load}, expect: {podsReady: 4}}]}").Says("both/more", "with no progress for 8s")
 	})
 }
+
+// The first pods outlive the bad version, so their age does not show that they are current again.
+func TestARollbackEndsWithThePodsThatStayed(t *testing.T) {
+	t.Parallel()
+	patch := func(pull string) string {
+		return "patch: {target: load, body: {spec: {template: {metadata: {annotations: {scalesim/image-pull: " + pull + "}}}}}}"
+	}
+	steps := twoNodes + apply(e2e.Deployment("web", 4, e2e.Container), "")
+	t.Run("rolled back", func(t *testing.T) {
+		t.Parallel()
+		onShared(t, 0, steps+"- {name: bad, expect: {podsReady: 3, podsPending: 2}, "+patch("fail")+"}\n"+
+			"- {name: back, timeout: 1m, expect: {podsReady: 4}, "+patch("null")+"}")
+	})
+	t.Run("left as it is", func(t *testing.T) {
+		t.Parallel()
+		onShared(t, 1, steps+"- {name: bad, "+patch("fail")+"}").Says("bad: 0 of 4 pods updated and Ready")
+	})
+}
