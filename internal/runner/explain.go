@@ -203,8 +203,9 @@ func (g *goal) explainCounts(d *diagnosis) {
 	if len(d.causes) > 0 {
 		return
 	}
-	patience := time.Duration(0)
-	if g.count != nil || g.group.Selects() || g.countsOnly || slices.ContainsFunc(g.group.Objects, mayAddPods) {
+	patience := g.unlessProcesses(0)
+	if g.count != nil || g.group.Selects() || g.countsOnly ||
+		slices.ContainsFunc(g.group.Objects, mayAddPods) || slices.ContainsFunc(g.observer.All.Objects, g.mayRescale) {
 		patience = mayClear
 	}
 	for _, t := range g.tallies() {
@@ -220,6 +221,11 @@ func (g *goal) explainCounts(d *diagnosis) {
 func mayAddPods(object *observe.Object) bool {
 	_, known := expectedPods(object)
 	return !known && !object.Passive && !finished(object)
+}
+
+// mayRescale finds an autoscaler, or a custom resource that may configure one.
+func (r *Runner) mayRescale(object *observe.Object) bool {
+	return !object.Gone && (object.Kind == "HorizontalPodAutoscaler" || !r.env.Alone && !isBuiltIn(object))
 }
 
 // refusedPodName is the generated name in a refusal, which would keep equal ones apart.

@@ -88,9 +88,12 @@ func pick[T any](s *step, candidates []T, amount scenario.Amount, noun string) (
 // awaitPodsDown waits until each pod has been seen to stop being Ready.
 func (s *step) awaitPodsDown(ctx context.Context, pods []*observe.Pod, patience time.Duration) error {
 	return awaitEach(ctx, s, pods, "pods seen to go down", patience, func(pod *observe.Pod) (string, string) {
-		if pod.IsReady && pod.Down < s.began {
-			return pod.Name, "still Ready"
+		switch {
+		case !pod.IsReady || pod.Down >= s.began:
+			return pod.Name, ""
+		case s.observer.Nodes[pod.Node] == nil:
+			return pod.Name, "still Ready on a deleted node, whose pods Kubernetes removes after 40 to 60 s"
 		}
-		return pod.Name, ""
+		return pod.Name, "still Ready"
 	})
 }

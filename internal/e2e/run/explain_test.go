@@ -96,6 +96,9 @@ func TestNoEarlyStopWhileSomethingCanStillHelp(t *testing.T) {
 			"{name: pause, exec: {command: [sleep, '" + pause + "']}}, {name: grow, addNodes: {name: more, count: 1}}]}}]}",
 		"a later step": apply(big, ", expect: {podsReady: 4, podsPending: 1}") +
 			"- {name: grow, addNodes: {name: more, count: 1}, expect: {podsReady: 5}}",
+		"an autoscaler": "- {name: load, expect: {podsReady: 3}, apply: {objects: [" + e2e.Deployment("web", 1, e2e.Container) +
+			", {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}," +
+			" spec: {minReplicas: 3, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}]}}",
 		"a job that will finish": "- {name: first, expect: {state: Running}, apply: {pods: {runTime: " + pause + "s}, object: " +
 			strings.Replace(e2e.Job("task", "backoffLimit: 0"), e2e.Container, oneCPU, 1) + "}}\n" + apply(e2e.Deployment("big", 4, oneCPU), ""),
 	} {
