@@ -19,8 +19,8 @@ type Start struct {
 
 // Deletion is one pod's way from a request to being gone.
 type Deletion struct {
-	Took time.Duration
-	Late bool
+	Requested, Took time.Duration
+	Late            bool
 }
 
 // Samples is what a step saw of its pods.
@@ -46,6 +46,32 @@ func (s Samples) Latency() result.Latency {
 		PodReady:   distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Requested, p.Late }),
 		PodDeleted: distribution(s.Deleted, func(p Deletion) (time.Duration, bool) { return p.Took, p.Late }),
 	}
+}
+
+// Throughput is the pods started, or else deleted, each second from began to
+// ended. Pods that had a head start would inflate that, so they are timed from
+// their first request to the last of them: always if the step only waited, and
+// otherwise if one was done before it began.
+func (s Samples) Throughput(began, ended time.Duration, onlyWaited bool) float64 {
+	pods, requested, first, last := 0, ended, ended, time.Duration(0)
+	note := func(from, to time.Duration) {
+		pods, requested, first, last = pods+1, min(requested, from), min(first, to), max(last, to)
+	}
+	for _, p := range s.Started {
+		note(p.Requested, p.Ready)
+	}
+	if pods == 0 {
+		for _, p := range s.Deleted {
+			note(p.Requested, p.Requested+p.Took)
+		}
+	}
+	if onlyWaited || first < began {
+		began, ended = requested, last
+	}
+	if seconds := Seconds(ended - began); pods > 0 && seconds > 0 {
+		return float64(pods) / seconds
+	}
+	return 0
 }
 
 const histogramBins = 30

@@ -187,3 +187,27 @@ func TestSoak(t *testing.T) {
 		t.Errorf("three cycles gave %+v", checks)
 	}
 }
+
+func TestThroughput(t *testing.T) {
+	const s = time.Second
+	started := Samples{Started: []Start{{Requested: 1 * s, Ready: 4 * s}, {Requested: 2 * s, Ready: 5 * s}}, Deleted: make([]Deletion, 7)}
+	deleted := Samples{Deleted: []Deletion{{Requested: 1 * s, Took: 2 * s}}}
+	for _, test := range []struct {
+		name         string
+		samples      Samples
+		began, ended time.Duration
+		onlyWaited   bool
+		want         float64
+	}{
+		{"its own pods", started, 1 * s, 9 * s, false, 0.25},
+		{"pods that it released", started, 3 * s, 5 * s, false, 1},
+		{"a wait for pods under way", started, 3 * s, 5 * s, true, 0.5},
+		{"pods that were Ready before it", started, 8 * s, 8*s + time.Microsecond, false, 0.5},
+		{"pods that were gone before it", deleted, 8 * s, 9 * s, false, 0.5},
+		{"no pods", Samples{}, 1 * s, 2 * s, true, 0},
+	} {
+		if got := test.samples.Throughput(test.began, test.ended, test.onlyWaited); got != test.want {
+			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
+		}
+	}
+}

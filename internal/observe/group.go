@@ -221,7 +221,7 @@ func (o *Observer) TakeSamples(group *Group) measure.Samples {
 			})
 		}
 		if cause := latest(requests, pod.Gone); !pod.goneSampled && pod.Gone != Never && cause > pod.Created && !pod.stranded {
-			samples.Deleted = append(samples.Deleted, measure.Deletion{Took: pod.Gone - cause, Late: pod.late})
+			samples.Deleted = append(samples.Deleted, measure.Deletion{Requested: cause, Took: pod.Gone - cause, Late: pod.late})
 		}
 		pod.startSampled, pod.goneSampled = pod.Ready != Never, pod.Gone != Never
 	})

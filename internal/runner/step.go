@@ -216,9 +216,7 @@ func (s *step) collect() {
 		s.mu.Unlock()
 	}
 	s.out.Latency = s.samples.Latency()
-	if pods := s.out.PodsTouched(); pods > 0 && s.out.Seconds > 0 {
-		s.out.PodsPerSecond = float64(pods) / s.out.Seconds
-	}
+	s.out.PodsPerSecond = s.samples.Throughput(s.began, s.ended, s.spec.Verb == "wait")
 }
 
 // snapshot reads the group, under the observer's lock. Only the first call

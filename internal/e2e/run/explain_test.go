@@ -43,8 +43,11 @@ func TestFailuresAreDiagnosed(t *testing.T) {
 		"wrong count":                          {steps: apply(web, ", expect: {podsReady: 3}"), says: []string{"2 of 3 pods Ready", deadEnd}},
 		"pods that should stay pending do not": {steps: apply(web, ", expect: {podsPending: 2}"), says: []string{"podsPending", "expects 2"}},
 		"limit":                                {steps: apply(web, ", limits: {podReady.p99: 1us}"), says: []string{"podReady.p99: want <="}},
-		"no samples":                           {steps: apply(e2e.Deployment("none", 0, e2e.Container), ", limits: {podReady.p99: 1h}"), says: []string{"no samples"}},
-		"no objects":                           {steps: "- {name: load, timeout: 2s, wait: {apiVersion: batch/v1, kind: Job, count: 1}}", says: []string{"0 of 1 objects", "timeout"}},
+		"throughput of pods that had a head start": {says: []string{"podsPerSecond: want >="},
+			steps: "- {name: load, wait: false, apply: {pods: {startDelay: 1s}, object: " + web + "}}\n- {name: pause, exec: {command: [sleep, '3']}}\n" +
+				"- {name: ready, wait: {target: load}, limits: {podsPerSecond: '>= 2.1'}}"},
+		"no samples": {steps: apply(e2e.Deployment("none", 0, e2e.Container), ", limits: {podReady.p99: 1h}"), says: []string{"no samples"}},
+		"no objects": {steps: "- {name: load, timeout: 2s, wait: {apiVersion: batch/v1, kind: Job, count: 1}}", says: []string{"0 of 1 objects", "timeout"}},
 		"timeout": {steps: "- {name: load, timeout: 8s, apply: {pods: {startDelay: 1h}, object: " + web + "}}",
 			says: []string{"0 of 2 pods Ready", "timeout of load ran out", "start delay"}},
 		"placement": {steps: apply(e2e.Deployment("wide", 4, oneCPU), ", expect: {placement: [{within: kubernetes.io/hostname}]}"),
