@@ -26,15 +26,17 @@ type Group struct {
 
 	// selector, if set, picks the group's pods in place of owner references.
 	selector labels.Selector
+	inScope  func(*Pod) bool
 	selected map[*Pod]struct{}
 	all      bool
 	// passive remembers how each object was counted, because that can change.
 	passive map[*Object]bool
 }
 
-// SelectPods makes the group's pods those that appear from now on with these labels.
-func (o *Observer) SelectPods(group *Group, matching map[string]string) {
-	group.selector, group.selected = labels.SelectorFromSet(matching), map[*Pod]struct{}{}
+// SelectPods makes the group's pods those in scope that appear from now on with
+// these labels. inScope is called under the lock.
+func (o *Observer) SelectPods(group *Group, matching map[string]string, inScope func(*Pod) bool) {
+	group.selector, group.inScope, group.selected = labels.SelectorFromSet(matching), inScope, map[*Pod]struct{}{}
 	o.selections = append(o.selections, group)
 }
 
@@ -43,7 +45,7 @@ func (g *Group) Selects() bool { return g.selector != nil }
 
 func (o *Observer) selectPod(pod *Pod) {
 	for _, group := range slices.Backward(o.selections) {
-		if group.selector.Matches(labels.Set(pod.Labels)) {
+		if group.selector.Matches(labels.Set(pod.Labels)) && group.inScope(pod) {
 			pod.selection, group.selected[pod] = group, struct{}{}
 			o.addSelected(group, pod.Counts())
 			return

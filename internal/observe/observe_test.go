@@ -116,7 +116,7 @@ func TestASoakLeavesNothingBehind(t *testing.T) {
 	for i := range 50 {
 		group, root, child, pod := &Group{}, fmt.Sprint("root", i), fmt.Sprint("child", i), fmt.Sprint("pod", i)
 		if i%2 == 0 {
-			o.SelectPods(group, nil)
+			o.SelectPods(group, nil, func(*Pod) bool { return true })
 		}
 		o.Track(group, kube.Resource{}, thing(root, ""), "", o.Now())
 		o.updateObject(kube.Resource{}, thing(child, root), arrival{at: o.Now()}).watched = true

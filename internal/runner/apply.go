@@ -27,7 +27,7 @@ func (s *step) apply(ctx context.Context, action *scenario.Apply) error {
 	s.targets[s.spec.Name] = s.group
 	s.mu.Unlock()
 	if len(action.PodSelector) > 0 {
-		s.observer.Do(func() { s.observer.SelectPods(s.group, action.PodSelector) })
+		s.observer.Do(func() { s.observer.SelectPods(s.group, action.PodSelector, s.maySelect) })
 	}
 	if err := s.prepare(ctx, action); err != nil {
 		return err
@@ -48,6 +48,12 @@ func (s *step) apply(ctx context.Context, action *scenario.Apply) error {
 		return err
 	}
 	return s.settle(ctx, &goal{requested: true})
+}
+
+// maySelect keeps a podSelector off the pods of a cluster's other users.
+func (r *Runner) maySelect(pod *observe.Pod) bool {
+	node := r.observer.Nodes[pod.Node]
+	return !r.env.Confined || r.usesNamespace(pod.Namespace) || node != nil && node.Mine
 }
 
 // prepare makes the namespaces and starts the watches before the clock does.

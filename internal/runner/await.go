@@ -123,7 +123,7 @@ func (s *step) giveUp(ctx context.Context, c condition, why string) error {
 
 // settle waits for the step's objects to reach their goal, and records its expectations.
 func (s *step) settle(ctx context.Context, g *goal) error {
-	if s.spec.NoWait {
+	if s.noteAwaited(); s.spec.NoWait {
 		return nil
 	}
 	g.step, g.state = s, cmp.Or(g.state, s.spec.Expect.State)
@@ -151,6 +151,37 @@ func (s *step) settle(ctx context.Context, g *goal) error {
 	}
 	s.out.Checks = append(s.out.Checks, checks...)
 	return err
+}
+
+// noteAwaited keeps track of the objects that a step left on their way.
+func (s *step) noteAwaited() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.spec.NoWait:
+		s.unawaited[s.group] = s.out.Name
+	case s.group == s.observer.All:
+		clear(s.unawaited)
+	default:
+		delete(s.unawaited, s.group)
+	}
+}
+
+// warnOfUnawaited speaks up because a run passes without them.
+func (r *Runner) warnOfUnawaited() {
+	for group, stepName := range r.unawaited {
+		var behind []string
+		r.observer.Do(func() {
+			for _, object := range group.Objects {
+				if !object.Gone && !object.Passive && object.State != object.Goal {
+					behind = append(behind, describe(object))
+				}
+			}
+		})
+		if len(behind) > 0 {
+			r.warn("step %s has wait: false, and the run ended before these were ready: %s", stepName, few(behind))
+		}
+	}
 }
 
 // warnOfIdleDaemonSets speaks up because a DaemonSet that fits no node is Running.

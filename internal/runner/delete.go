@@ -92,6 +92,7 @@ func (s *step) deleteGroup(ctx context.Context, pace scenario.Pace) error {
 		s.out.Checks = (&goal{step: s}).checks()
 	})
 	s.mu.Lock()
+	delete(s.unawaited, group)
 	for _, object := range objects {
 		if object.Kind == "Namespace" {
 			delete(s.namespaces, object.Name)

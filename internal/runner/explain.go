@@ -36,6 +36,9 @@ func (g *goal) explain(ctx context.Context) diagnosis {
 				g.explainObject(&d, object, refusals, explained[object])
 			}
 		}
+		if g.selectsNothing() {
+			d.add(len(g.group.Objects), "without pods", "no pod matches the step's podSelector", "", g.unlessControllers(schedulerBackoff))
+		}
 		g.explainCounts(&d)
 		if d.patience != mayClear && g.roomMayAppear() {
 			d.patience = mayClear

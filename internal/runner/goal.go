@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,7 +57,21 @@ func (g *goal) allReady() bool {
 		}
 		g.cursor++
 	}
-	return !g.group.Selects() || g.countsOnly || g.group.Pods.Pending == g.group.Pods.Held
+	return !g.group.Selects() || g.countsOnly || g.selectedPodsAgree()
+}
+
+// selectedPodsAgree stands in for podsAgree where no pod belongs to one object.
+func (g *goal) selectedPodsAgree() bool {
+	pods := g.group.Pods
+	mayBeHeld := positive(g.expect().PodsPending) || g.state != "" || g.condition != nil
+	return pods.Pending == pods.Held && (pods.Held == 0 || mayBeHeld) && !g.selectsNothing()
+}
+
+// selectsNothing keeps a mistyped podSelector from passing.
+func (g *goal) selectsNothing() bool {
+	pods, expect := g.group.Pods, g.expect()
+	return g.group.Selects() && g.spec.Verb == "apply" && g.state == "" && pods.Exist+pods.Completed+pods.Failed == 0 &&
+		cmp.Or(expect.PodsReady, expect.PodsCompleted, expect.PodsPending, expect.PodsFailed) == nil
 }
 
 func (g *goal) objectsReady() (n int) {

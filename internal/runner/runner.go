@@ -111,6 +111,8 @@ type Runner struct {
 	faults     map[string]nodeFault
 	nodesMade  int
 	poolSizes  map[string]int
+	// unawaited names the step with wait: false that last touched each group.
+	unawaited map[*observe.Group]string
 	// baseline is what the cluster held before the first step, if leaks are looked for.
 	baseline inventory
 }
@@ -127,6 +129,7 @@ func New(env Env, plan *scenario.Plan, res *result.Result) *Runner {
 		namespaces: map[string]*namespace{},
 		poolSizes:  map[string]int{},
 		faults:     map[string]nodeFault{},
+		unawaited:  map[*observe.Group]string{},
 	}
 }
 
@@ -156,7 +159,9 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 		r.result.Steps = skipped("", r.plan.Steps)
 		return causeOr(ctx, err)
 	}
-	r.result.Steps, err = r.runSteps(ctx, nil, "", r.plan.Steps)
+	if r.result.Steps, err = r.runSteps(ctx, nil, "", r.plan.Steps); err == nil {
+		r.warnOfUnawaited()
+	}
 	return err
 }
 

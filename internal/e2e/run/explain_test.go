@@ -46,6 +46,11 @@ func TestFailuresAreDiagnosed(t *testing.T) {
 		"throughput of pods that had a head start": {says: []string{"podsPerSecond: want >="},
 			steps: "- {name: load, wait: false, apply: {pods: {startDelay: 1s}, object: " + web + "}}\n- {name: pause, exec: {command: [sleep, '3']}}\n" +
 				"- {name: ready, wait: {target: load}, limits: {podsPerSecond: '>= 2.1'}}"},
+		"a selector that matches nothing": {steps: "- {name: load, apply: {podSelector: {app: wbe}, object: " + web + "}}", alone: true,
+			says: []string{deadEnd, "no pod matches the step's podSelector"}},
+		"selected pods that do not fit": {says: []string{deadEnd, "2 unschedulable"},
+			steps: "- {name: load, apply: {podSelector: {app: big}, object: " + e2e.Deployment("big", 2, "nodeSelector: {absent: label}, "+e2e.Container) + "}}\n" +
+				"rules: [{for: {group: apps, kind: Deployment}, passive: true}]"},
 		"no samples": {steps: apply(e2e.Deployment("none", 0, e2e.Container), ", limits: {podReady.p99: 1h}"), says: []string{"no samples"}},
 		"no objects": {steps: "- {name: load, timeout: 2s, wait: {apiVersion: batch/v1, kind: Job, count: 1}}", says: []string{"0 of 1 objects", "timeout"}},
 		"timeout": {steps: "- {name: load, timeout: 8s, apply: {pods: {startDelay: 1h}, object: " + web + "}}",

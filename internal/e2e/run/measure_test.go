@@ -129,3 +129,14 @@ func TestRealControllersLeaveNoUndefinedFrame(t *testing.T) {
 		}
 	}
 }
+
+func TestSelectedPodsAndObjectsThatNobodyWaitsFor(t *testing.T) {
+	t.Parallel()
+	slow := func(name, delay string) string {
+		return "- {name: " + name + ", wait: false, apply: {pods: {startDelay: " + delay + "}, object: " + e2e.Deployment(name, 1, e2e.Container) + "}}\n"
+	}
+	res := onShared(t, 0, twoNodes+slow("awaited", "1s")+slow("forgotten", "1h")+"- {name: ready, wait: {target: awaited}}\n"+
+		"- {name: select, apply: {podSelector: {app: selected}, object: "+e2e.Deployment("selected", 3, e2e.Container)+"}, expect: {podsReady: 3}}").Result()
+	e2e.Equal(t, "selected samples", res.Steps[3].Latency.PodReady.Count, 3)
+	e2e.Equal(t, "warnings", fmt.Sprint(res.Warnings), "[step forgotten has wait: false, and the run ended before these were ready: Deployment/forgotten]")
+}
