@@ -189,6 +189,13 @@ func TestCensus(t *testing.T) {
 			wantError(t, found.check(size{Nodes: 1, Pods: 2}), want)
 		})
 	}
+	found = newCensus(now.Time)
+	found.mayShareIPs = true
+	found.addPod(readyPod("a", "10.0.0.1"))
+	found.addPod(readyPod("b", "10.0.0.1"))
+	if err := found.check(size{Pods: 2}); err != nil {
+		t.Errorf("the peer may repeat an address: %v", err)
+	}
 }
 
 func TestMarkdown(t *testing.T) {

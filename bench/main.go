@@ -31,7 +31,8 @@
 //
 // A run counts only if paged lists then show every pod Ready in time with an IP
 // of its own, and no node that is or was NotReady. The first run that fails
-// ends the benchmark with status 1.
+// ends the benchmark with status 1. The peer alone may repeat an IP, as
+// upstream's KWOK now and then does; that is only reported.
 //
 // With --idle each cluster is then held for that long while its nodes are
 // watched, and the cost of the hold gets a table of its own.

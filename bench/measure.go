@@ -73,14 +73,14 @@ func measure(ctx context.Context, c contender, opts options) (measured run, err 
 	if measured.Writes, err = readWrites(ctx, client); err != nil {
 		return run{}, err
 	}
-	if err := verify(ctx, client, opts.size, stopped); err != nil || opts.idle == 0 {
+	if err := verify(ctx, client, opts.size, stopped, c.name() == peerName); err != nil || opts.idle == 0 {
 		return measured, err
 	}
 	progress("holding for %s", opts.idle)
 	if measured.Idle, err = hold(ctx, client, components, opts.idle); err != nil {
 		return run{}, err
 	}
-	return measured, verify(ctx, client, opts.size, stopped)
+	return measured, verify(ctx, client, opts.size, stopped, c.name() == peerName)
 }
 
 // cleanUp keeps the directory if a process may survive: its id is in there.

@@ -15,9 +15,10 @@ import (
 
 // verify checks a driver's claim that the work was done by stopped, sharing no
 // watch or count with it.
-func verify(ctx context.Context, client kubernetes.Interface, want size, stopped time.Time) error {
+func verify(ctx context.Context, client kubernetes.Interface, want size, stopped time.Time, isPeer bool) error {
 	core := client.CoreV1()
 	found := newCensus(stopped)
+	found.mayShareIPs = isPeer
 	if err := errors.Join(
 		each(ctx, core.Pods(metav1.NamespaceDefault).List, "", found.addPod),
 		each(ctx, core.Nodes().List, "", found.addNode),
@@ -44,8 +45,10 @@ func each[List runtime.Object, Item any](ctx context.Context, list func(context.
 type census struct {
 	size
 	stopped time.Time
-	podByIP map[string]string
-	faults  []error
+	// mayShareIPs excuses upstream's KWOK, which now and then hands out an address twice.
+	mayShareIPs bool
+	podByIP     map[string]string
+	faults      []error
 }
 
 func newCensus(stopped time.Time) *census {
@@ -66,12 +69,14 @@ func (c *census) addPod(pod *corev1.Pod) {
 		c.fault("pod %s became Ready after the clock stopped", pod.Name)
 	case ip == "":
 		c.fault("pod %s has no IP", pod.Name)
-	case c.podByIP[ip] != "":
+	case c.podByIP[ip] != "" && !c.mayShareIPs:
 		c.fault("pods %s and %s share IP %s", c.podByIP[ip], pod.Name, ip)
 	case owner == nil || owner.Kind != "ReplicaSet":
 		c.fault("pod %s has no ReplicaSet", pod.Name)
 	case len(pod.Spec.Containers) != 1 || !offers(pod.Spec.Containers[0].Resources.Requests, podRequests):
 		c.fault("pod %s is not the benchmark's one container and request", pod.Name)
+	case c.podByIP[ip] != "":
+		progress("pods %s and %s share IP %s, which is allowed of the peer", c.podByIP[ip], pod.Name, ip)
 	}
 	c.podByIP[ip] = pod.Name
 }
