@@ -14,5 +14,6 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == proc.Subcommand {
 		os.Exit(components.Main(os.Args[2:]))
 	}
+	components.SpareCollections(16, 100)
 	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

@@ -50,8 +50,10 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 	if err := errors.Join(setKubernetesVersion(), startProfile(name)); err != nil {
 		return err
 	}
-	if fast {
-		spareCollections(name)
+	if fast && name == cluster.APIServer {
+		SpareCollections(192, 80)
+	} else if fast {
+		SpareCollections(32, 100)
 	}
 	switch name {
 	case cluster.Etcd:
@@ -71,19 +73,14 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 // ballast is never touched, so it takes no memory, but the collector counts it.
 var ballast []byte
 
-// spareCollections gives a small heap room to grow between collections. A
-// higher GOGC would do the same, but would also multiply a large heap.
-func spareCollections(component string) {
-	if os.Getenv("GOGC") != "" {
-		return
+// SpareCollections gives a small heap room to grow between collections, unless
+// the user set GOGC. A higher GOGC would do the same, but would also multiply a large heap.
+func SpareCollections(mebibytes, gcPercent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+		ballast = make([]byte, mebibytes<<20)
+		runtime.KeepAlive(ballast)
 	}
-	size := 32 << 20
-	if component == cluster.APIServer {
-		size = 192 << 20
-		debug.SetGCPercent(80)
-	}
-	ballast = make([]byte, size)
-	runtime.KeepAlive(ballast)
 }
 
 func runKWOK(ctx context.Context, args []string) error {
