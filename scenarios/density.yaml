@@ -26,6 +26,7 @@ steps:
         name: web-${{ index }}
       spec:
         replicas: ${{ params.podsPerNode }}
+        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: web-${{ index }}

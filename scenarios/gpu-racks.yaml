@@ -30,6 +30,7 @@ steps:
         name: train-${{ index }}
       spec:
         replicas: ${{ params.nodesPerRack }}
+        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: train-${{ index }}

@@ -33,6 +33,7 @@ steps:
         name: web-${{ index }}
       spec:
         replicas: ${{ params.replicas }}
+        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: web-${{ index }}

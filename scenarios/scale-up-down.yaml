@@ -21,6 +21,7 @@ steps:
         name: web-${{ index }}
       spec:
         replicas: 0
+        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: web-${{ index }}

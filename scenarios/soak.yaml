@@ -32,6 +32,7 @@ steps:
             name: web-${{ iteration }}-${{ index }}
           spec:
             replicas: ${{ params.replicas }}
+            progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
             selector:
               matchLabels:
                 app: web-${{ iteration }}-${{ index }}

@@ -3,6 +3,7 @@ package runner
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,11 +14,18 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/result"
 )
 
 var insufficient = regexp.MustCompile(`Insufficient ([^ ,]*[^ ,.])|Too many (pods)`)
 
 const untouchedHint = "no Stage matches them, or KWOK is not working: see `scalesim logs kwok` and `kubectl get stages`"
+
+const backlogHint = "a Deployment passed its progress deadline while pods were still being created: if the controllers are only behind, raise its progressDeadlineSeconds"
+
+func passedDeadline(causes []result.Cause) bool {
+	return slices.ContainsFunc(causes, func(c result.Cause) bool { return strings.HasPrefix(c.Message, "ProgressDeadlineExceeded") })
+}
 
 // kwokError quotes what a local KWOK last failed at during this command. A stage
 // can compile and still fail on the objects that it meets.
@@ -35,13 +43,17 @@ func (r *Runner) kwokError() string {
 
 // hint suggests what to do about the largest cause that has a remedy.
 func (g *goal) hint(d *diagnosis) string {
-	for _, cause := range d.summary() {
+	causes := d.summary()
+	for _, cause := range causes {
 		if match := insufficient.FindStringSubmatch(cause.Message); match != nil {
 			return g.capacityHint(corev1.ResourceName(match[1] + match[2]))
 		}
 		switch {
 		case cause.Kind == "unbound claim":
 			return fmt.Sprintf("simulated storage serves the class %q: name that class, or none", keys.StorageClass)
+		case cause.Kind == "not created yet" && passedDeadline(causes):
+			// Pods that KWOK has not touched are then merely on their way.
+			return backlogHint
 		case cause.Kind == "bound but untouched by KWOK":
 			return untouchedHint
 		case strings.Contains(cause.Message, "untolerated taint") && g.env.Fleet.Tainted:

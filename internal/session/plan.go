@@ -52,12 +52,18 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	return plan
 }
 
+// progressDeadlineSeconds replaces the default of 10 minutes, which one of a
+// thousand Deployments can spend just queueing. The runner notices real stalls.
+const progressDeadlineSeconds = 24 * 60 * 60
+
 func deployment(name string, replicas int) input.Object {
 	labels := map[string]string{"app": name}
 	spec := &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name, keys.Generated: "true"}},
 		Spec: appsv1.DeploymentSpec{
+			ProgressDeadlineSeconds: new(int32(progressDeadlineSeconds)),
+
 			Replicas: new(int32(replicas)),
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{
