@@ -22,7 +22,7 @@ steps:
         name: web
       spec:
         replicas: ${{ params.pods }}
-        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
+        progressDeadlineSeconds: 86400 # the delay may be longer than the default
         selector:
           matchLabels:
             app: web

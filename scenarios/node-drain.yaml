@@ -22,7 +22,6 @@ steps:
         name: web
       spec:
         replicas: ${{ params.pods }}
-        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: web

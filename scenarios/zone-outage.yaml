@@ -29,7 +29,6 @@ steps:
         name: web
       spec:
         replicas: ${{ 3 * params.nodesPerZone * params.podsPerNode }}
-        progressDeadlineSeconds: 86400 # a large run can queue for longer than the default
         selector:
           matchLabels:
             app: web
