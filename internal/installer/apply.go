@@ -192,8 +192,12 @@ func (in *install) applyStages(ctx context.Context, all objects, part string) er
 	}
 	var missing []string
 	for _, object := range all {
-		if isStage(object) && after[object.GetName()] == nil {
-			missing = append(missing, object.GetName())
+		switch name := object.GetName(); {
+		case !isStage(object):
+		case after[name] == nil:
+			missing = append(missing, name)
+		case before[name] == nil || before[name].ResourceVersion != after[name].ResourceVersion:
+			in.stagesChanged = true
 		}
 	}
 	if len(missing) > 0 {

@@ -84,7 +84,7 @@ func (in *install) prove(ctx context.Context) error {
 	err := each(ctx, shards, func(ctx context.Context, shard int) (err error) {
 		for range canaryTries {
 			c := in.newCanary(shard)
-			err = c.fly(ctx, in.result.Mode == Local)
+			err = c.fly(ctx, in.result.Mode == Local, in.wake)
 			err = cmp.Or(err, c.remove(ctx))
 			if _, again := errors.AsType[*stepError](err); !again || ctx.Err() != nil {
 				break
@@ -119,13 +119,18 @@ func (in *install) explain(ctx context.Context) string {
 	return lines.String()
 }
 
-func (c *canary) fly(ctx context.Context, local bool) error {
+func (c *canary) fly(ctx context.Context, local bool, wake func(context.Context) error) error {
 	if err := c.createNode(ctx); err != nil {
 		return err
 	}
 	var lease *coordinationv1.Lease
 	err := c.await(ctx, canaryPatience,
-		"its node got no lease: no controller with node leases and node stages manages nodes annotated "+fakeNodeSelector, nil,
+		"its node got no lease: no controller with node leases and node stages manages nodes annotated "+fakeNodeSelector,
+		func(waited time.Duration) {
+			if waited > wakeAfter {
+				_ = wake(ctx) // The missing lease is what gets reported.
+			}
+		},
 		func() (ok bool, err error) {
 			if lease, err = c.lease(ctx); lease == nil && err == nil {
 				_, err = c.nodeReady(ctx) // Notices a deleted node.
@@ -140,8 +145,8 @@ func (c *canary) fly(ctx context.Context, local bool) error {
 	}
 	nodes, pods := c.client.Typed.CoreV1().Nodes(), c.client.Typed.CoreV1().Pods(namespace)
 	err = c.await(ctx, canaryPatience, "its node got a lease but did not become Ready: no stage such as node-initialize acts on it",
-		func(patch []byte) {
-			_, _ = nodes.Patch(ctx, c.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		func(time.Duration) {
+			_, _ = nodes.Patch(ctx, c.name, types.MergePatchType, nudgePatch(), metav1.PatchOptions{})
 		},
 		func() (bool, error) { return c.nodeReady(ctx) })
 	if err != nil {
@@ -151,7 +156,9 @@ func (c *canary) fly(ctx context.Context, local bool) error {
 		return err
 	}
 	return c.await(ctx, canaryPatience, "its node is Ready but its pod did not become Ready: no stage such as pod-ready acts on it",
-		func(patch []byte) { _, _ = pods.Patch(ctx, c.name, types.MergePatchType, patch, metav1.PatchOptions{}) },
+		func(time.Duration) {
+			_, _ = pods.Patch(ctx, c.name, types.MergePatchType, nudgePatch(), metav1.PatchOptions{})
+		},
 		func() (bool, error) {
 			pod, err := pods.Get(ctx, c.name, metav1.GetOptions{})
 			if apierrors.IsNotFound(err) {
@@ -165,9 +172,9 @@ func (c *canary) fly(ctx context.Context, local bool) error {
 }
 
 // await polls until done. KWOK drops an event that comes before its stages or
-// its lease are in its caches, so nudge is now and then given a patch to send.
+// its lease are in its caches, so nudge is called now and then.
 // Nudges grow rare, because each restarts the delay of a stage.
-func (c *canary) await(ctx context.Context, patience time.Duration, failure string, nudge func([]byte), done func() (bool, error)) error {
+func (c *canary) await(ctx context.Context, patience time.Duration, failure string, nudge func(waited time.Duration), done func() (bool, error)) error {
 	start, nextNudge := time.Now(), 50*time.Millisecond
 	for {
 		waited := time.Since(start)
@@ -180,7 +187,7 @@ func (c *canary) await(ctx context.Context, patience time.Duration, failure stri
 		}
 		if nudge != nil && waited > nextNudge && nextNudge < patience/4 {
 			nextNudge = 2 * waited
-			nudge(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, keys.Nudge, waited))
+			nudge(waited)
 		}
 		if cause := kube.Sleep(ctx, min(3*time.Millisecond+waited/20, 200*time.Millisecond)); cause != nil {
 			return fmt.Errorf("%w: %w", cause, &stepError{failure})

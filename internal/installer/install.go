@@ -61,6 +61,8 @@ type install struct {
 	result         *Installation
 	// realNode says that the cluster has a real, Ready node.
 	realNode bool
+	// stagesChanged says that this call has added, changed or removed a Stage.
+	stagesChanged bool
 
 	// The rest is read anew each time the lock is taken.
 	record     *record
@@ -184,6 +186,12 @@ func (in *install) converge(ctx context.Context) error {
 	if err := in.prove(ctx); err != nil {
 		return err
 	}
+	// The canary needs few of the stages, so KWOK may have overlooked others.
+	if in.stagesChanged {
+		if err := in.wake(ctx); err != nil {
+			return err
+		}
+	}
 	if in.result.Mode == Reused {
 		in.progress("Reusing the cluster's own KWOK, which passed the canary")
 	}
@@ -242,6 +250,7 @@ func (in *install) update(ctx context.Context, old record) error {
 		return err
 	}
 	if old.Format != 0 && old.Stages.Digest != in.record.Stages.Digest {
+		in.stagesChanged = true
 		if err := in.prune(ctx, partStages, in.bundle.stages); err != nil {
 			return err
 		}

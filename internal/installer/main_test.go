@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -215,9 +216,19 @@ func listPods(selector string) []corev1.Pod {
 
 func awaitPods(t *testing.T, selector string, atLeast int) {
 	t.Helper()
+	nudged := time.Now()
 	eventually(t, "running pods with "+selector, func() bool {
 		pods := listPods(selector)
-		return len(pods) >= atLeast && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
+		count := len(pods)
+		waiting := slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+		// Stock KWOK drops a pod's event while its lease cache lags, so a run nudges it too.
+		if time.Since(nudged) > 15*time.Second {
+			for _, pod := range waiting {
+				must(client.Typed.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType, nudgePatch(), metav1.PatchOptions{}))
+			}
+			nudged = time.Now()
+		}
+		return count >= atLeast && len(waiting) == 0
 	})
 }
 

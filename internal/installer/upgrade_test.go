@@ -2,9 +2,11 @@ package installer
 
 import (
 	"context"
+	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -156,6 +158,33 @@ func TestInCluster(t *testing.T) {
 	}
 }
 
+// Stock KWOK does this by itself on a rare start, so the proxy has to force it.
+func TestKWOKThatMissedItsStagesIsWoken(t *testing.T) {
+	leavesNothing(t)
+	changed := make(chan struct{})
+	noteChange := sync.OnceFunc(func() { close(changed) })
+	var asked atomic.Bool
+	proxy := testproxy.New(t, shared.Config, testproxy.Only(func(r *testproxy.Request) bool { return r.Resource == "stages" },
+		func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
+			if strings.HasPrefix(r.UserAgent(), "kwok") {
+				asked.Store(true)
+				select {
+				case <-changed:
+				case <-r.Context().Done():
+				}
+			} else if r.Writes() && asked.Load() {
+				noteChange()
+			}
+			forward(w)
+		}))
+	testkubelet.Start(t, proxy.Client)
+	u := newUser(t, "up")
+	u.client = proxy.Client
+	if u.install(Options{}); u.Mode != InCluster || !asked.Load() {
+		t.Errorf("mode %s; KWOK asked the proxy for stages: %t", u.Mode, asked.Load())
+	}
+}
+
 // failsWith installs until the Deployment has been diagnosed a few times since
 // the state came about, and returns the error that an interrupt then gives.
 func failsWith(t *testing.T, u *user, o Options, state func(corev1.Pod) bool) error {
@@ -216,6 +245,10 @@ func TestForeignKWOKIsReusedAndLeftAlone(t *testing.T) {
 	if u.Mode != Reused || added["Stage pod-delete"] == "" || added["Stage scalesim-pod-start"] == "" || added["ServiceAccount kube-system/scalesim-kwok"] != "" {
 		t.Errorf("mode %s, added %v", u.Mode, added)
 	}
+	stages := must(client.Metadata.Resource(stageResource).List(t.Context(), metav1.ListOptions{LabelSelector: sharedLabel}))
+	if !slices.ContainsFunc(stages.Items, func(s metav1.PartialObjectMetadata) bool { return s.Annotations[keys.Nudge] != "" }) {
+		t.Error("their KWOK was not made to read the added stages again")
+	}
 	u.addNodes(1)
 	u.addPods(1)
 	check(u.release(t.Context()))
@@ -240,9 +273,12 @@ func TestForeignKWOKOutsideTheCluster(t *testing.T) {
 		_ = theirs.Wait()
 	})
 	bystanders(t, parse(`{apiVersion: v1, kind: Node, metadata: {name: theirs}}`))
+	starting, started := context.WithCancel(t.Context())
+	go testcluster.WakeKWOK(starting, client)
 	eventually(t, "their KWOK to work", func() bool {
 		return nodeReady(must(client.Typed.CoreV1().Nodes().Get(t.Context(), "theirs", metav1.GetOptions{})))
 	})
+	started()
 	if u := newUser(t, "guest").install(Options{}); u.Mode != Reused || len(u.local.Running()) > 0 {
 		t.Errorf("mode %s with %v", u.Mode, u.local.Running())
 	}

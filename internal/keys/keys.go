@@ -52,7 +52,7 @@ const (
 	Fail      = "fail"
 	// RestartDelay is how long a crashed container stays in CrashLoopBackOff.
 	RestartDelay = "scalesim/restart-delay"
-	// Nudge changes only to make KWOK look at a pod again.
+	// Nudge changes only to make KWOK look at an object again.
 	Nudge = "scalesim/nudge"
 )
 
