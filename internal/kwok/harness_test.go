@@ -196,6 +196,7 @@ func (f fleet) runStock(edits ...string) func() {
 	var output bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"HOME=" + dir}, &output, &output
 	f.check(cmd.Start())
+	go testcluster.WakeKWOK(f.Context(), f.Client)
 	stop := sync.OnceFunc(func() {
 		_ = cmd.Process.Kill() // It may have exited, which its output then explains.
 		_ = cmd.Wait()
@@ -299,7 +300,13 @@ func (f fleet) eventually(what string, done func() (bool, any)) {
 
 func (f fleet) awaitPod(name, what string, done func(*corev1.Pod) bool) (pod *corev1.Pod) {
 	f.Helper()
+	stock, nudged := strings.Contains(strings.ToLower(f.Name()), "stock"), time.Now()
 	f.eventually(name+" "+what, func() (bool, any) {
+		// Stock KWOK drops a pod's event while its lease cache lags, so a run nudges it too.
+		if stock && time.Since(nudged) > 15*time.Second {
+			f.nudge(name)
+			nudged = time.Now()
+		}
 		pod = f.pod(name)
 		return done(pod), pod.Status
 	})

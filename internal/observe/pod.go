@@ -2,6 +2,7 @@ package observe
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,6 +43,8 @@ type Pod struct {
 	Restarts   int
 	// Started says that KWOK has written some container status.
 	Started bool
+	// ContainersReady says that it has, and that every container is ready.
+	ContainersReady bool
 	// Delayed pods were told to start late, Finite ones to end by themselves.
 	Delayed, Finite bool
 
@@ -247,6 +250,7 @@ func (p *Pod) read(source *corev1.Pod) {
 	p.Finite = runTime != keys.Forever && (timed || p.OwnerKind() == "Job")
 	p.Delayed = source.Annotations[keys.StartDelay] != "" || source.Annotations[keys.StartDelayMax] != ""
 	p.Started = len(source.Status.ContainerStatuses) > 0
+	p.ContainersReady = p.Started && !slices.ContainsFunc(source.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
 
 	p.IsReady, p.Hold, p.Message, p.Restarts = false, "", "", 0
 	for _, condition := range source.Status.Conditions {

@@ -29,7 +29,7 @@ type diagnosis struct {
 	hint   string
 	// patience is how long everything must have been quiet before the causes are final.
 	patience time.Duration
-	// untouched lists bound pods that KWOK has not started.
+	// untouched lists bound pods that KWOK should have started, removed or made Ready again.
 	untouched []podRef
 }
 

@@ -126,6 +126,10 @@ func (s *step) explainPod(d *diagnosis, pod *observe.Pod) bool {
 		add("not Ready", pod.Message, s.unlessControllers(schedulerBackoff))
 	default:
 		add("not Ready", pod.Message, mayClear)
+		// The node controller marked it during an outage, and KWOK missed it afterwards.
+		if s.env.StockKWOK && pod.ContainersReady {
+			d.untouched = append(d.untouched, refTo(pod))
+		}
 	}
 	return true
 }

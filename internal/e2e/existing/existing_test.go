@@ -2,6 +2,7 @@ package existing
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -181,6 +182,26 @@ func TestRun(t *testing.T) {
 	})
 }
 
+// Stock KWOK lists a node's pods once when it gets the lease back, and drops
+// them if its lease cache lags. Refusing that list has the same effect.
+func TestPodsThatKWOKOverlooksAfterAnOutageRecover(t *testing.T) {
+	t.Parallel()
+	c := testcluster.New(t, cluster.Settings{NodeGracePeriod: 15 * time.Second})
+	testkubelet.Start(t, testproxy.New(t, c.Config, testproxy.Only(
+		func(r *testproxy.Request) bool {
+			return strings.HasPrefix(r.URL.Query().Get("fieldSelector"), "spec.nodeName=scalesim-")
+		},
+		func(w http.ResponseWriter, _ *testproxy.Request, _ func(http.ResponseWriter)) {
+			http.Error(w, "refused by the test", http.StatusInternalServerError)
+		})).Client)
+	scenario := e2e.Scenario(t, `nodes: [{name: pool, count: 1}]
+steps:
+- {name: deploy, apply: {object: `+e2e.Deployment("web", 2, e2e.Container)+`}}
+- {name: fail, failNodes: {count: 1}, expect: {podsReady: 0}}
+- {name: heal, healNodes: {target: fail}, timeout: 1m}`)
+	e2e.NewUser(t).Run(t, 0, "run", scenario, "--kubeconfig", c.Kubeconfig).Says("step heal nudged 2 bound pods")
+}
+
 // The grace period is Kubernetes' own. Waiting it out for the node that fails
 // also shows that the restarted KWOK took the other nodes over in time.
 func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
@@ -190,6 +211,7 @@ func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
 	scenario := webScenario(t, "- {name: fail, failNodes: {count: 1}}\n- {name: heal, healNodes: {target: fail}}")
 	run := e2e.NewUser(t).Start(t, "", "run", scenario, "--kubeconfig", c.Kubeconfig, "--keep").Reaches("deploy: 20 pods")
 	kubelet.Crash()
+	go testcluster.WakeKWOK(t.Context(), c.Client)
 	res := run.Exits(0).Result()
 	e2e.Equal(t, "controller", res.Environment.Controller, "in-cluster")
 	e2e.Equal(t, "a flap", strings.Contains(fmt.Sprint(res.Unreliable), "flapped"), false)
