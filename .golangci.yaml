@@ -25,7 +25,7 @@ linters:
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/kube, desc: this package never touches a cluster}
             - {pkg: github.com/scalesim/scalesim/internal/observe, desc: data flows from transitions to metrics to results}
-            - {pkg: github.com/scalesim/scalesim/internal/runner, desc: data flows from transitions to metrics to results}
+            - {pkg: github.com/scalesim/scalesim/internal/engine, desc: data flows from transitions to metrics to results}
         from-results:
           files: ["**/internal/{report,compare}/**", "!$test"]
           deny:

@@ -220,7 +220,7 @@ require (
 
 tool (
 	github.com/scalesim/scalesim/cmd/scalesim
-	github.com/scalesim/scalesim/internal/testoperator
+	github.com/scalesim/scalesim/internal/testing/testoperator
 	k8s.io/kubernetes/cmd/kube-scheduler
 	sigs.k8s.io/kwok/cmd/kwok
 )

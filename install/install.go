@@ -14,7 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // Options configure Install and Uninstall. The zero value is ready for use.

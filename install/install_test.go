@@ -12,7 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/install"
 	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/testcluster"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
 var config *rest.Config

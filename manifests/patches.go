@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 const (
@@ -30,15 +30,15 @@ const (
 )
 
 var annotationRules = []annotationRule{
-	{keys.StartDelay, durationPattern, aDuration},
-	{keys.StartDelayMax, durationPattern, aDuration},
-	{keys.RunTime, durationPattern + "|" + keys.Forever, aDuration + ", or " + keys.Forever},
-	{keys.RunTimeMax, durationPattern, aDuration},
-	{keys.RestartDelay, durationPattern, aDuration},
-	{keys.ExitCode, `1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]`, "a whole number from 0 to 255"},
-	{keys.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
-	{keys.ReadinessGates, keys.Honor, keys.Honor},
-	{keys.ImagePull, keys.Fail, keys.Fail},
+	{labels.StartDelay, durationPattern, aDuration},
+	{labels.StartDelayMax, durationPattern, aDuration},
+	{labels.RunTime, durationPattern + "|" + labels.Forever, aDuration + ", or " + labels.Forever},
+	{labels.RunTimeMax, durationPattern, aDuration},
+	{labels.RestartDelay, durationPattern, aDuration},
+	{labels.ExitCode, `1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]`, "a whole number from 0 to 255"},
+	{labels.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
+	{labels.ReadinessGates, labels.Honor, labels.Honor},
+	{labels.ImagePull, labels.Fail, labels.Fail},
 }
 
 //go:embed patches.tmpl
@@ -55,12 +55,12 @@ func stageTemplate(name string) string {
 	var out strings.Builder
 	must(patches().ExecuteTemplate(&out, name, map[string]any{
 		"Rules": annotationRules, "Since": sinceAnnotation,
-		"StartDelay": keys.StartDelay, "StartDelayMax": keys.StartDelayMax,
-		"RunTime": keys.RunTime, "RunTimeMax": keys.RunTimeMax, "Forever": keys.Forever,
-		"ExitCode": keys.ExitCode, "FailurePercent": keys.FailurePercent,
-		"ReadinessGates": keys.ReadinessGates, "Honor": keys.Honor, "ImagePull": keys.ImagePull,
-		"Volume": volumeLabel, "Fake": keys.Fake, "Owner": keys.Owner,
-		"Provisioner": provisioner, "StorageClass": keys.StorageClass,
+		"StartDelay": labels.StartDelay, "StartDelayMax": labels.StartDelayMax,
+		"RunTime": labels.RunTime, "RunTimeMax": labels.RunTimeMax, "Forever": labels.Forever,
+		"ExitCode": labels.ExitCode, "FailurePercent": labels.FailurePercent,
+		"ReadinessGates": labels.ReadinessGates, "Honor": labels.Honor, "ImagePull": labels.ImagePull,
+		"Volume": volumeLabel, "Fake": labels.Fake, "Owner": labels.Owner,
+		"Provisioner": provisioner, "StorageClass": labels.StorageClass,
 	}))
 	return blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n") + "\n"
 }

@@ -8,7 +8,7 @@ import (
 	podfast "sigs.k8s.io/kwok/kustomize/stage/pod/fast"
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // Selectors are CEL where that is possible. KWOK's CEL cannot look inside
@@ -21,7 +21,7 @@ const (
 	jqReady   = `any(.status.conditions[]?; .type == "Ready" and .status == "True")`
 	jqCrashed = `any(.status.containerStatuses[]?; .state.waiting.reason == "CrashLoopBackOff")`
 	// jqGatesOpen holds unless a pod asks for its gates and one is not True.
-	jqGatesOpen = `(.metadata.annotations["` + keys.ReadinessGates + `"] != "` + keys.Honor + `" or ` +
+	jqGatesOpen = `(.metadata.annotations["` + labels.ReadinessGates + `"] != "` + labels.Honor + `" or ` +
 		`[.spec.readinessGates[]?.conditionType] - [.status.conditions[]? | select(.status == "True").type] == [])`
 	// jqNeedsRecovery holds when a container has crashed, or when all are ready
 	// and the Ready condition disagrees, as it does after a node outage.
@@ -65,7 +65,7 @@ func behaviourStages() []stage {
 	}
 	celAnnotated := `has(self.metadata.annotations) && self.metadata.annotations.exists(k, k in [` + strings.Join(behaviours, ", ") + `])`
 	jqExits := fmt.Sprintf(`(.metadata.annotations | .[%q] // .[%q] // .[%q] // .[%q]) != null`,
-		keys.RunTime, keys.RunTimeMax, keys.ExitCode, keys.FailurePercent)
+		labels.RunTime, labels.RunTimeMax, labels.ExitCode, labels.FailurePercent)
 
 	// A restarted stock KWOK learns that an address is taken only when it plays
 	// a patch for the pod, even an empty one. A weight that is no number loses
@@ -82,14 +82,14 @@ func behaviourStages() []stage {
 		newStage("scalesim-pod-start", v1alpha1.StageSpec{
 			ResourceRef: podKind, Weight: weight,
 			Selector: matchCEL(celAnnotated, `!`+celDeleting, `self.status.phase == "Pending"`),
-			Delay:    delayCEL(`!has(self.status.startTime) ? 0 : ` + celRemaining(keys.StartDelay, keys.StartDelayMax, 9)),
+			Delay:    delayCEL(`!has(self.status.startTime) ? 0 : ` + celRemaining(labels.StartDelay, labels.StartDelayMax, 9)),
 			Steps:    patchPod("start"),
 		}),
 		newStage("scalesim-pod-exit", v1alpha1.StageSpec{
 			ResourceRef: podKind, Weight: weight,
 			Selector: matchJQ(jqRunning, jqLive, jqExits, `(`+jqNeedsRecovery+` | not)`),
 			Delay: delayCEL(fmt.Sprintf(`%s == %q ? 0 : %s`,
-				celAnnotation(keys.RunTime, `""`), keys.Forever, celRemaining(keys.RunTime, keys.RunTimeMax, 24))),
+				celAnnotation(labels.RunTime, `""`), labels.Forever, celRemaining(labels.RunTime, labels.RunTimeMax, 24))),
 			Steps: patchPod("exit"),
 		}),
 		// Stock pod-complete leaves a finished pod Ready, which this corrects too.
@@ -113,7 +113,7 @@ func behaviourStages() []stage {
 // restartDelay holds back the restart of a crashed container, and nothing else.
 func restartDelay() *v1alpha1.StageDelay {
 	return &v1alpha1.StageDelay{DurationFrom: &v1alpha1.ExpressionFrom{JQ: &v1alpha1.ExpressionJQ{
-		Expression: `if ` + jqCrashed + ` then .metadata.annotations["` + keys.RestartDelay + `"] // "1s" else "0s" end`,
+		Expression: `if ` + jqCrashed + ` then .metadata.annotations["` + labels.RestartDelay + `"] // "1s" else "0s" end`,
 	}}}
 }
 

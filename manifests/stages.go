@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 const storageClass = `apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
-  name: ` + keys.StorageClass + `
+  name: ` + labels.StorageClass + `
 provisioner: ` + provisioner + `
 reclaimPolicy: Delete
 volumeBindingMode: Immediate
@@ -116,7 +116,7 @@ func volumeStages() []stage {
 	claims := matchJQ(jqLive, `.spec.volumeName == null`)
 	claims.MatchAnnotations = map[string]string{"volume.kubernetes.io/storage-provisioner": provisioner}
 	volumes := matchJQ(jqLive, `.status.phase == "Released"`, `.spec.persistentVolumeReclaimPolicy == "Delete"`)
-	volumes.MatchLabels = map[string]string{volumeLabel: keys.Fake}
+	volumes.MatchLabels = map[string]string{volumeLabel: labels.Fake}
 	return []stage{
 		newStage("scalesim-volume-provision", v1alpha1.StageSpec{
 			ResourceRef: v1alpha1.StageResourceRef{APIGroup: "v1", Kind: "PersistentVolumeClaim"}, Weight: weight,

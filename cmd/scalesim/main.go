@@ -7,7 +7,7 @@ import (
 
 	"github.com/scalesim/scalesim/cmd/scalesim/internal/components"
 	"github.com/scalesim/scalesim/internal/cli"
-	"github.com/scalesim/scalesim/internal/proc"
+	"github.com/scalesim/scalesim/internal/cluster/proc"
 )
 
 func main() {

@@ -13,15 +13,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/session"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/internal/version"
 	"github.com/scalesim/scalesim/manifests"
 )
 
 // onTarget completes a command that needs nothing but a cluster.
-func (a *app) onTarget(command *cobra.Command, work func(context.Context, session.Target, []string) error) *cobra.Command {
+func (a *app) onTarget(command *cobra.Command, work func(context.Context, lifecycle.Target, []string) error) *cobra.Command {
 	target := addTargetFlags(command)
 	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		t, err := a.target(target)
@@ -35,8 +35,8 @@ func (a *app) onTarget(command *cobra.Command, work func(context.Context, sessio
 
 func (a *app) downCommand() *cobra.Command {
 	command := &cobra.Command{Use: "down", Short: "Remove what scalesim made, and nothing else", Args: cobra.NoArgs}
-	return a.onTarget(command, func(ctx context.Context, t session.Target, _ []string) error {
-		outcome, err := session.Down(ctx, t)
+	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
+		outcome, err := lifecycle.Down(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -49,8 +49,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Use: "kubeconfig", Short: "Print the path of the cluster's kubeconfig", Args: cobra.NoArgs,
 		Example: `  export KUBECONFIG="$(scalesim kubeconfig)"`,
 	}
-	return a.onTarget(command, func(_ context.Context, t session.Target, _ []string) error {
-		path, err := session.Kubeconfig(t)
+	return a.onTarget(command, func(_ context.Context, t lifecycle.Target, _ []string) error {
+		path, err := lifecycle.Kubeconfig(t)
 		if err != nil {
 			return err
 		}
@@ -63,8 +63,8 @@ func (a *app) logsCommand() *cobra.Command {
 		Use: "logs [COMPONENT]", Short: "Print a component's log, or all of them", Args: cobra.MaximumNArgs(1),
 		ValidArgs: append(slices.Clone(cluster.ControlPlane), cluster.KWOK),
 	}
-	return a.onTarget(command, func(ctx context.Context, t session.Target, args []string) error {
-		return session.Logs(ctx, t, strings.Join(args, ""), a.Out)
+	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, args []string) error {
+		return lifecycle.Logs(ctx, t, strings.Join(args, ""), a.Out)
 	})
 }
 
@@ -72,11 +72,11 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{Use: "status", Short: "Show the cluster's health and counts; exit 3 if it is not healthy", Args: cobra.NoArgs}
 	format := command.Flags().StringP("output", "o", "text", "text or json")
 	completeWith(command, "output", "text", "json")
-	return a.onTarget(command, func(ctx context.Context, t session.Target, _ []string) error {
+	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
 		if err := oneOf("output", *format, "text", "json"); err != nil {
 			return err
 		}
-		status, err := session.Inspect(ctx, t)
+		status, err := lifecycle.Inspect(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (a *app) statusCommand() *cobra.Command {
 	})
 }
 
-func (a *app) printStatus(status *session.Status) error {
+func (a *app) printStatus(status *lifecycle.Status) error {
 	table := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
 	health := "healthy"
 	if !status.Healthy {

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/runner"
 )
 
 // plainInterval spaces progress lines where they cannot be redrawn.
@@ -27,7 +27,7 @@ type progress struct {
 	live      bool
 	lastPlain time.Time
 	// recent holds the last few seconds of updates of one step, for its rate.
-	recent []runner.Status
+	recent []engine.Status
 }
 
 func newProgress(out io.Writer) *progress { return &progress{out: out, terminal: isTerminal(out)} }
@@ -71,7 +71,7 @@ func (p *progress) erase() {
 	}
 }
 
-func (p *progress) Update(status runner.Status) {
+func (p *progress) Update(status engine.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := len(p.recent); n > 0 && (p.recent[n-1].Step != status.Step || p.recent[n-1].Noun != status.Noun) {
@@ -96,10 +96,10 @@ func (p *progress) Update(status runner.Status) {
 }
 
 // describe gives the counts, and the rate and time left since an earlier update.
-func describe(earlier, now runner.Status) string {
+func describe(earlier, now engine.Status) string {
 	line := fmt.Sprintf("%s: %s of %s %s, %s", now.Step, result.Number(now.Done), result.Number(now.Total), now.Noun, now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
-	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == runner.SecondsHeld {
+	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == engine.SecondsHeld {
 		return line
 	}
 	rate := float64(now.Done-earlier.Done) / span.Seconds()

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scalesim/scalesim/internal/compare"
+	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/runner"
 )
 
 var (
@@ -145,5 +145,5 @@ func (a *app) judge(comparison *compare.Comparison, format string) error {
 	case comparison.Outcome == compare.Incomparable:
 		return reported{badInput("%s", comparison.Outcome)}
 	}
-	return reported{&runner.Failure{Reason: string(comparison.Outcome)}}
+	return reported{&engine.Failure{Reason: string(comparison.Outcome)}}
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scalesim/scalesim/internal/compare"
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/runner"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/session"
 )
 
 // maxRuns bounds --repeat and the values of --sweep.
@@ -64,7 +64,7 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 
 // job is everything that `run` has checked before it starts a cluster.
 type job struct {
-	target   session.Target
+	target   lifecycle.Target
 	plans    []*scenario.Plan
 	sweep    string
 	baseline []result.Stored
@@ -89,7 +89,7 @@ func (a *app) prepareRun(source string, f *runFlags) (j job, err error) {
 		return j, badInput("--baseline compares runs with equal parameters, which a --sweep does not have")
 	}
 	for _, plan := range j.plans {
-		if err := session.CheckRun(j.target, plan, f.keep); err != nil {
+		if err := lifecycle.CheckRun(j.target, plan, f.keep); err != nil {
 			return j, err
 		}
 	}
@@ -147,7 +147,7 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 	if err != nil {
 		return err
 	}
-	out, err := session.OpenOutput(f.out)
+	out, err := lifecycle.OpenOutput(f.out)
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 				return err
 			}
 		}
-		res, err := session.Run(ctx, j.target, plan, session.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep})
+		res, err := lifecycle.Run(ctx, j.target, plan, lifecycle.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep})
 		runs = append(runs, result.Stored{Path: filepath.Join(dir, result.FileName), Result: res})
 		if a.progress.clear(); len(j.plans) == 1 || err != nil {
 			if err := report.Text(a.Out, res, useColor(a.Out)); err != nil {
@@ -174,7 +174,7 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 			}
 		}
 		// Later runs still say something after a failed expectation, but not after an error.
-		if _, failed := errors.AsType[*runner.Failure](err); err != nil {
+		if _, failed := errors.AsType[*engine.Failure](err); err != nil {
 			if worst = err; !failed || ctx.Err() != nil {
 				break
 			}

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/recording"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/runner"
+	"github.com/scalesim/scalesim/internal/result/recording"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
@@ -56,7 +56,7 @@ func (a *app) stateCommand() *cobra.Command {
 		if err := cmp.Or(out.Flush(), asInput(errors.Join(problems...))); err != nil || undefined == 0 {
 			return err
 		}
-		return &runner.Failure{Reason: "no rule matches " + result.Plural(undefined, "object") + "; add rules with --rules"}
+		return &engine.Failure{Reason: "no rule matches " + result.Plural(undefined, "object") + "; add rules with --rules"}
 	})
 	return command
 }

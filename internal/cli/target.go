@@ -12,8 +12,8 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/kwok"
-	"github.com/scalesim/scalesim/internal/session"
+	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // targetFlags picks a cluster and says how KWOK runs there.
@@ -33,7 +33,7 @@ var (
 func addTargetFlags(command *cobra.Command) *targetFlags {
 	t := &targetFlags{command: command, controller: string(installer.Auto)}
 	flags := command.Flags()
-	flags.StringVar(&t.name, "name", "", `which of several clusters (default "`+session.DefaultName+`")`)
+	flags.StringVar(&t.name, "name", "", `which of several clusters (default "`+lifecycle.DefaultName+`")`)
 	flags.StringVar(&t.kubeconfig, "kubeconfig", "", "use the existing cluster in this kubeconfig; $KUBECONFIG alone never selects one")
 	flags.StringVar(&t.context, "context", "", "use the existing cluster of this kubeconfig context")
 	_ = command.RegisterFlagCompletionFunc("name", completeNames) // fails only for a flag that is not there
@@ -78,8 +78,8 @@ func oneOf(flag, value string, allowed ...string) error {
 }
 
 // target checks the flags and reads the files that they name. It contacts no cluster.
-func (a *app) target(t *targetFlags) (target session.Target, err error) {
-	target = session.Target{
+func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
+	target = lifecycle.Target{
 		Name: t.name, Profile: t.profile, Controller: installer.Mode(t.controller), Shards: t.shards, Progress: a.progress,
 	}
 	if target.Home, err = cluster.DefaultHome(); err != nil {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/runner"
+	"github.com/scalesim/scalesim/internal/engine"
 )
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -27,10 +27,10 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestProgressGivesRateAndTimeLeft(t *testing.T) {
-	at := func(done int, elapsed time.Duration) runner.Status {
-		return runner.Status{Step: "deploy", Done: done, Total: 10000, Noun: "pods Ready", Elapsed: elapsed}
+	at := func(done int, elapsed time.Duration) engine.Status {
+		return engine.Status{Step: "deploy", Done: done, Total: 10000, Noun: "pods Ready", Elapsed: elapsed}
 	}
-	for want, pair := range map[string][2]runner.Status{
+	for want, pair := range map[string][2]engine.Status{
 		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left": {at(1000, 10*time.Second), at(3000, 20*time.Second)},
 		"deploy: 1,000 of 10,000 pods Ready, 20s":                        {at(1000, 10*time.Second), at(1000, 20*time.Second)},
 	} {

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/runner"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/session"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // maxPods is several times what one Kubernetes cluster is built for.
@@ -38,10 +38,10 @@ that is left out stays as it was.`,
 	}
 	var nodes, pods int
 	var files, rules []string
-	var options session.UpOptions
+	var options lifecycle.UpOptions
 	flags := command.Flags()
-	flags.IntVar(&nodes, "nodes", session.DefaultNodes, "fake nodes, each with 64 CPUs, 512Gi and room for 110 pods")
-	flags.IntVar(&pods, "pods", session.DefaultPods, "pods, in Deployments of up to 100 replicas; none with -f")
+	flags.IntVar(&nodes, "nodes", lifecycle.DefaultNodes, "fake nodes, each with 64 CPUs, 512Gi and room for 110 pods")
+	flags.IntVar(&pods, "pods", lifecycle.DefaultPods, "pods, in Deployments of up to 100 replicas; none with -f")
 	flags.StringArrayVarP(&files, "filename", "f", nil, "manifests to apply: a file, a folder, or - for stdin; repeatable")
 	flags.StringArrayVar(&rules, "rules", nil, "a file of state rules for your own kinds; repeatable")
 	flags.BoolVar(&options.Untainted, "untainted", false, "on an existing cluster, let any pod land on the fake nodes")
@@ -67,7 +67,7 @@ that is left out stays as it was.`,
 		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), filesErr, rulesErr); err != nil {
 			return asInput(err)
 		}
-		running, err := session.Up(ctx, t, options)
+		running, err := lifecycle.Up(ctx, t, options)
 		if err != nil {
 			return a.upFailed(t, options, err)
 		}
@@ -87,15 +87,15 @@ func inRange(flag string, n, most int) error {
 	return nil
 }
 
-func (a *app) upFailed(t session.Target, options session.UpOptions, err error) error {
-	if _, stateErr := session.Kubeconfig(t); options.Foreground || stateErr != nil && t.Existing == nil {
+func (a *app) upFailed(t lifecycle.Target, options lifecycle.UpOptions, err error) error {
+	if _, stateErr := lifecycle.Kubeconfig(t); options.Foreground || stateErr != nil && t.Existing == nil {
 		return err
 	}
 	a.progress.print(fmt.Sprintf("Error: %v\nWhat was made is left to look at; `%s` removes it.", err, t.Command("down")))
 	return reported{err}
 }
 
-func upSummary(t session.Target, running *session.Running, foreground bool) string {
+func upSummary(t lifecycle.Target, running *lifecycle.Running, foreground bool) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s and %s Ready", result.Plural(running.Nodes, "node"), result.Plural(running.Pods.Ready, "pod"))
 	if running.Pods.Completed > 0 {
@@ -112,7 +112,7 @@ func upSummary(t session.Target, running *session.Running, foreground bool) stri
 }
 
 // stay ties the cluster's life to stdin, which closes however its writer ends.
-func (a *app) stay(ctx context.Context, running *session.Running) error {
+func (a *app) stay(ctx context.Context, running *lifecycle.Running) error {
 	waiting, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()
@@ -120,7 +120,7 @@ func (a *app) stay(ctx context.Context, running *session.Running) error {
 	}()
 	err := errors.Join(running.Wait(waiting), running.Close(ctx))
 	if err == nil && ctx.Err() != nil {
-		return reported{runner.ErrInterrupted}
+		return reported{engine.ErrInterrupted}
 	}
 	return err
 }
@@ -144,7 +144,7 @@ applies the stages, and proves them with a canary node and pod.`,
 		if t.Existing == nil {
 			return badInput("install needs --kubeconfig or --context; `scalesim up` starts an embedded cluster with KWOK")
 		}
-		mode, err := session.Install(ctx, t, *nodes)
+		mode, err := lifecycle.Install(ctx, t, *nodes)
 		if err != nil {
 			return err
 		}

@@ -17,9 +17,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/scalesim/scalesim/internal/certs"
+	"github.com/scalesim/scalesim/internal/cluster/certs"
+	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/proc"
 )
 
 // AdminUser is who the cluster's kubeconfig authenticates as.

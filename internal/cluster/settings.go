@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/certs"
+	"github.com/scalesim/scalesim/internal/cluster/certs"
 )
 
 // The components of the embedded control plane.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/manifests"
 )
 

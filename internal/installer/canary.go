@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 	canaryPatience = 15 * time.Second
 )
 
-var fakeTaint = corev1.Taint{Key: keys.KWOKNode, Value: keys.Fake, Effect: corev1.TaintEffectNoSchedule}
+var fakeTaint = corev1.Taint{Key: labels.KWOKNode, Value: labels.Fake, Effect: corev1.TaintEffectNoSchedule}
 
 // stepError says which of a canary's steps did not happen.
 type stepError struct{ step string }
@@ -44,16 +44,16 @@ func (e *stepError) Error() string { return e.step }
 // canary is a node, and a pod and its account, all of one name. The name is
 // new each time, so any lease that the node has is fresh whatever the clocks say.
 type canary struct {
-	client *kube.Client
-	name   string
-	labels map[string]string
-	ip     string
+	client     *kube.Client
+	name       string
+	nodeLabels map[string]string
+	ip         string
 }
 
 func (in *install) newCanary(shard int) *canary {
-	labels := in.result.NodeLabels(shard)
-	maps.Copy(labels, map[string]string{keys.Owner: in.options.Owner, keys.Node: keys.Fake, "type": "kwok"})
-	return &canary{in.client, "scalesim-canary-" + rand.String(8), labels, in.result.NodeIP(MaxNodes + shard)}
+	nodeLabels := in.result.NodeLabels(shard)
+	maps.Copy(nodeLabels, map[string]string{labels.Owner: in.options.Owner, labels.Node: labels.Fake, "type": "kwok"})
+	return &canary{in.client, "scalesim-canary-" + rand.String(8), nodeLabels, in.result.NodeIP(MaxNodes + shard)}
 }
 
 // probe reports whether any shared or foreign controller reacts to a new node.
@@ -224,7 +224,7 @@ func (c *canary) createNode(ctx context.Context) error {
 	// With no room for pods, the scheduler sends it none, not even a DaemonSet's.
 	none := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
 	return create(ctx, "node", c.client.Typed.CoreV1().Nodes().Create, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: c.name, Labels: c.labels, Annotations: map[string]string{keys.KWOKNode: keys.Fake}},
+		ObjectMeta: metav1.ObjectMeta{Name: c.name, Labels: c.nodeLabels, Annotations: map[string]string{labels.KWOKNode: labels.Fake}},
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{fakeTaint}},
 		Status: corev1.NodeStatus{Capacity: none, Allocatable: none, Addresses: []corev1.NodeAddress{
 			{Type: corev1.NodeInternalIP, Address: c.ip}, {Type: corev1.NodeHostName, Address: c.name},
@@ -235,7 +235,7 @@ func (c *canary) createNode(ctx context.Context) error {
 // createPod makes a pod that needs neither the scheduler nor the default
 // account, and that passes quotas and the restricted Pod Security level.
 func (c *canary) createPod(ctx context.Context) error {
-	meta := metav1.ObjectMeta{Name: c.name, Labels: map[string]string{keys.Owner: c.labels[keys.Owner]}}
+	meta := metav1.ObjectMeta{Name: c.name, Labels: map[string]string{labels.Owner: c.nodeLabels[labels.Owner]}}
 	core := c.client.Typed.CoreV1()
 	if err := create(ctx, "ServiceAccount", core.ServiceAccounts(namespace).Create, &corev1.ServiceAccount{ObjectMeta: meta}); err != nil {
 		return err

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/scalesim/scalesim/internal/keys"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 const (
-	fakeNodeSelector = keys.KWOKNode + "=" + keys.Fake
+	fakeNodeSelector = labels.KWOKNode + "=" + labels.Fake
 	// smallestSize is the fewest nodes that a shard is sized for. Sizes go up in
 	// big steps and never down, so that changing the node count rarely restarts KWOK.
 	smallestSize = 5000
@@ -237,9 +237,9 @@ func stopLocal(ctx context.Context, local LocalControllers) error {
 func (s *controllerSet) configs(serviceAccount string, private bool) []kwok.Config {
 	configs := make([]kwok.Config, len(s.Blocks))
 	for shard, block := range s.Blocks {
-		scope := "!" + keys.Controller
+		scope := "!" + labels.Controller
 		if private {
-			scope = keys.Controller + "=" + s.Host
+			scope = labels.Controller + "=" + s.Host
 		}
 		configs[shard] = kwok.Config{
 			Name: shardName("kwok", shard),
@@ -267,11 +267,11 @@ func shardName(base string, shard int) string {
 // takes every node that no other shard does, those with no label included.
 func shardSelector(shard, shards int) string {
 	if shard > 0 {
-		return "," + keys.Shard + "=" + strconv.Itoa(shard)
+		return "," + labels.Shard + "=" + strconv.Itoa(shard)
 	}
 	selector := ""
 	for other := 1; other < shards; other++ {
-		selector += "," + keys.Shard + "!=" + strconv.Itoa(other)
+		selector += "," + labels.Shard + "!=" + strconv.Itoa(other)
 	}
 	return selector
 }

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 const (
@@ -78,8 +78,8 @@ func shardDeployment(template *appsv1.Deployment, shard int, config kwok.Config)
 	d.Name = shardName(d.Name, shard)
 	d.Spec.Replicas = new(int32(1))
 	d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
-	d.Spec.Selector.MatchLabels = with(d.Spec.Selector.MatchLabels, keys.Shard, strconv.Itoa(shard))
-	d.Spec.Template.Labels = with(with(d.Spec.Template.Labels, keys.Shard, strconv.Itoa(shard)), sharedLabel, partController)
+	d.Spec.Selector.MatchLabels = with(d.Spec.Selector.MatchLabels, labels.Shard, strconv.Itoa(shard))
+	d.Spec.Template.Labels = with(with(d.Spec.Template.Labels, labels.Shard, strconv.Itoa(shard)), sharedLabel, partController)
 
 	pod := &d.Spec.Template.Spec
 	avoidFakeNodes(pod)
@@ -111,7 +111,7 @@ func avoidFakeNodes(pod *corev1.PodSpec) {
 		term := &(*required).NodeSelectorTerms[i]
 		for _, rule := range []corev1.NodeSelectorRequirement{
 			{Key: "type", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"kwok"}},
-			{Key: keys.Node, Operator: corev1.NodeSelectorOpDoesNotExist},
+			{Key: labels.Node, Operator: corev1.NodeSelectorOpDoesNotExist},
 		} {
 			if !slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.String() == rule.String() }) {
 				term.MatchExpressions = append(term.MatchExpressions, rule)

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // diagnose says what a Deployment's pod is doing, and whether that is unlikely
@@ -69,7 +69,7 @@ func diagnosePod(pod *corev1.Pod) (why string, stuck bool) {
 }
 
 func isFake(node *corev1.Node) bool {
-	return node.Annotations[keys.KWOKNode] == keys.Fake || node.Labels[keys.Node] != "" || node.Labels["type"] == "kwok" ||
+	return node.Annotations[labels.KWOKNode] == labels.Fake || node.Labels[labels.Node] != "" || node.Labels["type"] == "kwok" ||
 		strings.HasPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, "kwok")
 }
 

@@ -8,13 +8,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // foreignDeployments returns the KWOK Deployments that somebody else wants running.
 func foreignDeployments(ctx context.Context, c *kube.Client) ([]appsv1.Deployment, error) {
-	all, err := listDeployments(ctx, c, "!"+sharedLabel+",!"+keys.Owner)
+	all, err := listDeployments(ctx, c, "!"+sharedLabel+",!"+labels.Owner)
 	return slices.DeleteFunc(all, func(d appsv1.Deployment) bool {
 		return kwokContainer(&d.Spec.Template.Spec) < 0 || ptr.Deref(d.Spec.Replicas, 1) == 0 || d.DeletionTimestamp != nil
 	}), err

@@ -14,13 +14,13 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 func listRealNodes(ctx context.Context, c *kube.Client) ([]corev1.Node, error) {
 	var nodes []corev1.Node
-	err := paged(ctx, "!"+keys.Node, func(options metav1.ListOptions) (string, error) {
+	err := paged(ctx, "!"+labels.Node, func(options metav1.ListOptions) (string, error) {
 		page, err := c.Typed.CoreV1().Nodes().List(ctx, options)
 		if err != nil {
 			return "", err
@@ -47,7 +47,7 @@ func (in *install) warnOfHazards(ctx context.Context, realNodes []corev1.Node) {
 	kindnet := false
 	for _, set := range list.Items {
 		kindnet = kindnet || set.Name == "kindnet"
-		if pod := (&corev1.Pod{Spec: set.Spec.Template.Spec}); set.Labels[keys.Owner] != in.options.Owner && landsOnFakeNodes(pod) {
+		if pod := (&corev1.Pod{Spec: set.Spec.Template.Spec}); set.Labels[labels.Owner] != in.options.Owner && landsOnFakeNodes(pod) {
 			names = append(names, set.Namespace+"/"+set.Name)
 			in.result.DaemonSets = append(in.result.DaemonSets, DaemonSet{Name: names[len(names)-1], Requests: requests(pod)})
 		}
@@ -73,7 +73,7 @@ func (in *install) warnOfHazards(ctx context.Context, realNodes []corev1.Node) {
 // landsOnFakeNodes judges by the labels that every pool has.
 func landsOnFakeNodes(pod *corev1.Pod) bool {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "fake", Labels: map[string]string{
-		keys.Node: keys.Fake, "type": "kwok", corev1.LabelHostname: "fake",
+		labels.Node: labels.Fake, "type": "kwok", corev1.LabelHostname: "fake",
 		corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64",
 	}}}
 	matches, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)

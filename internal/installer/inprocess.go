@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // InProcess is a LocalControllers whose controllers are goroutines.

@@ -20,13 +20,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/testproxy"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
 func defaultClass(t *testing.T) bool {
-	class := must(client.Typed.StorageV1().StorageClasses().Get(t.Context(), keys.StorageClass, metav1.GetOptions{}))
+	class := must(client.Typed.StorageV1().StorageClasses().Get(t.Context(), labels.StorageClass, metav1.GetOptions{}))
 	return class.Annotations[defaultClassAnnotation] == "true"
 }
 
@@ -36,7 +36,7 @@ func TestRepeatedInstallChangesNothingButRestartsADeadController(t *testing.T) {
 	if u.Mode != Local || defaultClass(t) {
 		t.Errorf("mode %s, default StorageClass %t", u.Mode, defaultClass(t))
 	}
-	if left := snapshot(keys.Owner); len(left) > 0 {
+	if left := snapshot(labels.Owner); len(left) > 0 {
 		t.Errorf("the canary left %v", left)
 	}
 	before, process := snapshot(""), u.local.started[0]
@@ -147,7 +147,7 @@ func TestCanaryNamesTheStepAndCarriesTheCause(t *testing.T) {
 	if wantError(t, err, "failed the canary", "pod did not become Ready"); !errors.Is(err, died) {
 		t.Errorf("%v does not wrap the context's cause", err)
 	}
-	if left := snapshot(keys.Owner); len(left) > 0 {
+	if left := snapshot(labels.Owner); len(left) > 0 {
 		t.Errorf("the canary left %v", left)
 	}
 }
@@ -301,8 +301,8 @@ func TestTheCheckedPermissionsAreEnough(t *testing.T) {
 	eventually(t, "the roles to take effect", func() bool { return len(must(missingPermissions(t.Context(), u.client, granted))) == 0 })
 	u.install(Options{Transient: true}).addNodes(1)
 	check(u.release(t.Context()))
-	if left := snapshot(sharedLabel); len(left) > 0 || len(snapshot(keys.Owner)) > 0 {
-		t.Errorf("left %v and %v", left, snapshot(keys.Owner))
+	if left := snapshot(sharedLabel); len(left) > 0 || len(snapshot(labels.Owner)) > 0 {
+		t.Errorf("left %v and %v", left, snapshot(labels.Owner))
 	}
 }
 

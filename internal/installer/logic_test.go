@@ -10,11 +10,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 func TestEveryNodeHasExactlyOneController(t *testing.T) {
@@ -22,15 +22,15 @@ func TestEveryNodeHasExactlyOneController(t *testing.T) {
 		shards := func() []int { return make([]int, rapid.IntRange(1, MaxShards).Draw(t, "shards")) }
 		common, a, b := &controllerSet{Blocks: shards()}, &controllerSet{Host: "a", Blocks: shards()}, &controllerSet{Host: "b", Blocks: shards()}
 		index := rapid.IntRange(0, MaxNodes).Draw(t, "index")
-		for _, node := range []labels.Set{
+		for _, node := range []k8slabels.Set{
 			{},
-			{keys.Shard: "999"},
+			{labels.Shard: "999"},
 			(&Installation{Shards: len(common.Blocks)}).NodeLabels(index),
 			(&Installation{Shards: len(a.Blocks), owner: "a", private: true}).NodeLabels(index),
 		} {
 			managers := 0
 			for _, config := range slices.Concat(common.configs("", false), a.configs("", true), b.configs("", true)) {
-				if must(labels.Parse(config.LabelSelector)).Matches(node) {
+				if must(k8slabels.Parse(config.LabelSelector)).Matches(node) {
 					managers++
 				}
 			}

@@ -24,9 +24,9 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/testcluster"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
 // The tests share one cluster, and each leaves it as it was.
@@ -181,11 +181,11 @@ func (u *user) nodeName(index int) string { return fmt.Sprintf("%s-%d", u.name, 
 
 func (u *user) addNodes(count int) {
 	for index := range count {
-		labels := u.NodeLabels(index)
-		maps.Copy(labels, map[string]string{keys.Owner: u.name, keys.Node: keys.Fake})
+		nodeLabels := u.NodeLabels(index)
+		maps.Copy(nodeLabels, map[string]string{labels.Owner: u.name, labels.Node: labels.Fake})
 		room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1000")}
 		must(client.Typed.CoreV1().Nodes().Create(u.t.Context(), &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: u.nodeName(index), Labels: labels, Annotations: map[string]string{keys.KWOKNode: keys.Fake}},
+			ObjectMeta: metav1.ObjectMeta{Name: u.nodeName(index), Labels: nodeLabels, Annotations: map[string]string{labels.KWOKNode: labels.Fake}},
 			Spec:       corev1.NodeSpec{Taints: []corev1.Taint{fakeTaint}},
 			Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Addresses: []corev1.NodeAddress{
 				{Type: corev1.NodeInternalIP, Address: u.NodeIP(index)}, {Type: corev1.NodeHostName, Address: u.nodeName(index)},
@@ -203,11 +203,11 @@ func (u *user) addNodes(count int) {
 func (u *user) addPods(nodes int) {
 	for index := range nodes {
 		must(client.Typed.CoreV1().Pods("default").Create(u.t.Context(), &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: u.name + "-", Labels: map[string]string{keys.Owner: u.name}},
+			ObjectMeta: metav1.ObjectMeta{GenerateName: u.name + "-", Labels: map[string]string{labels.Owner: u.name}},
 			Spec:       corev1.PodSpec{NodeName: u.nodeName(index), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		}, metav1.CreateOptions{}))
 	}
-	awaitPods(u.t, keys.Owner+"="+u.name, nodes)
+	awaitPods(u.t, labels.Owner+"="+u.name, nodes)
 }
 
 func listPods(selector string) []corev1.Pod {
@@ -241,10 +241,10 @@ func wantDistinctAddresses(t *testing.T) {
 		}
 		users[address] = name
 	}
-	for _, pod := range listPods(keys.Owner) {
+	for _, pod := range listPods(labels.Owner) {
 		note(pod.Status.PodIP, pod.Name)
 	}
-	for _, node := range must(client.Typed.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: keys.Owner})).Items {
+	for _, node := range must(client.Typed.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: labels.Owner})).Items {
 		note(node.Status.Addresses[0].Address, node.Name)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // Mode says where KWOK runs.
@@ -52,7 +52,7 @@ type LocalControllers interface {
 
 // Options configure Install.
 type Options struct {
-	// Owner is the keys.Owner value of everything this user of the cluster creates.
+	// Owner is the labels.Owner value of everything this user of the cluster creates.
 	Owner string
 	// Transient makes the claim expire if this process dies.
 	Transient bool
@@ -132,11 +132,11 @@ type Installation struct {
 // NodeLabels returns the labels that make exactly one controller drive this
 // owner's index'th node.
 func (i *Installation) NodeLabels(index int) map[string]string {
-	labels := map[string]string{keys.Shard: strconv.Itoa(index % max(i.Shards, 1))}
+	nodeLabels := map[string]string{labels.Shard: strconv.Itoa(index % max(i.Shards, 1))}
 	if i.private {
-		labels[keys.Controller] = i.owner
+		nodeLabels[labels.Controller] = i.owner
 	}
-	return labels
+	return nodeLabels
 }
 
 // NodeIP returns the address of this owner's index'th node. No pod and no

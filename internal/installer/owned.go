@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // phase orders a teardown.
@@ -64,7 +64,7 @@ type ownerTeardown struct {
 // objects that are stuck, and reports them all.
 func (t *teardown) removeOwned(ctx context.Context, owner string, others claims) error {
 	o := &ownerTeardown{
-		teardown: t, owner: owner, selector: keys.Owner + "=" + owner,
+		teardown: t, owner: owner, selector: labels.Owner + "=" + owner,
 		fakeNodes: sets.New[string](), ownNamespaces: sets.New[string](), doomed: sets.New[types.UID](),
 	}
 	if all, err := listMetadata(ctx, t.client, coreKind("namespaces", "Namespace", false), o.selector); err == nil {
@@ -85,7 +85,7 @@ func (t *teardown) removeOwned(ctx context.Context, owner string, others claims)
 	}
 	for _, i := range found {
 		o.doomed.Insert(i.UID)
-		if i.kind == nodeKind && (i.Annotations[keys.KWOKNode] == keys.Fake || i.Labels[keys.Node] == keys.Fake) {
+		if i.kind == nodeKind && (i.Annotations[labels.KWOKNode] == labels.Fake || i.Labels[labels.Node] == labels.Fake) {
 			o.fakeNodes.Insert(i.Name)
 		} else if phaseOf(i.kind) == phaseNamespaces {
 			o.ownNamespaces.Insert(i.Name)
@@ -124,7 +124,7 @@ func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claim
 	if len(others) == 0 || !slices.ContainsFunc(found, container) {
 		return found, nil
 	}
-	theirs, err := o.find(ctx, o.kinds, fmt.Sprintf("%s in (%s)", keys.Owner, others))
+	theirs, err := o.find(ctx, o.kinds, fmt.Sprintf("%s in (%s)", labels.Owner, others))
 	if err != nil {
 		return nil, err
 	}
@@ -143,9 +143,9 @@ func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claim
 			rest = append(rest, i)
 			continue
 		}
-		heir := theirs[user].Labels[keys.Owner]
+		heir := theirs[user].Labels[labels.Owner]
 		o.progress("Leaving %s to %s, which uses it too", i, heir)
-		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, keys.Owner, heir)
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, labels.Owner, heir)
 		_, err := fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
 			return o.client.Metadata.Resource(i.kind.GroupVersionResource).Patch(ctx, i.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		})
@@ -191,7 +191,7 @@ func (o *ownerTeardown) removeWorkloads(ctx context.Context, kinds []kube.Resour
 		}
 		pods, err := o.pods(ctx, func(pod *corev1.Pod) bool {
 			// A pod whose owners went earlier is known by the nodes that it was kept to.
-			return o.owns(&pod.ObjectMeta) || pod.DeletionTimestamp != nil && pod.Spec.NodeSelector[keys.Owner] == o.owner
+			return o.owns(&pod.ObjectMeta) || pod.DeletionTimestamp != nil && pod.Spec.NodeSelector[labels.Owner] == o.owner
 		})
 		return append(items, pods...), err
 	})
@@ -199,7 +199,7 @@ func (o *ownerTeardown) removeWorkloads(ctx context.Context, kinds []kube.Resour
 
 // owns reports whether an object is the owner's, or depends only on what is.
 func (o *ownerTeardown) owns(object *metav1.ObjectMeta) bool {
-	if owner, labelled := object.Labels[keys.Owner]; labelled {
+	if owner, labelled := object.Labels[labels.Owner]; labelled {
 		return owner == o.owner
 	}
 	return len(object.OwnerReferences) > 0 &&
@@ -262,13 +262,13 @@ func (o *ownerTeardown) removeNamespaces(ctx context.Context, kinds []kube.Resou
 // volumes lists the owner's volumes, and the simulated ones of its claims.
 func (o *ownerTeardown) volumes(ctx context.Context) ([]item, error) {
 	return listVolumes(ctx, o.client, func(v *corev1.PersistentVolume) bool {
-		return v.Labels[keys.Owner] == o.owner ||
+		return v.Labels[labels.Owner] == o.owner ||
 			simulated(v) && (o.doomed.Has(v.Spec.ClaimRef.UID) || o.ownNamespaces.Has(v.Spec.ClaimRef.Namespace))
 	})
 }
 
 func simulated(v *corev1.PersistentVolume) bool {
-	return v.Spec.StorageClassName == keys.StorageClass && v.Spec.ClaimRef != nil
+	return v.Spec.StorageClassName == labels.StorageClass && v.Spec.ClaimRef != nil
 }
 
 func listVolumes(ctx context.Context, c *kube.Client, match func(*corev1.PersistentVolume) bool) (items []item, err error) {

@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // ReleaseOptions configure Release.
@@ -151,7 +151,7 @@ func (r *release) uninstall(ctx context.Context, t *teardown) error {
 // unless the StorageClass is somebody else's.
 func (r *release) removeReleasedVolumes(ctx context.Context, t *teardown) error {
 	classes, err := t.find(ctx, t.kindsNamed("storageclasses.storage.k8s.io"), sharedLabel)
-	if err != nil || !slices.ContainsFunc(classes, func(class item) bool { return class.Name == keys.StorageClass }) {
+	if err != nil || !slices.ContainsFunc(classes, func(class item) bool { return class.Name == labels.StorageClass }) {
 		return err
 	}
 	return t.drain(ctx, "released volumes", func() ([]item, error) {

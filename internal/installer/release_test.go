@@ -18,15 +18,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/keys"
-	"github.com/scalesim/scalesim/internal/testproxy"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
 // own applies objects with the user's label. Their dependents get none.
 func (u *user) own(text string) {
 	all := parse(text)
 	for _, object := range all {
-		object.SetLabels(with(object.GetLabels(), keys.Owner, u.name))
+		object.SetLabels(with(object.GetLabels(), labels.Owner, u.name))
 	}
 	apply(all)
 }
@@ -127,7 +127,7 @@ func TestReleaseRemovesPodsOnAVanishedNodeWhoeverIsFirst(t *testing.T) {
 			name, namespace, selector)
 	}
 	u.own(`{apiVersion: v1, kind: Namespace, metadata: {name: stranded}}` + deployment("raced", "default", "") +
-		deployment("in-own-namespace", "stranded", "") + deployment("confined", "default", keys.Owner+": up"))
+		deployment("in-own-namespace", "stranded", "") + deployment("confined", "default", labels.Owner+": up"))
 	eventually(t, "the pods", func() bool { return len(listPods("stranded")) == 3 })
 	collected := func(name string) {
 		eventually(t, "the garbage collector", func() bool {
@@ -174,7 +174,7 @@ func TestReleaseReportsFinalizersAndFinishesLater(t *testing.T) {
 	impatient.patience = 500 * time.Millisecond
 	wantError(t, impatient.removeOwned(t.Context(), u.name, nil),
 		"ConfigMap held/held: held by the finalizer example.com/keep", "Namespace held: ", "NamespaceFinalizersRemaining")
-	if left := snapshot(keys.Owner); len(left) != 2 {
+	if left := snapshot(labels.Owner); len(left) != 2 {
 		t.Errorf("want only the two stuck objects, have %v", left)
 	}
 	must(client.Typed.CoreV1().ConfigMaps("held").Patch(t.Context(), "held", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))
@@ -204,7 +204,7 @@ func TestANamespaceAndCRDInUsePassToTheOtherUser(t *testing.T) {
 	first.own(`{apiVersion: v1, kind: Namespace, metadata: {name: common}}` + widgetCRD)
 	second.own(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: common}}`)
 	check(first.release(t.Context()))
-	if theirs := snapshot(keys.Owner + "=second"); len(theirs) != 3 {
+	if theirs := snapshot(labels.Owner + "=second"); len(theirs) != 3 {
 		t.Errorf("the second user has %v", theirs)
 	}
 }
@@ -230,10 +230,10 @@ func TestKilledRunIsSweptWhateverItsClockSaid(t *testing.T) {
 	eventually(t, "the claim to expire", func() bool { return must(Inspect(t.Context(), client)).Users[0].Expired })
 
 	newUser(t, "next").install(Options{Transient: true})
-	if left := snapshot(keys.Owner + "=killed"); len(left) > 0 || len(must(Inspect(t.Context(), client)).Users) != 3 {
+	if left := snapshot(labels.Owner + "=killed"); len(left) > 0 || len(must(Inspect(t.Context(), client)).Users) != 3 {
 		t.Errorf("the killed run left %v, or its claim", left)
 	}
-	if others := snapshot(keys.Owner); len(others) != 4 {
+	if others := snapshot(labels.Owner); len(others) != 4 {
 		t.Errorf("the other runs have %v", others)
 	}
 	wantError(t, killed.Keep(t.Context()), "expired")

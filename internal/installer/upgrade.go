@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // replaceShared stops any shared controllers, hands their nodes over and starts
@@ -82,21 +82,21 @@ func (in *install) stopShared(ctx context.Context) error {
 // handOver spreads the shared nodes over the shards and frees their leases,
 // which a new controller would otherwise wait out while the nodes went NotReady.
 func (in *install) handOver(ctx context.Context, shards int) error {
-	all, err := listMetadata(ctx, in.client, nodeKind, "!"+keys.Controller)
+	all, err := listMetadata(ctx, in.client, nodeKind, "!"+labels.Controller)
 	if err != nil {
 		return err
 	}
-	nodes := slices.DeleteFunc(all, func(node item) bool { return node.Annotations[keys.KWOKNode] != keys.Fake })
+	nodes := slices.DeleteFunc(all, func(node item) bool { return node.Annotations[labels.KWOKNode] != labels.Fake })
 	shardOf := map[string]string{}
 	for _, node := range nodes {
 		// Nodes that users made themselves keep their labels.
-		if node.Labels[keys.Owner] != "" {
+		if node.Labels[labels.Owner] != "" {
 			shardOf[node.Name] = strconv.Itoa(len(shardOf) % shards)
 		}
 	}
 	return each(ctx, nodes, func(ctx context.Context, node item) error {
-		if shard, ours := shardOf[node.Name]; ours && shard != node.Labels[keys.Shard] {
-			patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, keys.Shard, shard)
+		if shard, ours := shardOf[node.Name]; ours && shard != node.Labels[labels.Shard] {
+			patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, labels.Shard, shard)
 			_, err := fetch(ctx, func() (*corev1.Node, error) {
 				return in.client.Typed.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			})
@@ -124,5 +124,5 @@ func (in *install) freeLease(ctx context.Context, node string) error {
 
 // heldByKWOK excludes faults, and kubelets, which use their node's name.
 func heldByKWOK(lease *coordinationv1.Lease) bool {
-	return holder(lease) != keys.FaultHolder && holder(lease) != lease.Name
+	return holder(lease) != labels.FaultHolder && holder(lease) != lease.Name
 }

@@ -16,12 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/kwok"
-	"github.com/scalesim/scalesim/internal/testcluster"
-	"github.com/scalesim/scalesim/internal/testkubelet"
-	"github.com/scalesim/scalesim/internal/testproxy"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/testing/testkubelet"
+	"github.com/scalesim/scalesim/internal/testing/testproxy"
 	"github.com/scalesim/scalesim/manifests"
 )
 
@@ -35,7 +35,7 @@ func TestUpgradeHoldsWhileARunIsInFlight(t *testing.T) {
 	up.addNodes(4)
 	up.addPods(4)
 	down := nodeLease(up.nodeName(3))
-	down.Spec.HolderIdentity, down.Spec.LeaseDurationSeconds, down.ResourceVersion = new(keys.FaultHolder), new(int32(3600)), ""
+	down.Spec.HolderIdentity, down.Spec.LeaseDurationSeconds, down.ResourceVersion = new(labels.FaultHolder), new(int32(3600)), ""
 	check(kube.RetryConflicts(t.Context(), func() error {
 		down.ResourceVersion = nodeLease(down.Name).ResourceVersion
 		_, err := client.Typed.CoordinationV1().Leases(down.Namespace).Update(t.Context(), down, metav1.UpdateOptions{})
@@ -64,7 +64,7 @@ func TestUpgradeHoldsWhileARunIsInFlight(t *testing.T) {
 			t.Errorf("%s is left from the old version", name)
 		}
 	}
-	if got := holder(nodeLease(up.nodeName(3))); got != keys.FaultHolder {
+	if got := holder(nodeLease(up.nodeName(3))); got != labels.FaultHolder {
 		t.Errorf("the node that was down is now held by %q", got)
 	}
 	wantManagers(t, up, 3, []int{1, 2})
@@ -246,7 +246,7 @@ func TestForeignKWOKIsReusedAndLeftAlone(t *testing.T) {
 		t.Errorf("mode %s, added %v", u.Mode, added)
 	}
 	stages := must(client.Metadata.Resource(stageResource).List(t.Context(), metav1.ListOptions{LabelSelector: sharedLabel}))
-	if !slices.ContainsFunc(stages.Items, func(s metav1.PartialObjectMetadata) bool { return s.Annotations[keys.Nudge] != "" }) {
+	if !slices.ContainsFunc(stages.Items, func(s metav1.PartialObjectMetadata) bool { return s.Annotations[labels.Nudge] != "" }) {
 		t.Error("their KWOK was not made to read the added stages again")
 	}
 	u.addNodes(1)

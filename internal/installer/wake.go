@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // wakeAfter is how long a canary may lack its lease before KWOK is woken. A
@@ -48,5 +48,5 @@ func (in *install) wake(ctx context.Context) error {
 
 // nudgePatch changes an object in a way that only makes KWOK look at it.
 func nudgePatch() []byte {
-	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, keys.Nudge, time.Now().UnixNano())
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, labels.Nudge, time.Now().UnixNano())
 }

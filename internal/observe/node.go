@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // Node is what scalesim keeps of a fake node.
@@ -60,7 +60,7 @@ func (o *Observer) watchNodes() error {
 			}
 		}
 	}
-	return follow(o.ctx, o, "nodes", o.Client.Typed.CoreV1().Nodes(), keys.Node+"="+keys.Fake, update, remove)
+	return follow(o.ctx, o, "nodes", o.Client.Typed.CoreV1().Nodes(), labels.Node+"="+labels.Fake, update, remove)
 }
 
 func (o *Observer) updateNode(source *corev1.Node, when arrival) {
@@ -72,7 +72,7 @@ func (o *Observer) updateNode(source *corev1.Node, when arrival) {
 	}
 	before := *node
 	node.Labels, node.Allocatable, node.Cordoned = source.Labels, source.Status.Allocatable, source.Spec.Unschedulable
-	node.Mine = source.Labels[keys.Owner] == o.Owner
+	node.Mine = source.Labels[labels.Owner] == o.Owner
 	node.Ready = slices.ContainsFunc(source.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})

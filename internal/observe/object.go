@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
-	"github.com/scalesim/scalesim/internal/keys"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -215,7 +215,7 @@ func (o *Observer) WatchOwned(resource kube.Resource) error {
 				o.updateObject(resource, source, when).watched = true
 			}
 			return follow(o.ctx, o, resource.Resource, o.Client.For(resource, metav1.NamespaceAll),
-				keys.Owner+"="+o.Owner, update, o.removeObject)
+				labels.Owner+"="+o.Owner, update, o.removeObject)
 		})
 		o.ownedWatches[resource.GroupVersionResource] = start
 	}

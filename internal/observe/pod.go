@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // Hold is why a Pending pod is going nowhere by itself.
@@ -246,9 +246,9 @@ func (p *Pod) read(source *corev1.Pod) {
 	if source.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		p.Scheduler = source.Spec.SchedulerName
 	}
-	runTime, timed := source.Annotations[keys.RunTime]
-	p.Finite = runTime != keys.Forever && (timed || p.OwnerKind() == "Job")
-	p.Delayed = source.Annotations[keys.StartDelay] != "" || source.Annotations[keys.StartDelayMax] != ""
+	runTime, timed := source.Annotations[labels.RunTime]
+	p.Finite = runTime != labels.Forever && (timed || p.OwnerKind() == "Job")
+	p.Delayed = source.Annotations[labels.StartDelay] != "" || source.Annotations[labels.StartDelayMax] != ""
 	p.Started = len(source.Status.ContainerStatuses) > 0
 	p.ContainersReady = p.Started && !slices.ContainsFunc(source.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
 

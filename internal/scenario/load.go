@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/kwok"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/scenarios"
 )
 

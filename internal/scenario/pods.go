@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // podAnnotations translates an apply step's pods into what the stages act on.
@@ -21,13 +21,13 @@ func (b *builder) podAnnotations(node *input.Node) map[string]string {
 	b.startAnnotations(spec, annotations)
 	b.exitAnnotations(spec, annotations)
 	if spec.ReadinessGates != "" {
-		annotations[keys.ReadinessGates] = keys.Honor
+		annotations[labels.ReadinessGates] = labels.Honor
 	}
 	if spec.ImagePull != "" {
-		annotations[keys.ImagePull] = keys.Fail
+		annotations[labels.ImagePull] = labels.Fail
 	}
 	if spec.RestartDelay != nil {
-		annotations[keys.RestartDelay] = spec.RestartDelay.annotation()
+		annotations[labels.RestartDelay] = spec.RestartDelay.annotation()
 	}
 	return annotations
 }
@@ -40,7 +40,7 @@ func (b *builder) startAnnotations(spec *podsSpec, annotations map[string]string
 	var shortest duration
 	if spec.StartDelay != nil {
 		shortest = *spec.StartDelay
-		annotations[keys.StartDelay] = shortest.annotation()
+		annotations[labels.StartDelay] = shortest.annotation()
 	}
 	longest := spec.StartDelayMax
 	if spec.Jitter != nil {
@@ -52,12 +52,12 @@ func (b *builder) startAnnotations(spec *podsSpec, annotations map[string]string
 	if *longest < shortest {
 		b.problem(spec.at("startDelayMax"), "startDelayMax must be at least startDelay, which is %s", shortest)
 	}
-	annotations[keys.StartDelay], annotations[keys.StartDelayMax] = shortest.annotation(), longest.annotation()
+	annotations[labels.StartDelay], annotations[labels.StartDelayMax] = shortest.annotation(), longest.annotation()
 }
 
 func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string) {
 	if spec.RunTime != nil && spec.RunTime.forever {
-		annotations[keys.RunTime] = keys.Forever
+		annotations[labels.RunTime] = labels.Forever
 		for _, key := range []string{"runTimeMax", "exitCode", "failurePercent"} {
 			if spec.has(key) {
 				b.problem(spec.node.KeyAt(key), "%s has no effect on pods that run forever", key)
@@ -68,19 +68,19 @@ func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string)
 	var shortest duration
 	if spec.RunTime != nil {
 		shortest = spec.RunTime.length
-		annotations[keys.RunTime] = shortest.annotation()
+		annotations[labels.RunTime] = shortest.annotation()
 	}
 	if longest := spec.RunTimeMax; longest != nil {
 		if *longest < shortest {
 			b.problem(spec.at("runTimeMax"), "runTimeMax must be at least runTime, which is %s", shortest)
 		}
-		annotations[keys.RunTime], annotations[keys.RunTimeMax] = shortest.annotation(), longest.annotation()
+		annotations[labels.RunTime], annotations[labels.RunTimeMax] = shortest.annotation(), longest.annotation()
 	}
 	if spec.ExitCode != nil {
-		annotations[keys.ExitCode] = strconv.Itoa(*spec.ExitCode)
+		annotations[labels.ExitCode] = strconv.Itoa(*spec.ExitCode)
 	}
 	if spec.FailurePercent != nil {
-		annotations[keys.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
+		annotations[labels.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
 		if spec.ExitCode != nil && *spec.ExitCode == 0 && *spec.FailurePercent > 0 {
 			b.problem(spec.at("exitCode"), "failurePercent needs an exitCode other than 0")
 		}

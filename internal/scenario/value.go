@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/keys"
+	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -68,7 +68,7 @@ type runTime struct {
 }
 
 func (r *runTime) parse(node *input.Node) error {
-	if r.forever = node.Text == keys.Forever; !r.forever && r.length.parse(node) != nil {
+	if r.forever = node.Text == labels.Forever; !r.forever && r.length.parse(node) != nil {
 		return mustBe("forever or a duration such as 30s", node)
 	}
 	return nil

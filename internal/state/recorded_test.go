@@ -12,14 +12,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/scalesim/scalesim/internal/recording"
+	"github.com/scalesim/scalesim/internal/result/recording"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden states of the recordings")
 
 // The recordings are of live controllers, made with `run --record`: Kubernetes'
-// own by `go test ./internal/e2e/run -run RealControllers -update`, and JobSet's
+// own by `go test ./test/e2e/run -run RealControllers -update`, and JobSet's
 // by examples/jobset. A golden file lists the states that each object went through.
 func TestRecordedControllers(t *testing.T) {
 	for _, name := range []string{"kubernetes", "jobset"} {

@@ -19,9 +19,9 @@ import (
 	controlplaneserver "k8s.io/kubernetes/pkg/controlplane/apiserver"
 	"k8s.io/kubernetes/pkg/generated/openapi"
 
-	"github.com/scalesim/scalesim/internal/apicost"
 	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/proc"
+	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
 func runAPIServer(ctx context.Context, fast bool, args []string) error {

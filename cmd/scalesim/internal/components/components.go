@@ -21,9 +21,9 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/kwok"
-	"github.com/scalesim/scalesim/internal/proc"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
 // Main runs "COMPONENT PROFILE [FLAG...]" or a guarded command, and returns the exit code.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
-	"github.com/scalesim/scalesim/internal/apicost"
+	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
 // requestCounter is an audit policy and backend that counts requests. Auditing

@@ -1,0 +1,192 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// open reads the target's state, and says what else there is if it has none.
+func (t Target) open() (*cluster.Cluster, error) {
+	state, err := t.Home.Open(t.ref())
+	if !errors.Is(err, cluster.ErrNotFound) {
+		return state, err
+	}
+	return nil, fmt.Errorf("%w %q: start it with `%s`%s", err, t.ref().Name, t.Command("up"), t.others())
+}
+
+func (t Target) others() string {
+	var text strings.Builder
+	for _, other := range t.Home.List() {
+		if other.Embedded() {
+			fmt.Fprintf(&text, "\n  %q is an embedded cluster: pick it with --name", other.Name)
+		} else if !other.Transient {
+			fmt.Fprintf(&text, "\n  %q is on %s: pick it with --name and --kubeconfig or --context", other.Name, other.Server)
+		}
+	}
+	return text.String()
+}
+
+// Kubeconfig is the path of the target's kubeconfig.
+func Kubeconfig(t Target) (string, error) {
+	state, err := t.open()
+	if err != nil {
+		return "", err
+	}
+	return state.Kubeconfig(), nil
+}
+
+// Status is a cluster's health and counts. Its JSON is what `status -o json` prints.
+type Status struct {
+	Name string `json:"name"`
+	// Cluster is "embedded" or "existing".
+	Cluster    string `json:"cluster"`
+	Healthy    bool   `json:"healthy"`
+	Server     string `json:"server"`
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Profile    string `json:"profile,omitempty"`
+	// Controller is where KWOK runs.
+	Controller string      `json:"controller,omitempty"`
+	Stages     int         `json:"stages"`
+	Components []Component `json:"components"`
+	Nodes      NodeCounts  `json:"nodes"`
+	Pods       PodCounts   `json:"pods"`
+	// Problems say why it is not healthy.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Component is a local process or an in-cluster controller.
+type Component struct {
+	Name    string `json:"name"`
+	Running bool   `json:"running"`
+	PID     int    `json:"pid,omitempty"`
+}
+
+// NodeCounts counts the owner's fake nodes.
+type NodeCounts struct {
+	Total int `json:"total"`
+	Ready int `json:"ready"`
+}
+
+// PodCounts counts the pods on those nodes, or waiting for one.
+type PodCounts struct {
+	Total int `json:"total"`
+	result.Pods
+}
+
+// Inspect looks at the processes and the cluster themselves: stored state says
+// only what should be there.
+func Inspect(ctx context.Context, t Target) (*Status, error) {
+	status := &Status{Name: t.ref().Name, Cluster: "existing", Server: t.ref().Server, Components: []Component{}}
+	state, err := t.open()
+	if err != nil && (t.Existing == nil || !errors.Is(err, cluster.ErrNotFound)) {
+		return nil, err
+	}
+	connect := t.Existing.Client
+	if state != nil {
+		status.addProcesses(state)
+		if status.Kubeconfig = state.Kubeconfig(); state.Embedded() {
+			status.Cluster, status.Server, status.Profile = "embedded", state.URL(), state.Settings.Profile
+			connect = func() (*kube.Client, error) { return clientOf(state) }
+		}
+	}
+	// A stopped cluster's port may be somebody else's by now.
+	if t.Existing != nil || proc.Find(state.Dir, cluster.APIServer) != nil && proc.Find(state.Dir, cluster.Etcd) != nil {
+		client, err := connect()
+		if err == nil {
+			err = status.addCluster(ctx, client, ownerOf(t.ref()))
+		}
+		if err != nil {
+			status.problem("%v", err)
+		}
+	}
+	status.Healthy = len(status.Problems) == 0
+	return status, nil
+}
+
+func (s *Status) problem(format string, args ...any) {
+	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
+}
+
+func (s *Status) addProcesses(state *cluster.Cluster) {
+	var names []string
+	if state.Embedded() {
+		names = append(slices.Clone(cluster.ControlPlane), cluster.KWOK)
+	}
+	for _, name := range proc.Names(state.Dir) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		component := Component{Name: name}
+		if p := proc.Find(state.Dir, name); p != nil {
+			component.Running, component.PID = true, p.PID
+		} else {
+			s.problem("%s is not running", name)
+		}
+		s.Components = append(s.Components, component)
+	}
+}
+
+func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	kwok, err := installer.Inspect(ctx, client)
+	if err != nil {
+		return err
+	}
+	s.Kubernetes, s.Controller, s.Stages = kwok.ServerVersion, string(kwok.Mode), kwok.Stages
+	for _, deployment := range kwok.Deployments {
+		s.Components = append(s.Components, Component{Name: deployment.Name, Running: deployment.Ready})
+		if !deployment.Ready {
+			s.problem("%s is not ready: %s", deployment.Name, deployment.Reason)
+		}
+	}
+	if !kwok.Installed {
+		s.problem("scalesim has installed no KWOK here")
+	} else if kwok.Stages == 0 {
+		s.problem("there are no stages, so no new pod becomes Ready")
+	}
+	observer, err := observe.New(ctx, observe.Options{Client: client, Owner: owner, Start: time.Now(), SkipOwners: true})
+	if err != nil {
+		return err
+	}
+	observer.Do(func() { s.count(observer) })
+	if down := s.Nodes.Total - s.Nodes.Ready; down > 0 {
+		s.problem("%s not Ready", result.Plural(down, "node"))
+	}
+	return nil
+}
+
+func (s *Status) count(observer *observe.Observer) {
+	for _, node := range observer.Nodes {
+		if node.Mine {
+			s.Nodes.Total++
+		}
+	}
+	s.Nodes.Ready = observer.NodesReady
+	observer.EachPod(func(pod *observe.Pod) {
+		node := observer.Nodes[pod.Node]
+		if s.Cluster != "embedded" && (node == nil || !node.Mine) && pod.Namespace != "scalesim-"+s.Name {
+			return
+		}
+		counts := pod.Counts()
+		s.Pods.Total++
+		s.Pods.Ready += counts.Ready
+		s.Pods.Pending += counts.Pending
+		s.Pods.Completed += counts.Completed
+		s.Pods.Failed += counts.Failed
+	})
+}

@@ -1,0 +1,106 @@
+package lifecycle
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/shirou/gopsutil/v4/mem"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario"
+)
+
+// What the embedded cluster's processes need together, fitted to the figures in
+// docs/performance.md.
+const (
+	baseBytes        = 750 << 20
+	bytesPerNode     = 100 << 10
+	bytesPerFastPod  = 80 << 10
+	bytesPerStockPod = 120 << 10
+)
+
+func estimateMemory(nodes, pods int, profile string) uint64 {
+	perPod := uint64(bytesPerFastPod)
+	if profile == cluster.Stock {
+		perPod = bytesPerStockPod
+	}
+	return baseBytes + uint64(nodes)*bytesPerNode + uint64(pods)*perPod
+}
+
+func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
+	nodes, pods := planNodes(plan), planPods(plan)
+	need, have := estimateMemory(nodes, pods, profile), availableMemory()
+	if have > 0 && need > have {
+		t.Progress.Warn(fmt.Sprintf("%s and %s need about %.1f GiB of memory, and this machine has %.1f GiB available",
+			result.Plural(nodes, "node"), result.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
+	}
+}
+
+// availableMemory minds a container's limit too, and is 0 if unknown.
+func availableMemory() uint64 {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return 0
+	}
+	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // absent outside containers, and "max" with no limit
+	if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		return min(limit, memory.Available)
+	}
+	return memory.Available
+}
+
+// planNodes counts the nodes that a plan makes.
+func planNodes(plan *scenario.Plan) (nodes int) {
+	for _, pool := range plan.Nodes {
+		nodes += pool.Count
+	}
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		if add, ok := step.Action.(*scenario.AddNodes); ok {
+			nodes += add.Pool.Count
+		}
+	})
+	return nodes
+}
+
+// planPods estimates the most pods that a plan has at once.
+func planPods(plan *scenario.Plan) (peak int) {
+	pods, copies := map[string]int{}, map[string]int{}
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		switch action := step.Action.(type) {
+		case *scenario.Apply:
+			objects, _ := action.Objects(0) // the step itself reports an error
+			for _, object := range objects {
+				pods[step.Name] += action.Count * podsOf(object)
+			}
+			copies[step.Name] = action.Count
+		case *scenario.Scale:
+			pods[action.Target] = copies[action.Target] * action.Replicas
+		case *scenario.Delete:
+			delete(pods, action.Target)
+		}
+		total := 0
+		for _, n := range pods {
+			total += n
+		}
+		peak = max(peak, total)
+		if ready := step.Expect.PodsReady; ready != nil {
+			peak = max(peak, *ready)
+		}
+	})
+	return peak
+}
+
+func podsOf(object input.Object) (templates int) {
+	input.PodTemplates(object.Object, func(_, _ map[string]any) { templates++ })
+	for _, field := range []string{"replicas", "completions", "parallelism"} {
+		if n, ok, _ := unstructured.NestedInt64(object.Object, "spec", field); ok {
+			return templates * int(n)
+		}
+	}
+	return templates
+}

@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// upPlan is `up` in the runner's terms: one pool and one step.
+func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
+	plan := &scenario.Plan{
+		Name: "up", Rules: cmp.Or(options.Rules, state.Builtin()),
+		Nodes: []scenario.Pool{{Name: "node", Count: nodes, Untainted: options.Untainted}},
+	}
+	// Stages act only on what happens after they exist.
+	var objects []input.Object
+	for _, object := range options.Objects {
+		if kwok.IsStage(object.GroupVersionKind()) {
+			plan.Stages = append(plan.Stages, object)
+		} else {
+			objects = append(objects, object)
+		}
+	}
+	for i := 0; i*podsPerDeployment < pods; i++ {
+		objects = append(objects, deployment(fmt.Sprintf("web-%d", i), min(podsPerDeployment, pods-i*podsPerDeployment)))
+	}
+	if len(objects) == 0 {
+		return plan
+	}
+	plan.Steps = []scenario.Step{{Name: "workloads", Verb: "apply", Action: &scenario.Apply{
+		Count: 1, Namespaces: 1,
+		Objects: func(int) ([]input.Object, error) {
+			copies := make([]input.Object, len(objects))
+			for i, object := range objects {
+				copies[i] = input.Object{Unstructured: object.DeepCopy(), Source: object.Source}
+			}
+			return copies, nil
+		},
+	}}}
+	return plan
+}
+
+// progressDeadlineSeconds replaces the default of 10 minutes, which one of a
+// thousand Deployments can spend just queueing. The runner notices real stalls.
+const progressDeadlineSeconds = 24 * 60 * 60
+
+func deployment(name string, replicas int) input.Object {
+	app := map[string]string{"app": name}
+	spec := &appsv1.Deployment{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name, labels.Generated: "true"}},
+		Spec: appsv1.DeploymentSpec{
+			ProgressDeadlineSeconds: new(int32(progressDeadlineSeconds)),
+
+			Replicas: new(int32(replicas)),
+			Selector: &metav1.LabelSelector{MatchLabels: app},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: app},
+				Spec: corev1.PodSpec{Containers: []corev1.Container{{
+					Name: "web", Image: "example.com/web:1",
+					Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
+				}}},
+			},
+		},
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(spec)
+	if err != nil {
+		panic(err) // the type is fixed, and converts
+	}
+	// Applying empty structs would count as a change every time.
+	delete(content, "status")
+	unstructured.RemoveNestedField(content, "spec", "strategy")
+	return input.Object{Unstructured: &unstructured.Unstructured{Object: content}, Source: "--pods"}
+}

@@ -1,0 +1,307 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/measure"
+	"github.com/scalesim/scalesim/internal/report"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/result/recording"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/undertest"
+	"github.com/scalesim/scalesim/internal/version"
+)
+
+// RunOptions is how one run of a scenario is to be made and kept.
+type RunOptions struct {
+	// OutDir exists, and holds no earlier result.
+	OutDir       string
+	Keep, Record bool
+	// Sweep names the parameter that varies between runs, if one does.
+	Sweep string
+}
+
+// CheckRun refuses a scenario that cannot work on the target, before anything starts.
+func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
+	var problems []error
+	for _, process := range plan.Processes {
+		problems = append(problems, undertest.Check(process))
+	}
+	host, err := t.host(keep)
+	problems = append(problems, err)
+	if t.Existing != nil || host != nil {
+		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
+			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
+		}
+	}
+	if host != nil && t.Profile != "" && t.Profile != host.Settings.Profile {
+		problems = append(problems, fmt.Errorf("cluster %q has the %s profile, not %s", t.Name, host.Settings.Profile, t.Profile))
+	}
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		for _, limit := range step.Limits {
+			if t.Existing != nil && strings.HasPrefix(limit.Metric, "api.") {
+				problems = append(problems, fmt.Errorf("step %s limits %s, but only the embedded cluster counts requests", step.Name, limit.Metric))
+			}
+		}
+	})
+	if err := errors.Join(problems...); err != nil {
+		return &engine.InputError{Err: err}
+	}
+	return nil
+}
+
+// host opens the embedded cluster that --name picks for a run, if it picks one.
+func (t Target) host(keep bool) (*cluster.Cluster, error) {
+	if t.Name == "" || t.Existing != nil {
+		return nil, nil
+	}
+	host, err := t.Home.Open(t.ref())
+	switch {
+	case !errors.Is(err, cluster.ErrNotFound):
+		return host, err
+	case keep: // the name is for the cluster that the run will leave
+		return nil, nil
+	}
+	return nil, fmt.Errorf("there is no cluster %q to run on: start it with `%s`, or leave out --name", t.Name, t.Command("up"))
+}
+
+// Run runs a scenario once, writes its result and reports whatever the outcome,
+// and cleans up. The error is why the verdict is not Passed.
+func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions) (*result.Result, error) {
+	res := &result.Result{
+		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
+		Sweep: options.Sweep, Seed: plan.Seed, Steps: []result.Step{},
+		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, cluster.Fast), Machine: machine()},
+	}
+	if t.Existing != nil {
+		res.Environment.Cluster, res.Environment.Profile = "existing", "existing"
+	}
+	began := time.Now()
+	write := func(err error) error {
+		res.Verdict, res.Reason, res.Seconds = engine.VerdictOf(err), "", measure.Seconds(time.Since(began))
+		if err != nil {
+			res.Reason = err.Error()
+		}
+		if writeErr := report.WriteAll(options.OutDir, res); writeErr != nil {
+			// A verdict that cannot be stored is the environment's failure, whatever it was.
+			res.Verdict, res.Reason = result.Error, strings.TrimSpace(writeErr.Error()+"\n"+res.Reason)
+			return errors.New(res.Reason)
+		}
+		return err
+	}
+	s, err := t.acquireForRun(ctx, options.Keep)
+	if err != nil {
+		return res, write(err)
+	}
+	engine, err := s.run(ctx, plan, options, res)
+	err = s.rootCause(err)
+	s.saveEvidence(ctx, options.OutDir, plan, err)
+	// Written before the cleanup, which can be slow and can be cut short.
+	err = write(err)
+	if cleanupErr := s.finishRun(ctx, engine, options.Keep); cleanupErr != nil {
+		cleanupErr = fmt.Errorf("cleanup is incomplete; `%s` tries again: %w", s.Command("down"), cleanupErr)
+		if err == nil {
+			return res, write(cleanupErr)
+		}
+		t.Progress.Warn(cleanupErr.Error())
+	}
+	return res, err
+}
+
+func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) {
+	host, err := t.host(keep)
+	if err != nil {
+		return nil, err
+	}
+	if host != nil {
+		if !host.ControlPlaneRunning() {
+			return nil, fmt.Errorf("cluster %q is not running: `%s` restarts it", t.Name, t.Command("up"))
+		}
+		if t.Existing, err = cluster.LoadExisting(host.Kubeconfig(), ""); err != nil {
+			return nil, err
+		}
+		host.Adopt()
+	}
+	hostName := t.Name
+	if t.Name == "" || t.Existing != nil {
+		t.Name = engine.RunPrefix + strings.ToLower(rand.Text()[:8])
+	}
+	s, err := t.acquire(ctx, t.ref())
+	if err != nil {
+		return nil, err
+	}
+	s.host, s.state.Transient, s.onUpNodes = host, true, hostName != "" && t.Existing != nil
+	if host != nil {
+		s.Name = hostName // whose `down` removes what the run leaves
+	}
+	return s, nil
+}
+
+// stockGracePeriod is Kubernetes' own, for scenarios that take nodes down.
+const stockGracePeriod = 50 * time.Second
+
+func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptions, res *result.Result) (*engine.Runner, error) {
+	if len(plan.Nodes) == 0 && !s.onUpNodes {
+		withNodes := *plan
+		withNodes.Nodes = []scenario.Pool{{Name: "node", Count: DefaultNodes}}
+		plan = &withNodes
+	}
+	settings := settingsFor(plan, cmp.Or(s.Profile, cluster.Fast))
+	if s.state.Embedded() || s.host != nil {
+		s.warnOfMemory(plan, settings.Profile)
+	}
+	if c := plan.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) {
+		text := "nodeGracePeriod and defaultToleration need a cluster of the run's own; this cluster's settings hold"
+		res.Warnings = append(res.Warnings, text)
+		s.Progress.Warn(text)
+	}
+	ctx, stop, err := s.prepare(ctx, settings, planNodes(plan), true)
+	s.describe(&res.Environment)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	if err := s.awaitReady(ctx); err != nil {
+		return nil, err
+	}
+
+	env := s.runnerEnv()
+	if env.OutDir = options.OutDir; s.state.Embedded() {
+		env.RestartControllers = s.state.RestartControllers
+	}
+	closeRecording := func() error { return nil }
+	if options.Record {
+		file, err := os.Create(filepath.Join(options.OutDir, recordingFile))
+		if err != nil {
+			return nil, err
+		}
+		writer := recording.NewWriter(file)
+		env.Recorder, closeRecording = writer, func() error { return errors.Join(writer.Close(), file.Close()) }
+	}
+	engine := engine.New(env, plan, res)
+	err = engine.Run(ctx)
+	return engine, cmp.Or(err, closeRecording())
+}
+
+func settingsFor(plan *scenario.Plan, profile string) cluster.Settings {
+	c := plan.Cluster
+	settings := cluster.Settings{
+		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
+		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
+	}
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		if step.Verb == "failNodes" {
+			settings.NodeGracePeriod = cmp.Or(settings.NodeGracePeriod, stockGracePeriod)
+		}
+	})
+	return settings
+}
+
+func (s *session) describe(environment *result.Environment) {
+	environment.Settings = map[string]string{"clientRateLimits": "the cluster's own"}
+	if plane := s.controlPlane(); plane != nil {
+		environment.Profile, environment.Settings = plane.Settings.Profile, plane.Settings.Describe()
+	}
+	if s.installation == nil {
+		return
+	}
+	environment.Kubernetes, environment.Controller = s.installation.ServerVersion, string(s.installation.Mode)
+	if s.installation.Mode != installer.Reused && s.KWOKManifest == nil {
+		environment.KWOK = kwok.Version
+	}
+	if s.installation.Shards > 1 {
+		environment.Settings["shards"] = fmt.Sprint(s.installation.Shards)
+	}
+}
+
+// finishRun stops the processes under test only after the run's objects are
+// gone, because they may hold finalizers on them.
+func (s *session) finishRun(ctx context.Context, engine *engine.Runner, keep bool) (err error) {
+	stopProcesses := func() error {
+		if engine == nil {
+			return nil
+		}
+		return engine.Close()
+	}
+	if keep && s.client != nil {
+		return errors.Join(stopProcesses(), s.keep(ctx))
+	}
+	if !s.state.Embedded() && engine != nil {
+		s.Progress.Phase("removing the run's objects")
+		err = s.release(ctx)
+	}
+	// Their webhooks go with the cluster, or have just been removed from it.
+	_ = stopProcesses()
+	if err != nil {
+		return errors.Join(err, s.keepForLater())
+	}
+	if engine != nil {
+		s.installation.Close()
+		return s.state.Remove()
+	}
+	return s.tearDown(ctx)
+}
+
+func (s *session) release(ctx context.Context) error {
+	if s.host != nil && !s.host.ControlPlaneRunning() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	return installer.Release(ctx, s.client, installer.ReleaseOptions{Owner: s.state.Owner, Local: controllers{s.state}})
+}
+
+// keepForLater leaves the state of a failed cleanup for a later command to sweep.
+func (s *session) keepForLater() error {
+	s.installation.Close()
+	defer s.state.Unlock()
+	return s.state.Stop()
+}
+
+func (s *session) keep(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	var err error
+	if s.installation != nil {
+		if s.installation.Close(); !s.state.Embedded() {
+			err = s.installation.Keep(ctx)
+		}
+	}
+	kubeconfig := s.state.Kubeconfig()
+	if s.host != nil && len(s.state.Processes()) == 0 {
+		kubeconfig, err = s.host.Kubeconfig(), errors.Join(err, s.state.Remove())
+	} else {
+		s.state.Transient = false
+		err = errors.Join(err, s.state.Save())
+		s.state.Detach()
+	}
+	s.Progress.Phase(fmt.Sprintf("kept: look with `kubectl --kubeconfig %s get pods -A`, remove with `%s`", kubeconfig, s.Command("down")))
+	return err
+}
+
+func machine() result.Machine {
+	m := result.Machine{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
+	if cpus, err := cpu.Info(); err == nil && len(cpus) > 0 {
+		m.CPU = cpus[0].ModelName
+	}
+	if memory, err := mem.VirtualMemory(); err == nil {
+		m.MemoryBytes = memory.Total
+	}
+	return m
+}

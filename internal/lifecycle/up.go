@@ -1,0 +1,199 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// What `up` makes when it is not told.
+const (
+	DefaultNodes = 10
+	DefaultPods  = 100
+	// podsPerDeployment keeps each ReplicaSet at a size that real services have.
+	podsPerDeployment = 100
+)
+
+// UpOptions is what `up` is asked for.
+type UpOptions struct {
+	// Nodes and Pods are nil for what the cluster was last asked for, or else the defaults.
+	Nodes, Pods *int
+	Objects     []input.Object
+	Rules       *state.Classifier
+	Untainted   bool
+	// Foreground makes the cluster last only until Running.Close, or this process's end.
+	Foreground bool
+}
+
+// Running is a cluster that `up` has brought to Ready.
+type Running struct {
+	Nodes      int
+	Pods       result.Pods
+	Took       time.Duration
+	Kubeconfig string
+	Namespace  string
+
+	session *session
+}
+
+// Up brings a cluster to the state asked for. Whatever the outcome, what it
+// started keeps running for the user to look at, unless it is in the foreground.
+func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
+	s, err := t.acquire(ctx, t.ref())
+	if err != nil {
+		return nil, err
+	}
+	if options.Foreground && !s.state.Created {
+		s.state.Unlock()
+		return nil, badInput("cluster %q exists, and --foreground would remove it on exit: use another --name", s.state.Name)
+	}
+	s.state.Transient = options.Foreground
+	running, err := s.up(ctx, options)
+	switch err = s.rootCause(err); {
+	case !options.Foreground:
+		s.leave(err)
+	case err != nil:
+		err = errors.Join(err, s.tearDown(ctx))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return running, nil
+}
+
+// leave lets the cluster outlive the command.
+func (s *session) leave(err error) {
+	if s.installation != nil {
+		s.installation.Close()
+	}
+	// With no process to stop, `down` needs no state to find what was made.
+	if err != nil && s.state.Created && len(s.state.Processes()) == 0 && s.state.Remove() == nil {
+		return
+	}
+	s.state.Detach()
+}
+
+func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
+	defaultPods := DefaultPods
+	if len(options.Objects) > 0 {
+		defaultPods = 0
+	}
+	s.state.Nodes, s.state.Pods = cmp.Or(options.Nodes, s.state.Nodes, new(DefaultNodes)), cmp.Or(options.Pods, s.state.Pods, &defaultPods)
+	plan := upPlan(*s.state.Nodes, *s.state.Pods, options)
+	settings := s.state.Settings
+	settings.Profile = cmp.Or(s.Profile, settings.Profile, cluster.Fast)
+	if s.state.Embedded() {
+		s.warnOfMemory(plan, settings.Profile)
+	}
+	ctx, stop, err := s.prepare(ctx, settings, *s.state.Nodes, options.Foreground)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	if err := s.state.Save(); err != nil {
+		return nil, err
+	}
+	env := s.runnerEnv()
+	if env.Converge = !s.empty; s.state.Embedded() {
+		env.Namespace = metav1.NamespaceDefault
+	}
+	// Nodes and generated pods need none of what is still starting, so they overlap with it.
+	if len(options.Objects) > 0 {
+		if err := s.awaitReady(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var res result.Result
+	if err := engine.New(env, plan, &res).Run(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.awaitReady(ctx); err != nil {
+		return nil, err
+	}
+	running := &Running{Nodes: res.Nodes, Took: time.Since(s.start), Kubeconfig: s.state.Kubeconfig(), Namespace: env.Namespace, session: s}
+	if len(res.Steps) > 0 {
+		running.Pods = res.Steps[0].Pods
+	}
+	return running, nil
+}
+
+// prepare gets to a proven KWOK, and returns a context that a component's death ends.
+func (s *session) prepare(ctx context.Context, settings cluster.Settings, nodes int, transient bool) (context.Context, context.CancelFunc, error) {
+	s.sweep(ctx, s.state.Server)
+	if err := s.connect(ctx, settings); err != nil {
+		return nil, nil, err
+	}
+	ctx, stop := s.supervise(ctx)
+	if err := s.install(ctx, nodes, transient); err != nil {
+		stop()
+		return nil, nil, err
+	}
+	return ctx, stop, nil
+}
+
+// Wait returns when ctx ends or, with its error, when a component dies.
+func (r *Running) Wait(ctx context.Context) error {
+	ctx, stop := r.session.supervise(ctx)
+	defer stop()
+	<-ctx.Done()
+	return r.session.rootCause(nil)
+}
+
+// Close removes a cluster that was brought up in the foreground.
+func (r *Running) Close(ctx context.Context) error { return r.session.tearDown(ctx) }
+
+// cleanupTimeout bounds a teardown, which an interrupt does not cut short.
+const cleanupTimeout = 10 * time.Minute
+
+func (s *session) tearDown(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	if s.installation != nil {
+		defer s.installation.Close()
+	}
+	// A cluster that never answered, or has died, has nothing to be removed from.
+	if !s.state.Embedded() && (s.host != nil && !s.host.ControlPlaneRunning() || s.installation == nil && !s.answers(ctx)) {
+		return s.state.Remove()
+	}
+	return remove(ctx, s.state, s.Existing, nil)
+}
+
+func (s *session) answers(ctx context.Context) bool {
+	if s.client == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	_, err := s.client.Version(ctx)
+	return err == nil
+}
+
+// Install puts KWOK and its stages on an existing cluster, and leaves them.
+func Install(ctx context.Context, t Target, nodes int) (installer.Mode, error) {
+	s, err := t.acquire(ctx, t.ref())
+	if err != nil {
+		return "", err
+	}
+	if s.state.Nodes != nil {
+		nodes = max(nodes, *s.state.Nodes)
+	}
+	_, stop, err := s.prepare(ctx, cluster.Settings{}, nodes, false)
+	if err == nil {
+		stop()
+	}
+	err = s.rootCause(err)
+	if s.leave(err); err != nil {
+		return "", err
+	}
+	return s.installation.Mode, nil
+}

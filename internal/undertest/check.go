@@ -1,0 +1,72 @@
+package undertest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/scenario"
+)
+
+// notYetMade stands in for a process's private directory before it exists.
+const notYetMade = "/scalesim-process"
+
+// Check reports what is wrong with a process, as far as that can be known without a cluster.
+func Check(spec scenario.Process) error {
+	_, manifestsErr := readInstallation(spec, "")
+	launch, launchErr := spec.Launch(sampleRuntime(spec, 1))
+	if launchErr == nil {
+		launchErr = checkCommand(launch.Command)
+	}
+	p := Process{spec: spec}
+	return errors.Join(p.wrap(manifestsErr), p.wrap(launchErr))
+}
+
+func sampleRuntime(spec scenario.Process, webhook int) scenario.Runtime {
+	ports := map[string]int{}
+	for i, name := range spec.Ports {
+		ports[name] = firstPort + i
+	}
+	ports[webhookPort] = webhook
+	return scenario.Runtime{Kubeconfig: notYetMade + "/kubeconfig", CertDir: notYetMade + "/certs", Dir: notYetMade, Ports: ports}
+}
+
+// checkCommand looks for the program as the guard will: from the command's
+// directory, and with the command's PATH.
+func checkCommand(command scenario.Command) error {
+	if len(command.Args) == 0 || command.Args[0] == "" {
+		return errors.New("its command is empty")
+	}
+	if command.Dir != "" {
+		if info, err := os.Stat(command.Dir); err != nil || !info.IsDir() {
+			return fmt.Errorf("its dir %s is not a directory", command.Dir)
+		}
+	}
+	program := command.Args[0]
+	if strings.Contains(program, "/") {
+		if !filepath.IsAbs(program) {
+			program = command.Dir + "/" + strings.TrimPrefix(program, "./")
+		}
+		_, err := exec.LookPath(program)
+		switch {
+		case errors.Is(err, os.ErrNotExist):
+			return fmt.Errorf("its command %s does not exist: build it first", program)
+		case err != nil:
+			return fmt.Errorf("its command %s is not an executable file", program)
+		}
+		return nil
+	}
+	path, ok := command.Env["PATH"]
+	if !ok {
+		path = os.Getenv("PATH")
+	}
+	for _, dir := range filepath.SplitList(path) {
+		if _, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) {
+			return nil
+		}
+	}
+	return fmt.Errorf("its command %q is not in PATH; for a file in %s write ./%s", program, command.Dir, program)
+}

@@ -1,0 +1,67 @@
+package undertest
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+)
+
+// maxResponseBytes is far above any metrics page or profile.
+const maxResponseBytes = 256 << 20
+
+var errNotLoopback = errors.New("a process is reached only on loopback")
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// loopbackClient uses no proxy and follows no redirect. It keeps no connection,
+// which a restart would leave dead.
+func loopbackClient(config *tls.Config) *http.Client {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if host, _, _ := net.SplitHostPort(address); !isLoopback(host) {
+			return nil, errNotLoopback
+		}
+		return (&net.Dialer{}).DialContext(ctx, network, address)
+	}
+	return &http.Client{
+		Transport:     &http.Transport{DialContext: dial, TLSClientConfig: config, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// get reads one of the process's pages. Over HTTPS it sends the account's token,
+// and accepts any certificate: metrics servers usually make up their own.
+func (p *Process) get(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	secure := request.URL.Scheme == "https"
+	if secure {
+		request.Header.Set("Authorization", "Bearer "+p.token)
+	}
+	response, err := loopbackClient(&tls.Config{InsecureSkipVerify: true}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	switch {
+	case secure && response.StatusCode == http.StatusForbidden:
+		return nil, fmt.Errorf("%s answers %s: bind its ServiceAccount %s to a ClusterRole that may get the non-resource URL %s",
+			address, response.Status, p.install.account, request.URL.Path)
+	case response.StatusCode/100 != 2:
+		return nil, fmt.Errorf("%s answers %s", address, response.Status)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponseBytes))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", address, err)
+	}
+	return body, nil
+}

@@ -1,0 +1,71 @@
+package run
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/scenarios"
+	"github.com/scalesim/scalesim/test/e2e"
+)
+
+// runAnywhere uses the shared cluster unless the scenario needs one to itself.
+func runAnywhere(t *testing.T, code int, text string, args ...string) *e2e.Command {
+	t.Helper()
+	if strings.Contains(text, "\ncluster:") {
+		return e2e.NewUser(t).Run(t, code, args...)
+	}
+	return shared.Run(t, code, append(args, "--name", "default")...)
+}
+
+func TestBundledScenarios(t *testing.T) {
+	t.Parallel()
+	var sizes map[string]struct{ Small, Impossible map[string]string }
+	if err := yaml.Unmarshal(e2e.Must(os.ReadFile("../../../scenarios/testdata/small.yaml"))(t), &sizes); err != nil {
+		t.Fatal(err)
+	}
+	whyImpossible := map[string]string{"zone-outage": "unschedulable", "node-drain": "disruption budget", "churn": "quota"}
+	for _, name := range scenarios.Names() {
+		run := func(t *testing.T, code int, sets ...map[string]string) *e2e.Command {
+			t.Parallel()
+			args, values := []string{"run", name}, map[string]string{}
+			for _, set := range sets {
+				maps.Copy(values, set)
+			}
+			for key, value := range values {
+				args = append(args, "--set", key+"="+value)
+			}
+			text, _ := scenarios.Read(name)
+			return runAnywhere(t, code, string(text), args...)
+		}
+		t.Run(name, func(t *testing.T) {
+			res := run(t, 0, sizes[name].Small).Result()
+			e2e.Equal(t, "verdict", res.Verdict, result.Passed)
+			e2e.Equal(t, "a time series", len(res.Series) > 0, true)
+		})
+		if why := whyImpossible[name]; why != "" {
+			t.Run(name+" cannot recover", func(t *testing.T) { run(t, 1, sizes[name].Small, sizes[name].Impossible).Says(why) })
+		}
+	}
+}
+
+func TestExamplesInTheDocsPass(t *testing.T) {
+	t.Parallel()
+	page := string(e2e.Must(os.ReadFile("../../../docs/scenarios.md"))(t))
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(page, -1)
+	if len(examples) == 0 {
+		t.Fatal("no example was found")
+	}
+	for i, example := range examples {
+		t.Run(fmt.Sprint(i+1), func(t *testing.T) {
+			t.Parallel()
+			runAnywhere(t, 0, example[1], "run", e2e.File(t, "example.yaml", example[1])).Says("PASSED")
+		})
+	}
+}

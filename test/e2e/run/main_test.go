@@ -1,0 +1,72 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/test/e2e"
+)
+
+// shared is the user whose cluster, left by up, most of these tests run on at once.
+var shared *e2e.User
+
+func TestMain(m *testing.M) {
+	e2e.WaitInParallel()
+	if err := withSharedCluster(m); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func withSharedCluster(m *testing.M) error {
+	binary, err := testcluster.FindBinary()
+	if err != nil {
+		return err
+	}
+	home, err := os.MkdirTemp("", "scalesim-test-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(home)
+	shared = &e2e.User{Home: home}
+	// In the foreground, so that it ends with this process however that ends.
+	running, err := lifecycle.Up(context.Background(), lifecycle.Target{Home: cluster.Home{Dir: home, Binary: binary}, Progress: silent{}},
+		lifecycle.UpOptions{Nodes: new(0), Pods: new(0), Foreground: true})
+	if err != nil {
+		return err
+	}
+	code := m.Run()
+	if err := running.Close(context.Background()); err != nil || code == 0 {
+		return err
+	}
+	return fmt.Errorf("exit code %d", code)
+}
+
+type silent struct{}
+
+func (silent) Phase(string)         {}
+func (silent) Warn(string)          {}
+func (silent) Update(engine.Status) {}
+
+// onShared runs a scenario, given everything after its name, on the shared cluster.
+func onShared(t *testing.T, code int, body string, flags ...string) *e2e.Command {
+	t.Helper()
+	return shared.Run(t, code, append([]string{"run", e2e.Scenario(t, body), "--name", "default"}, flags...)...)
+}
+
+// onOwn runs one on a cluster of its own.
+func onOwn(t *testing.T, code int, body string, flags ...string) *e2e.Command {
+	t.Helper()
+	return e2e.NewUser(t).Run(t, code, append([]string{"run", e2e.Scenario(t, body)}, flags...)...)
+}
+
+const twoNodes = "nodes: [{name: pool, count: 2, resources: {cpu: 2}}]\nsteps:\n"
+
+// oneCPU is a pod spec of which twoNodes holds four.
+const oneCPU = "containers: [{name: main, image: example.com/app:1, resources: {requests: {cpu: 1}}}]"
