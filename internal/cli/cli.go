@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/version"
 )
 
@@ -87,7 +87,7 @@ func (a *app) interruptible() (context.Context, func()) {
 		if _, ok := <-signals; !ok {
 			return
 		}
-		cancel(engine.ErrInterrupted)
+		cancel(outcome.ErrInterrupted)
 		a.progress.Phase("interrupted: winding down; interrupt again to exit at once")
 		if _, ok := <-signals; ok {
 			os.Exit(exitInterrupted)
@@ -106,11 +106,11 @@ type reported struct{ error }
 func (r reported) Unwrap() error { return r.error }
 
 func exitCode(err error) int {
-	_, failed := errors.AsType[*engine.Failure](err)
-	_, invalid := errors.AsType[*engine.InputError](err)
+	_, failed := errors.AsType[*outcome.Failure](err)
+	_, invalid := errors.AsType[*outcome.InputError](err)
 	_, problems := errors.AsType[input.Problems](err)
 	switch {
-	case errors.Is(err, engine.ErrInterrupted):
+	case errors.Is(err, outcome.ErrInterrupted):
 		return exitInterrupted
 	case invalid || problems:
 		return exitBadInput
@@ -125,10 +125,8 @@ func asInput(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &engine.InputError{Err: err}
+	return &outcome.InputError{Err: err}
 }
-
-func badInput(format string, args ...any) error { return asInput(fmt.Errorf(format, args...)) }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -170,12 +168,12 @@ func (a *app) do(work func(ctx context.Context, args []string) error) func(*cobr
 		ctx := command.Context()
 		if a.timeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, a.timeout, engine.Timeout(a.timeout))
+			ctx, cancel = context.WithTimeoutCause(ctx, a.timeout, outcome.Timeout(a.timeout))
 			defer cancel()
 		}
 		err := work(ctx, args)
-		if err != nil && errors.Is(context.Cause(ctx), engine.ErrInterrupted) && !errors.Is(err, engine.ErrInterrupted) {
-			return engine.ErrInterrupted
+		if err != nil && errors.Is(context.Cause(ctx), outcome.ErrInterrupted) && !errors.Is(err, outcome.ErrInterrupted) {
+			return outcome.ErrInterrupted
 		}
 		return err
 	}

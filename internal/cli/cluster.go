@@ -14,9 +14,9 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/internal/version"
+	"github.com/scalesim/scalesim/internal/words"
 	"github.com/scalesim/scalesim/manifests"
 )
 
@@ -113,7 +113,7 @@ func (a *app) printStatus(status *lifecycle.Status) error {
 		}
 	}
 	if status.Kubernetes != "" {
-		pods, n := status.Pods, result.Number
+		pods, n := status.Pods, words.Number
 		fmt.Fprintf(table, "stages\t%d\nnodes\t%s of %s Ready\n", status.Stages, n(status.Nodes.Ready), n(status.Nodes.Total))
 		fmt.Fprintf(table, "pods\t%s of %s Ready, %s Pending, %s Completed, %s Failed\n",
 			n(pods.Ready), n(pods.Total), n(pods.Pending), n(pods.Completed), n(pods.Failed))

@@ -12,7 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // plainInterval spaces progress lines where they cannot be redrawn.
@@ -97,7 +97,7 @@ func (p *progress) Update(status engine.Status) {
 
 // describe gives the counts, and the rate and time left since an earlier update.
 func describe(earlier, now engine.Status) string {
-	line := fmt.Sprintf("%s: %s of %s %s, %s", now.Step, result.Number(now.Done), result.Number(now.Total), now.Noun, now.Elapsed.Round(time.Second))
+	line := fmt.Sprintf("%s: %s of %s %s, %s", now.Step, words.Number(now.Done), words.Number(now.Total), now.Noun, now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
 	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == engine.SecondsHeld {
 		return line

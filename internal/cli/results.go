@@ -14,8 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/compare"
-	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
 )
@@ -49,7 +50,7 @@ func (a *app) reportCommand() *cobra.Command {
 		if err := render(&page, format, runs); err != nil {
 			return err
 		}
-		return result.WriteFile(*output, page.Bytes())
+		return atomicfile.Write(*output, page.Bytes())
 	})
 	return command
 }
@@ -62,7 +63,7 @@ func render(w io.Writer, format string, runs []result.Stored) error {
 		case "html":
 			return report.HistoryHTML(w, runs)
 		case "junit":
-			return badInput("JUnit is for one result, and %d were found", len(runs))
+			return outcome.BadInput("JUnit is for one result, and %d were found", len(runs))
 		}
 		return report.HistoryText(w, runs)
 	}
@@ -143,7 +144,7 @@ func (a *app) judge(comparison *compare.Comparison, format string) error {
 	case err != nil || comparison.Outcome == compare.Same:
 		return err
 	case comparison.Outcome == compare.Incomparable:
-		return reported{badInput("%s", comparison.Outcome)}
+		return reported{outcome.BadInput("%s", comparison.Outcome)}
 	}
-	return reported{&engine.Failure{Reason: string(comparison.Outcome)}}
+	return reported{&outcome.Failure{Reason: string(comparison.Outcome)}}
 }

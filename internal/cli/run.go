@@ -14,12 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/compare"
-	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // maxRuns bounds --repeat and the values of --sweep.
@@ -84,9 +86,9 @@ func (a *app) prepareRun(source string, f *runFlags) (j job, err error) {
 	}
 	switch {
 	case f.keep && len(j.plans) > 1:
-		return j, badInput("--keep would leave a cluster for every run: use it with one run only")
+		return j, outcome.BadInput("--keep would leave a cluster for every run: use it with one run only")
 	case f.baseline != "" && j.sweep != "":
-		return j, badInput("--baseline compares runs with equal parameters, which a --sweep does not have")
+		return j, outcome.BadInput("--baseline compares runs with equal parameters, which a --sweep does not have")
 	}
 	for _, plan := range j.plans {
 		if err := lifecycle.CheckRun(j.target, plan, f.keep); err != nil {
@@ -101,7 +103,7 @@ func parseSet(pairs []string) (map[string]string, error) {
 	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok || name == "" {
-			return nil, badInput("--set %q must be name=value", pair)
+			return nil, outcome.BadInput("--set %q must be name=value", pair)
 		}
 		set[name] = value
 	}
@@ -130,7 +132,7 @@ func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string
 		}
 	}
 	if f.repeat < 1 || f.repeat > maxRuns/len(variants) {
-		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", result.Number(maxRuns))
+		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
 	}
 	for _, variant := range variants {
 		plan, err := scenario.Load(source, variant)
@@ -174,7 +176,7 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 			}
 		}
 		// Later runs still say something after a failed expectation, but not after an error.
-		if _, failed := errors.AsType[*engine.Failure](err); err != nil {
+		if _, failed := errors.AsType[*outcome.Failure](err); err != nil {
 			if worst = err; !failed || ctx.Err() != nil {
 				break
 			}
@@ -213,8 +215,8 @@ func (a *app) conclude(j job, dir string, runs []result.Stored) error {
 	} else {
 		var page bytes.Buffer
 		errs = append(errs, report.HistoryText(a.Out, runs), report.HistoryMarkdown(&summary, runs), report.HistoryHTML(&page, runs),
-			result.WriteFile(filepath.Join(dir, "summary.md"), summary.Bytes()),
-			result.WriteFile(filepath.Join(dir, "report.html"), page.Bytes()))
+			atomicfile.Write(filepath.Join(dir, "summary.md"), summary.Bytes()),
+			atomicfile.Write(filepath.Join(dir, "report.html"), page.Bytes()))
 	}
 	if err := report.AppendGitHubSummary(summary.Bytes()); err != nil {
 		a.progress.Warn(err.Error())
@@ -227,7 +229,7 @@ func (a *app) conclude(j job, dir string, runs []result.Stored) error {
 	}
 	comparison := compare.Compare(j.baseline, runs, j.gate)
 	var markdown bytes.Buffer
-	if err := errors.Join(comparison.Markdown(&markdown), result.WriteFile(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
+	if err := errors.Join(comparison.Markdown(&markdown), atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
 		return err
 	}
 	return a.judge(comparison, "text")

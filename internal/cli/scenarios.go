@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
@@ -36,7 +37,7 @@ func (a *app) validateCommand() *cobra.Command {
 				// Bare, so that editors and CI can read each line as file:line:column.
 				a.progress.print(err.Error())
 				problems = append(problems, err)
-			} else if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, result.Plural(len(plan.Steps), "step")))); err != nil {
+			} else if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, words.Plural(len(plan.Steps), "step")))); err != nil {
 				return err
 			}
 		}
@@ -57,7 +58,7 @@ func (a *app) scenariosCommand() *cobra.Command {
 			if len(args) == 1 {
 				text, ok := scenarios.Read(args[0])
 				if !ok {
-					return badInput("no bundled scenario is called %q; there are: %s", args[0], strings.Join(scenarios.Names(), ", "))
+					return outcome.BadInput("no bundled scenario is called %q; there are: %s", args[0], strings.Join(scenarios.Names(), ", "))
 				}
 				return a.printf("%s", text)
 			}

@@ -12,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/result/recording"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (a *app) stateCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) stateCommand() *cobra.Command {
 	command.RunE = a.do(func(_ context.Context, args []string) error {
 		paths := append(*files, args...)
 		if len(paths) == 0 {
-			return badInput("say what to read: -f FILE, or -f - for stdin")
+			return outcome.BadInput("say what to read: -f FILE, or -f - for stdin")
 		}
 		classifier, err := scenario.LoadRules(*rules...)
 		if err != nil {
@@ -56,7 +56,7 @@ func (a *app) stateCommand() *cobra.Command {
 		if err := cmp.Or(out.Flush(), asInput(errors.Join(problems...))); err != nil || undefined == 0 {
 			return err
 		}
-		return &engine.Failure{Reason: "no rule matches " + result.Plural(undefined, "object") + "; add rules with --rules"}
+		return &outcome.Failure{Reason: "no rule matches " + words.Plural(undefined, "object") + "; add rules with --rules"}
 	})
 	return command
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
@@ -74,7 +75,7 @@ func oneOf(flag, value string, allowed ...string) error {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
-	return badInput("--%s is %q and must be one of: %s", flag, value, strings.Join(allowed, ", "))
+	return outcome.BadInput("--%s is %q and must be one of: %s", flag, value, strings.Join(allowed, ", "))
 }
 
 // target checks the flags and reads the files that they name. It contacts no cluster.
@@ -99,7 +100,7 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	for _, flag := range [][2]string{{"kubeconfig", t.kubeconfig}, {"context", t.context}} {
 		// An unset variable in a script must not quietly pick another cluster.
 		if given(flag[0]) && flag[1] == "" {
-			return target, badInput("--%s is empty", flag[0])
+			return target, outcome.BadInput("--%s is empty", flag[0])
 		} else if given(flag[0]) {
 			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + shellQuote(flag[1]))
 		}

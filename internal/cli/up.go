@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // maxPods is several times what one Kubernetes cluster is built for.
@@ -82,7 +82,7 @@ that is left out stays as it was.`,
 
 func inRange(flag string, n, most int) error {
 	if n < 0 || n > most {
-		return fmt.Errorf("--%s is %d and must be from 0 to %s", flag, n, result.Number(most))
+		return fmt.Errorf("--%s is %d and must be from 0 to %s", flag, n, words.Number(most))
 	}
 	return nil
 }
@@ -97,9 +97,9 @@ func (a *app) upFailed(t lifecycle.Target, options lifecycle.UpOptions, err erro
 
 func upSummary(t lifecycle.Target, running *lifecycle.Running, foreground bool) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s and %s Ready", result.Plural(running.Nodes, "node"), result.Plural(running.Pods.Ready, "pod"))
+	fmt.Fprintf(&text, "%s and %s Ready", words.Plural(running.Nodes, "node"), words.Plural(running.Pods.Ready, "pod"))
 	if running.Pods.Completed > 0 {
-		fmt.Fprintf(&text, ", %s Completed,", result.Plural(running.Pods.Completed, "pod"))
+		fmt.Fprintf(&text, ", %s Completed,", words.Plural(running.Pods.Completed, "pod"))
 	}
 	fmt.Fprintf(&text, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), shellQuote(running.Kubeconfig))
 	if running.Namespace != "default" {
@@ -120,7 +120,7 @@ func (a *app) stay(ctx context.Context, running *lifecycle.Running) error {
 	}()
 	err := errors.Join(running.Wait(waiting), running.Close(ctx))
 	if err == nil && ctx.Err() != nil {
-		return reported{engine.ErrInterrupted}
+		return reported{outcome.ErrInterrupted}
 	}
 	return err
 }
@@ -142,7 +142,7 @@ applies the stages, and proves them with a canary node and pod.`,
 			return asInput(err)
 		}
 		if t.Existing == nil {
-			return badInput("install needs --kubeconfig or --context; `scalesim up` starts an embedded cluster with KWOK")
+			return outcome.BadInput("install needs --kubeconfig or --context; `scalesim up` starts an embedded cluster with KWOK")
 		}
 		mode, err := lifecycle.Install(ctx, t, *nodes)
 		if err != nil {

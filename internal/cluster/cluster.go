@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/result"
 )
 
 // FormatVersion covers cluster.json and the layout of the directory around it.
@@ -92,7 +92,7 @@ func (c *Cluster) Save() error {
 	if err != nil {
 		return err
 	}
-	return result.WriteFile(recordPath(c.Dir), append(data, '\n'))
+	return atomicfile.Write(recordPath(c.Dir), append(data, '\n'))
 }
 
 // KubeconfigFile is the cluster's kubeconfig, relative to its state directory.

@@ -6,8 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Options says how much worse is too much. Start from Defaults: a zero
@@ -23,7 +25,8 @@ type Options struct {
 
 // Defaults returns the options that `scalesim compare` uses without flags.
 func Defaults() Options {
-	return Options{Threshold: 0.2, FloorSeconds: digest.Floor(result.Seconds), Alpha: 0.05}
+	duration, _ := metric.Lookup(metric.Duration)
+	return Options{Threshold: 0.2, FloorSeconds: duration.Floor, Alpha: 0.05}
 }
 
 // Validate refuses options under which the gate would mean nothing.
@@ -39,11 +42,11 @@ func (o Options) Validate() error {
 	return nil
 }
 
-func (o Options) floor(unit result.Unit) float64 {
-	if unit == result.Seconds {
+func (o Options) floor(entry *metric.Entry) float64 {
+	if entry.Unit == metric.Seconds {
 		return o.FloorSeconds
 	}
-	return digest.Floor(unit)
+	return entry.Floor
 }
 
 // Outcome is a comparison's verdict. Only Same is a pass.
@@ -138,7 +141,7 @@ func (c *Comparison) conclude() {
 		switch {
 		case len(ch.base) == c.baseRuns && len(ch.head) < c.headRuns:
 			gaps = append(gaps, fmt.Sprintf("%s is in every base run, but missing from %d of %s",
-				name, c.headRuns-len(ch.head), result.Plural(c.headRuns, "head run")))
+				name, c.headRuns-len(ch.head), words.Plural(c.headRuns, "head run")))
 		case ch.status == missing:
 			c.warnings = append(c.warnings, name+" is not judged: only some base runs have it, and no head run")
 		case ch.status == added:

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 )
 
@@ -159,7 +160,7 @@ func TestEveryMetricIsShownAndNamesStayText(t *testing.T) {
 	rename := deploy(func(s *result.Step) { s.Name = "<b>a|b\x1b[2J" })
 	head := side("head", 5, rename, lasting(3))
 	text, markdown := render(t, Compare(side("base", 5, rename), head, Defaults()))
-	for _, metric := range head[0].Steps[0].Metrics() {
+	for _, metric := range metric.Of(&head[0].Steps[0]) {
 		if !strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name) {
 			t.Errorf("%s is not shown", metric.Name)
 		}

@@ -74,7 +74,7 @@ func judge(changes []*change, o Options) {
 // worsening is how far the median moved in the bad direction.
 func (c *change) worsening() float64 {
 	delta := digest.Median(c.head) - digest.Median(c.base)
-	if c.Unit.HigherIsBetter() {
+	if c.HigherIsBetter {
 		return -delta
 	}
 	return delta
@@ -89,7 +89,7 @@ func (c *change) classify(o Options) status {
 	}
 	from, worsening := digest.Median(c.base), c.worsening()
 	// The margin keeps rounding from carrying a change of exactly the threshold over it.
-	large := math.Abs(worsening) > max(o.Threshold*math.Abs(from), o.floor(c.Unit))*(1+1e-9)
+	large := math.Abs(worsening) > max(o.Threshold*math.Abs(from), o.floor(c.Entry))*(1+1e-9)
 	beyondNoise := !c.tested || c.p < o.Alpha
 	switch {
 	case !large:
@@ -113,8 +113,8 @@ func (c *change) classify(o Options) status {
 func (c *change) logCosts(values []float64) []float64 {
 	costs := make([]float64, len(values))
 	for i, value := range values {
-		costs[i] = math.Log(max(value, 0) + digest.Floor(c.Unit)/10)
-		if c.Unit.HigherIsBetter() {
+		costs[i] = math.Log(max(value, 0) + c.Floor/10)
+		if c.HigherIsBetter {
 			costs[i] = -costs[i]
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // property is something about a run that ought to be the same in all of them.
@@ -91,7 +92,7 @@ func editedScenario(base, head []result.Stored) []string {
 // pick theirs at random.
 func describeWork(step *result.Step) string {
 	if step.Verb == "apply" {
-		return "apply of " + result.Plural(step.Objects, "object")
+		return "apply of " + words.Plural(step.Objects, "object")
 	}
 	return "verb " + strconv.Quote(step.Verb)
 }

@@ -6,9 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 var (
@@ -38,7 +39,7 @@ func (c *Comparison) Markdown(w io.Writer) error {
 
 func (c *Comparison) verdict(p page.Page) {
 	p.Title(page.Cell{Text: string(c.Outcome), Tone: outcomeTones[c.Outcome]},
-		fmt.Sprintf("%s, %s against %s", c.scenario, result.Plural(c.headRuns, "head run"), result.Plural(c.baseRuns, "base run")))
+		fmt.Sprintf("%s, %s against %s", c.scenario, words.Plural(c.headRuns, "head run"), words.Plural(c.baseRuns, "base run")))
 	p.List(page.Cell{Text: "Why"}, c.Reasons)
 }
 
@@ -59,12 +60,12 @@ func (c *Comparison) layOut(p page.Page) {
 	}
 	p.Table(gated)
 	rule := fmt.Sprintf("Values are medians. A regression is worse by over %.4g%% and over a floor (%s for times)",
-		c.options.Threshold*100, result.Seconds.Format(c.options.FloorSeconds))
+		c.options.Threshold*100, metric.Seconds.Format(c.options.FloorSeconds))
 	if slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.tested }) {
 		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", c.options.Alpha)
 	}
 	p.Paragraph(rule + ".")
-	p.Folded(result.Plural(len(others.Rows), "other metric")+", not gated", others)
+	p.Folded(words.Plural(len(others.Rows), "other metric")+", not gated", others)
 }
 
 func (c *change) row() []page.Cell {

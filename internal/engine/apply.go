@@ -17,6 +17,7 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 )
@@ -90,7 +91,7 @@ func (s *step) prepare(ctx context.Context, action *scenario.Apply) error {
 func copyAt(action *scenario.Apply, stepName string, index int) ([]input.Object, error) {
 	objects, err := action.Objects(index)
 	if err != nil {
-		return nil, &InputError{err}
+		return nil, &outcome.InputError{Err: err}
 	}
 	for i, object := range objects {
 		if object.GetName() == "" {
@@ -116,27 +117,13 @@ type batch struct {
 
 // applyObjects applies namespaces and CRDs first, wherever they stand.
 func (r *Runner) applyObjects(ctx context.Context, b batch) error {
-	var waves [][]input.Object
-	for _, object := range b.objects {
-		wave := kube.Wave(object.Unstructured)
-		for len(waves) <= wave {
-			waves = append(waves, nil)
+	return kube.InWaves(ctx, concurrency, b.objects, func(ctx context.Context, object input.Object) error {
+		if !b.paced {
+			r.requests <- struct{}{}
+			defer func() { <-r.requests }()
 		}
-		waves[wave] = append(waves[wave], object)
-	}
-	for _, wave := range waves {
-		err := each(ctx, len(wave), func(ctx context.Context, i int) error {
-			if !b.paced {
-				r.requests <- struct{}{}
-				defer func() { <-r.requests }()
-			}
-			return r.applyObject(ctx, b, wave[i])
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return r.applyObject(ctx, b, object)
+	})
 }
 
 func (r *Runner) applyObject(ctx context.Context, b batch, object input.Object) error {
@@ -206,7 +193,7 @@ func (r *Runner) checkOwner(ctx context.Context, resource kube.Resource, object 
 	case owner == r.env.Fleet.Owner:
 		return false, nil
 	case strings.HasPrefix(owner, RunPrefix):
-		return false, badInput("%s: %s belongs to %s, a run that is under way or whose cleanup was blocked: give it another name, wait, or delete it", object.Source, what, owner)
+		return false, outcome.BadInput("%s: %s belongs to %s, a run that is under way or whose cleanup was blocked: give it another name, wait, or delete it", object.Source, what, owner)
 	case resource.Kind == "Namespace" || kube.IsCRD(object.Unstructured):
 		r.warn("%s already exists and is used as it is", what)
 		return true, nil
@@ -214,7 +201,7 @@ func (r *Runner) checkOwner(ctx context.Context, resource kube.Resource, object 
 		// Exports hold these, and the cluster has made its own.
 		return true, nil
 	}
-	return false, badInput("%s: %s already exists and was not created by this scalesim, so it is left alone: delete it or use another name", object.Source, what)
+	return false, outcome.BadInput("%s: %s already exists and was not created by this scalesim, so it is left alone: delete it or use another name", object.Source, what)
 }
 
 // RunPrefix begins the owner id of every scenario run.
@@ -263,7 +250,7 @@ func (r *Runner) checkNodeNames(source string, object *unstructured.Unstructured
 	for _, name := range fleet.NamedNodes(object) {
 		r.observer.Do(func() {
 			if r.observer.Nodes[name] == nil {
-				err = badInput("%s: %s sets nodeName %q, which is not one of scalesim's fake nodes", source, kube.Describe(object), name)
+				err = outcome.BadInput("%s: %s sets nodeName %q, which is not one of scalesim's fake nodes", source, kube.Describe(object), name)
 			}
 		})
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 const (
@@ -62,8 +64,8 @@ func (s *step) await(ctx context.Context, c condition) error {
 		case <-changed:
 			continue
 		case <-ctx.Done():
-			if limit, ok := errors.AsType[*timeout](context.Cause(ctx)); ok {
-				return s.giveUp(ctx, c, ", "+limit.when())
+			if limit, ok := errors.AsType[*outcome.Deadline](context.Cause(ctx)); ok {
+				return s.giveUp(ctx, c, ", "+limit.When)
 			}
 			return context.Cause(ctx)
 		case <-ticker.C:
@@ -113,8 +115,8 @@ func (s *step) giveUp(ctx context.Context, c condition, why string) error {
 	var done, total int
 	var noun string
 	s.observer.Do(func() { done, total, noun = c.progress() })
-	return &Failure{
-		Reason: fmt.Sprintf("%s of %s %s after %s%s", result.Number(done), result.Number(total), noun,
+	return &outcome.Failure{
+		Reason: fmt.Sprintf("%s of %s %s after %s%s", words.Number(done), words.Number(total), noun,
 			(s.observer.Now() - s.began).Round(100*time.Millisecond), why),
 		Causes: d.summary(),
 		Hint:   d.hint,
@@ -179,7 +181,7 @@ func (r *Runner) warnOfUnawaited() {
 			}
 		})
 		if len(behind) > 0 {
-			r.warn("step %s has wait: false, and the run ended before these were ready: %s", stepName, few(behind))
+			r.warn("step %s has wait: false, and the run ended before these were ready: %s", stepName, words.Few(behind))
 		}
 	}
 }
@@ -195,7 +197,7 @@ func (s *step) warnOfIdleDaemonSets() {
 		}
 	})
 	if len(idle) > 0 {
-		s.warn("no fake node matches DaemonSet %s, so it has no pods", few(idle))
+		s.warn("no fake node matches DaemonSet %s, so it has no pods", words.Few(idle))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 	"github.com/scalesim/scalesim/internal/state"
@@ -66,7 +67,7 @@ func (s *step) checkStaysConfined(ctx context.Context, client dynamic.ResourceIn
 		return err
 	}
 	if !fleet.IsConfined(patched) {
-		return badInput("step %s: the patch takes scalesim's node selector off %s, whose pods could then reach real nodes", s.out.Name, kube.Describe(patched))
+		return outcome.BadInput("step %s: the patch takes scalesim's node selector off %s, whose pods could then reach real nodes", s.out.Name, kube.Describe(patched))
 	}
 	return s.checkNodeNames("step "+s.out.Name, patched)
 }
@@ -77,7 +78,7 @@ func (s *step) changeEach(ctx context.Context, target string, pace scenario.Pace
 	}
 	objects := slices.DeleteFunc(s.objects(), func(object *observe.Object) bool { return !wanted(object) })
 	if s.out.Objects = len(objects); len(objects) == 0 {
-		return badInput("step %s: %s has no object to %s", s.out.Name, target, s.spec.Verb)
+		return outcome.BadInput("step %s: %s has no object to %s", s.out.Name, target, s.spec.Verb)
 	}
 	_, patching := s.spec.Action.(*scenario.Patch)
 	err := s.paced(ctx, pace, len(objects), func(ctx context.Context, i int) error {

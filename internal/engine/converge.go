@@ -14,8 +14,8 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // removeStaleObjects deletes the generated Deployments that the plan no longer has.
@@ -50,7 +50,7 @@ func (r *Runner) removeStaleObjects(ctx context.Context) error {
 	if len(s.group.Objects) == 0 {
 		return nil
 	}
-	r.env.Progress.Phase("removing " + result.Plural(len(s.group.Objects), "surplus Deployment"))
+	r.env.Progress.Phase("removing " + words.Plural(len(s.group.Objects), "surplus Deployment"))
 	return s.deleteGroup(ctx, scenario.Pace{})
 }
 
@@ -90,7 +90,7 @@ func (s *step) removeSurplusNodes(ctx context.Context, wanted []*corev1.Node) er
 	if len(surplus) == 0 {
 		return nil
 	}
-	s.env.Progress.Phase("removing " + result.Plural(len(surplus), "surplus node"))
+	s.env.Progress.Phase("removing " + words.Plural(len(surplus), "surplus node"))
 	if err := s.deleteNodes(ctx, surplus); err != nil {
 		return err
 	}

@@ -13,8 +13,10 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 const (
@@ -174,11 +176,11 @@ func (s *step) awaitLeftovers(ctx context.Context, deleted map[types.UID]bool) e
 			since, fewest = s.observer.Now(), left
 		}
 		cause := kube.Sleep(ctx, pause)
-		if _, timedOut := errors.AsType[*timeout](cause); cause != nil && !timedOut {
+		if _, timedOut := errors.AsType[*outcome.Deadline](cause); cause != nil && !timedOut {
 			return cause
 		}
 		if cause != nil || s.observer.Now()-since > min(d.patience, defaultPatience) {
-			return &Failure{Reason: result.Plural(left, "object") + " left behind by the delete", Causes: d.summary()}
+			return &outcome.Failure{Reason: words.Plural(left, "object") + " left behind by the delete", Causes: d.summary()}
 		}
 	}
 }

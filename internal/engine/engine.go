@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 	"github.com/scalesim/scalesim/internal/undertest"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Env is the cluster and the machine that a plan runs on.
@@ -134,7 +134,7 @@ func New(env Env, plan *scenario.Plan, res *result.Result) *Runner {
 }
 
 // Run creates the nodes, starts the processes and runs the steps. The error is
-// a *Failure, an *InputError, the cause of ctx's end, or the environment's fault.
+// a *outcome.Failure, an *InputError, the cause of ctx's end, or the environment's fault.
 func (r *Runner) Run(ctx context.Context) (err error) {
 	// The watches outlast an interrupt, so that the step it hits can say how far it got.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
@@ -244,21 +244,13 @@ func (r *Runner) noteReliability() {
 		gaps, flapped, vanished = r.observer.Gaps, slices.Clone(r.observer.Flapped), slices.Clone(r.observer.Vanished)
 	})
 	if gaps > 0 {
-		r.unreliable("watches had %s: counts are exact, but samples marked late are upper bounds", result.Plural(gaps, "gap"))
+		r.unreliable("watches had %s: counts are exact, but samples marked late are upper bounds", words.Plural(gaps, "gap"))
 	}
 	if len(flapped) > 0 {
-		r.unreliable("nodes flapped %s (%s)", result.Plural(len(flapped), "time"), few(flapped))
+		r.unreliable("nodes flapped %s (%s)", words.Plural(len(flapped), "time"), words.Few(flapped))
 	}
 	if len(vanished) > 0 {
 		r.unreliable("%s vanished (%s): something else deletes fake nodes, such as a cloud controller",
-			result.Plural(len(vanished), "node"), few(vanished))
+			words.Plural(len(vanished), "node"), words.Few(vanished))
 	}
-}
-
-// few lists the first names.
-func few(names []string) string {
-	if len(names) > examples {
-		return strings.Join(names[:examples], ", ") + ", ..."
-	}
-	return strings.Join(names, ", ")
 }

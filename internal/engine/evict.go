@@ -15,6 +15,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 )
 
 // evict goes through the Eviction API, and keeps asking for as long as a
@@ -49,8 +50,8 @@ func (s *step) evict(ctx context.Context, pods []*observe.Pod) error {
 }
 
 func (s *step) orStillBlocked(ctx context.Context, err error, pods, left []*observe.Pod, refusal string) error {
-	if limit, ok := errors.AsType[*timeout](err); ok {
-		return s.stillBlocked(context.WithoutCancel(ctx), pods, left, refusal, limit.when())
+	if limit, ok := errors.AsType[*outcome.Deadline](err); ok {
+		return s.stillBlocked(context.WithoutCancel(ctx), pods, left, refusal, limit.When)
 	}
 	return err
 }
@@ -61,7 +62,7 @@ func (s *step) stillBlocked(ctx context.Context, pods, left []*observe.Pod, refu
 	for _, pod := range left {
 		d.add(1, "not evicted", refusal, pod.Name, 0)
 	}
-	failure := failf("%d of %d pods evicted, %s", len(pods)-len(left), len(pods), why)
+	failure := outcome.Failf("%d of %d pods evicted, %s", len(pods)-len(left), len(pods), why)
 	failure.Causes, failure.Hint = d.summary(), d.hint
 	return failure
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
@@ -43,7 +44,7 @@ func (s *step) exec(ctx context.Context, action *scenario.Exec) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-patience:
-		return failf("%s is still running after %s", action.Args[0], execTimeout)
+		return outcome.Failf("%s is still running after %s", action.Args[0], execTimeout)
 	case <-command.Done():
 	}
 	if exit, ok := errors.AsType[*proc.ExitError](command.Err()); ok && !exit.Success {
@@ -53,8 +54,8 @@ func (s *step) exec(ctx context.Context, action *scenario.Exec) error {
 }
 
 // exitFailure blames the system under test for a user's process that ended.
-func exitFailure(name string, exit *proc.ExitError) *Failure {
-	failure := failf("%s %s", name, exit.Status)
+func exitFailure(name string, exit *proc.ExitError) *outcome.Failure {
+	failure := outcome.Failf("%s %s", name, exit.Status)
 	if exit.LogTail != "" {
 		failure.Hint = fmt.Sprintf("its output ends:\n    %s", strings.ReplaceAll(exit.LogTail, "\n", "\n    "))
 	}

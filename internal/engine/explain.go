@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // explain says why the goal is not reached, and how final that is.
@@ -217,11 +217,11 @@ func (g *goal) explainCounts(d *diagnosis) {
 	}
 	for _, t := range g.tallies() {
 		if t.got != t.want {
-			d.add(t.got, t.name, "the workloads have settled, and the step expects "+result.Number(t.want), "", patience)
+			d.add(t.got, t.name, "the workloads have settled, and the step expects "+words.Number(t.want), "", patience)
 		}
 	}
 	if g.count != nil && g.objectsReady() != *g.count {
-		d.add(len(g.group.Objects), "matching objects exist", "the step expects "+result.Number(*g.count), "", mayClear)
+		d.add(len(g.group.Objects), "matching objects exist", "the step expects "+words.Number(*g.count), "", mayClear)
 	}
 }
 

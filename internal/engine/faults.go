@@ -9,8 +9,10 @@ import (
 
 	"github.com/scalesim/scalesim/internal/measure"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // disruption is a fault and the sign that the cluster has noticed it.
@@ -78,7 +80,7 @@ func (s *step) disrupt(ctx context.Context, d disruption) error {
 func pick[T any](s *step, candidates []T, amount scenario.Amount, noun string) ([]T, error) {
 	n := cmp.Or(amount.Count, int(math.Ceil(float64(len(candidates))*amount.Percent/100-1e-9)), len(candidates))
 	if len(candidates) == 0 || n > len(candidates) {
-		return nil, failf("%s needs %s, and %s of the run's match", s.spec.Verb, result.Plural(max(n, 1), noun), result.Number(len(candidates)))
+		return nil, outcome.Failf("%s needs %s, and %s of the run's match", s.spec.Verb, words.Plural(max(n, 1), noun), words.Number(len(candidates)))
 	}
 	candidates = slices.Clone(candidates)
 	s.random.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/measure"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -30,14 +31,14 @@ func (s *step) runParallel(ctx context.Context, action *scenario.Parallel) error
 		branches.Go(func() {
 			defer s.parallel.Add(-1)
 			if results[i], errs[i] = s.newStep(s, s.out.Name+"/"+spec.Name, spec).run(branchCtx); errs[i] != nil {
-				stop(errSiblingEnded)
+				stop(outcome.ErrSiblingEnded)
 			}
 		})
 	}
 	branches.Wait()
 	s.children = slices.Concat(results...)
 	for _, err := range errs {
-		if err != nil && !errors.Is(err, errSiblingEnded) {
+		if err != nil && !errors.Is(err, outcome.ErrSiblingEnded) {
 			return err
 		}
 	}
@@ -58,7 +59,7 @@ func (s *step) repeat(ctx context.Context, action *scenario.Repeat) error {
 	for i := 0; i < action.Times || action.Times == 0 && s.observer.Now()-s.began < action.Duration; i++ {
 		specs, err := action.Steps(i)
 		if err != nil {
-			return &InputError{err}
+			return &outcome.InputError{Err: err}
 		}
 		if i <= keptIterations {
 			s.children = append(s.children, last...)

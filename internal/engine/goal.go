@@ -13,6 +13,7 @@ import (
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // goal is what a step's objects and pods have to reach. Its methods are called
@@ -255,7 +256,7 @@ func (g *goal) onlyOthersPending() bool {
 func (g *goal) checks() []result.Check {
 	var checks []result.Check
 	count := func(name string, want, got int, suffix string) {
-		checks = append(checks, measure.NewCheck(measure.Expectation, name, result.Number(want)+suffix, result.Number(got)+suffix, got == want))
+		checks = append(checks, measure.NewCheck(measure.Expectation, name, words.Number(want)+suffix, words.Number(got)+suffix, got == want))
 	}
 	for _, t := range g.tallies() {
 		count(t.name, t.want, t.got, "")

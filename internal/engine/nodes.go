@@ -14,10 +14,12 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (r *Runner) setUpNodes(ctx context.Context) error {
@@ -33,8 +35,8 @@ func (r *Runner) setUpNodes(ctx context.Context) error {
 	}
 	r.observer.Do(func() { r.result.Nodes = len(r.fleetNodes()) })
 	if len(nodes) > 0 {
-		took := result.Seconds.Format((r.observer.Now() - s.began).Seconds())
-		r.env.Progress.Phase(fmt.Sprintf("%s Ready (%s)", result.Plural(len(nodes), "node"), took))
+		took := metric.Seconds.Format((r.observer.Now() - s.began).Seconds())
+		r.env.Progress.Phase(fmt.Sprintf("%s Ready (%s)", words.Plural(len(nodes), "node"), took))
 	}
 	return nil
 }
@@ -99,7 +101,7 @@ func (s *step) createNodes(ctx context.Context, nodes []*corev1.Node) error {
 		return ""
 	})
 	// Nodes are scalesim's own work, so their failing is no verdict on the user's.
-	if failure, ok := errors.AsType[*Failure](err); ok {
+	if failure, ok := errors.AsType[*outcome.Failure](err); ok {
 		return fmt.Errorf("nodes: %s", failure.Error())
 	}
 	return err
@@ -157,7 +159,7 @@ func (r *Runner) createNode(ctx context.Context, node *corev1.Node) error {
 	// It is from an earlier up, or from a request whose answer was lost.
 	return r.updateNode(ctx, node.Name, func(existing *corev1.Node) error {
 		if existing.Labels[labels.Owner] != r.env.Fleet.Owner {
-			return badInput("a node named %s exists and is not this scalesim's: use another pool or cluster name", node.Name)
+			return outcome.BadInput("a node named %s exists and is not this scalesim's: use another pool or cluster name", node.Name)
 		}
 		isFake := func(t corev1.Taint) bool { return t.MatchTaint(&fleet.Taint) }
 		if tainted := slices.ContainsFunc(node.Spec.Taints, isFake); !tainted {

@@ -15,7 +15,7 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // podRef names one pod, and no later pod of the same name.
@@ -45,7 +45,7 @@ func (s *step) nudge(ctx context.Context, pods []podRef, quiet time.Duration) bo
 		return false
 	}
 	s.nudges++
-	s.unreliable("step %s nudged %s that KWOK had left untouched", s.spec.Name, result.Plural(len(pods), "bound pod"))
+	s.unreliable("step %s nudged %s that KWOK had left untouched", s.spec.Name, words.Plural(len(pods), "bound pod"))
 	body := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, labels.Nudge, s.nudged.Milliseconds())
 	_ = each(ctx, len(pods), func(ctx context.Context, i int) error {
 		// A nudge that fails leaves the pod untouched, which is what gets reported.

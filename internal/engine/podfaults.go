@@ -15,6 +15,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
@@ -87,7 +88,7 @@ func (s *step) churn(ctx context.Context, action *scenario.Churn) error {
 	})
 	s.out.Objects, s.out.Fault.Victims = victims.count, victims.count
 	if err == nil && victims.count < n {
-		return failf("churn found a Ready pod to delete only %d of %d times: the workloads do not keep up with the rate", victims.count, n)
+		return outcome.Failf("churn found a Ready pod to delete only %d of %d times: the workloads do not keep up with the rate", victims.count, n)
 	}
 	return err
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/undertest"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (r *Runner) startProcesses(ctx context.Context) error {
@@ -99,7 +100,7 @@ func (r *Runner) processNames() []string {
 func (s *step) restart(ctx context.Context, action *scenario.Restart) error {
 	i := slices.Index(s.processNames(), action.Process)
 	if i < 0 {
-		return badInput("step %s: there is no process %q", s.out.Name, action.Process)
+		return outcome.BadInput("step %s: there is no process %q", s.out.Name, action.Process)
 	}
 	if err := s.subjects[i].Restart(ctx); err != nil {
 		return processError(ctx, err)
@@ -121,7 +122,7 @@ func (r *Runner) checkWebhooks(ctx context.Context) error {
 			return err
 		}
 		if r.env.Empty && len(dangling) > 0 {
-			return badInput("%s", strings.Join(dangling, "\n"))
+			return outcome.BadInput("%s", strings.Join(dangling, "\n"))
 		}
 	}
 	scenario.Walk(r.plan.Steps, func(spec scenario.Step) {
@@ -161,7 +162,7 @@ func (r *Runner) checkPermissions(ctx context.Context) error {
 			}
 		}
 		if len(d.causes) > 0 {
-			return &Failure{
+			return &outcome.Failure{
 				Reason: fmt.Sprintf("process %s lacks a permission: its requests are forbidden", process.Name()),
 				Causes: d.summary(),
 				Hint:   "grant it to " + process.User() + " in the process's manifests",
@@ -183,7 +184,7 @@ func (r *Runner) guardInstalled(ctx context.Context) (err error) {
 				}
 			})
 			if len(restarts) == before {
-				err = failf("no pod of the installed operator runs: none in namespace %s matches %s", operator.Namespace, selector)
+				err = outcome.Failf("no pod of the installed operator runs: none in namespace %s matches %s", operator.Namespace, selector)
 			}
 		}
 	})
@@ -193,9 +194,9 @@ func (r *Runner) guardInstalled(ctx context.Context) (err error) {
 	context.AfterFunc(ctx, r.observer.Probe(func() {
 		for pod, before := range restarts {
 			if pod.Restarts > before {
-				r.stop(failf("the installed operator's pod %s/%s restarted (%s)", pod.Namespace, pod.Name, cmp.Or(pod.Message, result.Plural(pod.Restarts, "restart"))))
+				r.stop(outcome.Failf("the installed operator's pod %s/%s restarted (%s)", pod.Namespace, pod.Name, cmp.Or(pod.Message, words.Plural(pod.Restarts, "restart"))))
 			} else if pod.Gone != observe.Never || pod.Deleting || pod.Ended() {
-				r.stop(failf("the installed operator's pod %s/%s was stopped", pod.Namespace, pod.Name))
+				r.stop(outcome.Failf("the installed operator's pod %s/%s was stopped", pod.Namespace, pod.Name))
 			}
 		}
 	}))

@@ -12,10 +12,13 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/measure"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // step is one execution of a scenario.Step.
@@ -108,8 +111,8 @@ func (s *step) run(ctx context.Context) ([]result.Step, error) {
 
 // conclude writes the outcome into the result, and names the step in the error.
 func (s *step) conclude(err error) error {
-	s.out.Verdict = VerdictOf(err)
-	failure, failed := errors.AsType[*Failure](err)
+	s.out.Verdict = outcome.VerdictOf(err)
+	failure, failed := errors.AsType[*outcome.Failure](err)
 	switch {
 	case err == nil:
 		if s.parent == nil {
@@ -129,18 +132,18 @@ func (s *step) conclude(err error) error {
 }
 
 func (s *step) actWithin(ctx context.Context) error {
-	timedOut := &timeout{step: s}
+	timedOut := &outcome.Deadline{When: fmt.Sprintf("when the %s timeout of %s ran out", s.spec.Timeout, s.spec.Name)}
 	if s.spec.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, s.spec.Timeout, timedOut)
 		defer cancel()
 	}
 	err := s.act(ctx)
-	if _, failed := errors.AsType[*Failure](err); !failed {
+	if _, failed := errors.AsType[*outcome.Failure](err); !failed {
 		err = causeOr(ctx, err)
 	}
-	if limit, ok := errors.AsType[*timeout](err); ok {
-		return failf("not finished %s", limit.when())
+	if limit, ok := errors.AsType[*outcome.Deadline](err); ok {
+		return outcome.Failf("not finished %s", limit.When)
 	}
 	return err
 }
@@ -188,7 +191,7 @@ func (s *step) aim(target string) error {
 	defer s.mu.Unlock()
 	group := s.targets[target]
 	if group == nil {
-		return badInput("step %s: target %q has not been applied, or has been deleted", s.out.Name, target)
+		return outcome.BadInput("step %s: target %q has not been applied, or has been deleted", s.out.Name, target)
 	}
 	s.group = group
 	return nil
@@ -279,18 +282,18 @@ func failedChecks(checks []result.Check) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	return &Failure{Reason: strings.Join(faults, "; ")}
+	return &outcome.Failure{Reason: strings.Join(faults, "; ")}
 }
 
 func summarise(out *result.Step) string {
 	if deleted := out.Latency.PodDeleted; out.Verb == "delete" && deleted != nil {
-		return fmt.Sprintf("%s: %s gone (%s)", out.Name, result.Plural(deleted.Count, "pod"), result.Seconds.Format(out.Seconds))
+		return fmt.Sprintf("%s: %s gone (%s)", out.Name, words.Plural(deleted.Count, "pod"), metric.Seconds.Format(out.Seconds))
 	}
-	text := fmt.Sprintf("%s: %s Ready", out.Name, result.Plural(out.Pods.Ready, "pod"))
+	text := fmt.Sprintf("%s: %s Ready", out.Name, words.Plural(out.Pods.Ready, "pod"))
 	for i, n := range []int{out.Pods.Completed, out.Pods.Pending, out.Pods.Failed} {
 		if n > 0 {
-			text += fmt.Sprintf(", %s %s", result.Number(n), []string{"Completed", "Pending", "Failed"}[i])
+			text += fmt.Sprintf(", %s %s", words.Number(n), []string{"Completed", "Pending", "Failed"}[i])
 		}
 	}
-	return text + " (" + result.Seconds.Format(out.Seconds) + ")"
+	return text + " (" + metric.Seconds.Format(out.Seconds) + ")"
 }

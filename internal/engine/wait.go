@@ -9,6 +9,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/measure"
 	"github.com/scalesim/scalesim/internal/observe"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -74,7 +75,7 @@ func (s *step) hold(ctx context.Context, action *scenario.Hold) error {
 	stop()
 	if errors.Is(err, errBroken) || checks != nil {
 		s.out.Checks = checks
-		failure := failf("held for %s of %s: %v", heldFor.Round(time.Millisecond), action.Duration, failedChecks(checks))
+		failure := outcome.Failf("held for %s of %s: %v", heldFor.Round(time.Millisecond), action.Duration, failedChecks(checks))
 		failure.Causes = changedPods(pods, s.began)
 		return failure
 	}

@@ -75,10 +75,9 @@ func (in *install) ensure(ctx context.Context, object *unstructured.Unstructured
 	foreign := false
 	again := func(err error) bool { return errors.Is(err, errTerminating) || kube.Transient(err) }
 	err = kube.RetryWhile(ctx, 30*time.Second, again, func() error {
-		existing, err := in.client.Metadata.Resource(resource.GroupVersionResource).Namespace(object.GetNamespace()).
-			Get(ctx, object.GetName(), metav1.GetOptions{})
-		if err != nil {
-			return kube.IgnoreNotFound(err)
+		existing, err := in.client.Existing(ctx, resource, object)
+		if existing == nil {
+			return err
 		}
 		if existing.DeletionTimestamp != nil {
 			return errTerminating
@@ -98,25 +97,14 @@ func (in *install) ensure(ctx context.Context, object *unstructured.Unstructured
 
 // ensureAll applies objects in parallel, one wave after another.
 func (in *install) ensureAll(ctx context.Context, all objects, part string) error {
-	waves := map[int]objects{}
-	for _, object := range all {
-		waves[kube.Wave(object)] = append(waves[kube.Wave(object)], object)
-	}
-	for wave := 0; len(waves) > 0; wave++ {
-		err := each(ctx, waves[wave], func(ctx context.Context, object *unstructured.Unstructured) error {
-			_, err := in.ensure(ctx, object, part)
-			if err != nil && ctx.Err() == nil && object.GetKind() == "FlowSchema" {
-				in.warn("KWOK's requests will queue with other clients', so nodes may flap under load: %v", err)
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
+	return kube.InWaves(ctx, parallelism, all, func(ctx context.Context, object *unstructured.Unstructured) error {
+		_, err := in.ensure(ctx, object, part)
+		if err != nil && ctx.Err() == nil && object.GetKind() == "FlowSchema" {
+			in.warn("KWOK's requests will queue with other clients', so nodes may flap under load: %v", err)
+			return nil
 		}
-		delete(waves, wave)
-	}
-	return nil
+		return err
+	})
 }
 
 // applyCRDs returns once their kinds are served.

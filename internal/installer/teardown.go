@@ -42,7 +42,7 @@ type teardown struct {
 }
 
 func newTeardown(ctx context.Context, c *kube.Client, progress func(string, ...any)) (*teardown, error) {
-	kinds, broken, err := discoverKinds(ctx, c)
+	kinds, broken, err := c.Kinds(ctx)
 	if err != nil {
 		return nil, err
 	}

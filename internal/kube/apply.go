@@ -116,12 +116,29 @@ var prerequisites = [][]string{
 	{"RoleBinding", "ClusterRoleBinding", "PersistentVolumeClaim"},
 }
 
-// Wave orders objects for applying: all of a lower wave go first.
-func Wave(object *unstructured.Unstructured) int {
-	for wave, kinds := range prerequisites {
-		if slices.Contains(kinds, object.GetKind()) {
-			return wave
+// InWaves calls apply for each object, up to limit at a time, with prerequisites first.
+func InWaves[T interface{ GetKind() string }](ctx context.Context, limit int, objects []T, apply func(context.Context, T) error) error {
+	waves := make([][]T, len(prerequisites)+1)
+	for _, object := range objects {
+		wave := slices.IndexFunc(prerequisites, func(kinds []string) bool { return slices.Contains(kinds, object.GetKind()) })
+		if wave < 0 {
+			wave = len(prerequisites)
+		}
+		waves[wave] = append(waves[wave], object)
+	}
+	for _, wave := range waves {
+		if err := Each(ctx, limit, len(wave), func(ctx context.Context, i int) error { return apply(ctx, wave[i]) }); err != nil {
+			return err
 		}
 	}
-	return len(prerequisites)
+	return nil
+}
+
+// Existing reads the metadata of the object that applying this one would overwrite, or nil.
+func (c *Client) Existing(ctx context.Context, resource Resource, object metav1.Object) (existing *metav1.PartialObjectMetadata, err error) {
+	err = Retry(ctx, func() (err error) {
+		existing, err = c.Metadata.Resource(resource.GroupVersionResource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
+		return err
+	})
+	return existing, IgnoreNotFound(err)
 }

@@ -47,6 +47,8 @@ const (
 	// ReadinessGates set to Honor keeps a pod unready until its gates are True.
 	ReadinessGates = "scalesim/readiness-gates"
 	Honor          = "honor"
+	// References set to Honor keeps a pod from starting without its ConfigMaps and Secrets.
+	References = "scalesim/references"
 	// ImagePull set to Fail leaves a pod in ImagePullBackOff.
 	ImagePull = "scalesim/image-pull"
 	Fail      = "fail"

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"path/filepath"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
@@ -33,7 +33,7 @@ func (c controllers) Start(_ context.Context, config kwok.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := result.WriteFile(c.configPath(config.Name), data); err != nil {
+	if err := atomicfile.Write(c.configPath(config.Name), data); err != nil {
 		return err
 	}
 	return c.state.StartKWOK(config.Name, c.configPath(config.Name))

@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // open reads the target's state, and says what else there is if it has none.
@@ -165,7 +166,7 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 	}
 	observer.Do(func() { s.count(observer) })
 	if down := s.Nodes.Total - s.Nodes.Ready; down > 0 {
-		s.problem("%s not Ready", result.Plural(down, "node"))
+		s.problem("%s not Ready", words.Plural(down, "node"))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/outcome"
 )
 
 // Logs writes one component's log, or each one's under a heading.
@@ -31,7 +32,7 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 	}
 	if component != "" {
 		if !slices.Contains(names, component) {
-			return badInput("there is no log of %q; there are logs of %s", component, strings.Join(names, ", "))
+			return outcome.BadInput("there is no log of %q; there are logs of %s", component, strings.Join(names, ", "))
 		}
 		names = []string{component}
 	}

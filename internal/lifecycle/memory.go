@@ -11,8 +11,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // What the embedded cluster's processes need together, fitted to the figures in
@@ -37,7 +37,7 @@ func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
 	need, have := estimateMemory(nodes, pods, profile), availableMemory()
 	if have > 0 && need > have {
 		t.Progress.Warn(fmt.Sprintf("%s and %s need about %.1f GiB of memory, and this machine has %.1f GiB available",
-			result.Plural(nodes, "node"), result.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
+			words.Plural(nodes, "node"), words.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
 	}
 }
 

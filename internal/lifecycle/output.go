@@ -18,8 +18,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -48,7 +50,7 @@ func OpenOutput(dir string) (*Output, error) {
 			out.Dir += fmt.Sprintf("-%d", n)
 		}
 		if err := os.MkdirAll(out.Dir, 0o755); err != nil {
-			return nil, badInput("--out: %w", err)
+			return nil, outcome.BadInput("--out: %w", err)
 		}
 		out.lock = flock.New(out.Dir, flock.SetFlag(os.O_RDONLY))
 		locked, err := out.lock.TryLock()
@@ -136,7 +138,7 @@ func copyLog(path, dir string) error {
 	if err := errors.Join(err, os.MkdirAll(dir, 0o755)); err != nil {
 		return err
 	}
-	return result.WriteFile(filepath.Join(dir, filepath.Base(path)), data)
+	return atomicfile.Write(filepath.Join(dir, filepath.Base(path)), data)
 }
 
 // maxEvents bounds events.log.
@@ -159,5 +161,5 @@ func (s *session) saveEvents(ctx context.Context, path string) error {
 				event.Reason, object.Kind, object.Namespace, object.Name, strings.Join(strings.Fields(event.Message), " "))
 		}
 	}
-	return result.WriteFile(path, text.Bytes())
+	return atomicfile.Write(path, text.Bytes())
 }

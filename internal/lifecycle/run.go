@@ -19,6 +19,7 @@ import (
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/measure"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/result/recording"
@@ -61,7 +62,7 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 		}
 	})
 	if err := errors.Join(problems...); err != nil {
-		return &engine.InputError{Err: err}
+		return &outcome.InputError{Err: err}
 	}
 	return nil
 }
@@ -94,7 +95,7 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	}
 	began := time.Now()
 	write := func(err error) error {
-		res.Verdict, res.Reason, res.Seconds = engine.VerdictOf(err), "", measure.Seconds(time.Since(began))
+		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", measure.Seconds(time.Since(began))
 		if err != nil {
 			res.Reason = err.Error()
 		}

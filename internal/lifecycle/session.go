@@ -22,7 +22,8 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 	"github.com/scalesim/scalesim/internal/version"
 )
@@ -74,10 +75,6 @@ func ownerOf(ref cluster.Ref) string {
 		return "embedded-" + ref.Name
 	}
 	return "up-" + ref.Name
-}
-
-func badInput(format string, args ...any) error {
-	return &engine.InputError{Err: fmt.Errorf(format, args...)}
 }
 
 // session is a locked cluster state on its way to having a working KWOK.
@@ -164,7 +161,7 @@ func (s *session) startControlPlane(ctx context.Context, settings cluster.Settin
 	return err
 }
 
-func since(t time.Time) string { return result.Seconds.Format(time.Since(t).Seconds()) }
+func since(t time.Time) string { return metric.Seconds.Format(time.Since(t).Seconds()) }
 
 // installTimeout is the one deadline for applying KWOK and proving that it works.
 const installTimeout = 10 * time.Minute
@@ -185,7 +182,7 @@ func (s *session) install(ctx context.Context, nodes int, transient bool) (err e
 		defer cancel()
 	}
 	if s.installation, err = installer.Install(ctx, s.client, options); errors.Is(err, installer.ErrInvalid) {
-		return &engine.InputError{Err: err}
+		return &outcome.InputError{Err: err}
 	} else if err == nil {
 		s.Progress.Phase(fmt.Sprintf("KWOK and its stages passed the canary, controller %s (%s)", s.installation.Mode, since(began)))
 	}
@@ -244,7 +241,7 @@ func (s *session) runnerEnv() engine.Env {
 // rootCause prefers a component's death to whatever followed from it, and
 // never lets a command pass after one.
 func (s *session) rootCause(err error) error {
-	if errors.Is(err, engine.ErrInterrupted) {
+	if errors.Is(err, outcome.ErrInterrupted) {
 		return err
 	}
 	for _, state := range []*cluster.Cluster{s.state, s.host} {

@@ -12,6 +12,7 @@ import (
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/state"
 )
@@ -55,7 +56,7 @@ func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 	}
 	if options.Foreground && !s.state.Created {
 		s.state.Unlock()
-		return nil, badInput("cluster %q exists, and --foreground would remove it on exit: use another --name", s.state.Name)
+		return nil, outcome.BadInput("cluster %q exists, and --foreground would remove it on exit: use another --name", s.state.Name)
 	}
 	s.state.Transient = options.Foreground
 	running, err := s.up(ctx, options)

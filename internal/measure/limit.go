@@ -3,6 +3,7 @@ package measure
 import (
 	"slices"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -24,12 +25,13 @@ func NewCheck(kind, name, want, got string, ok bool) result.Check {
 
 // CheckLimits judges a step. A limit on something it did not measure fails.
 func CheckLimits(step *result.Step, limits []scenario.Limit) []result.Check {
-	metrics := step.Metrics()
+	metrics := metric.Of(step)
 	var checks []result.Check
 	for _, limit := range limits {
-		unit, _ := result.UnitOf(limit.Metric)
+		entry, _ := metric.Lookup(limit.Metric)
+		unit := entry.Unit
 		got, ok := "nothing: the step has no samples of it", false
-		if i := slices.IndexFunc(metrics, func(m result.Metric) bool { return m.Name == limit.Metric }); i >= 0 {
+		if i := slices.IndexFunc(metrics, func(m metric.Value) bool { return m.Name == limit.Metric }); i >= 0 {
 			got, ok = unit.Format(metrics[i].Value), within(limit, metrics[i].Value)
 		}
 		checks = append(checks, NewCheck(Limit, limit.Metric, operator(limit)+" "+unit.Format(limit.Value), got, ok))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Placed is a pod in a placement check.
@@ -35,11 +36,11 @@ func CheckPlacement(want scenario.Placement, pods []Placed, nodes map[string]map
 				faults = append(faults, group+" "+text)
 			}
 		}
-		got := "all of " + result.Plural(len(groups), "group")
+		got := "all of " + words.Plural(len(groups), "group")
 		if !judged {
 			got = "no pods to check"
 		} else if len(faults) > 0 {
-			got = fmt.Sprintf("%d of %s otherwise: %s", len(faults), result.Plural(len(groups), "group"),
+			got = fmt.Sprintf("%d of %s otherwise: %s", len(faults), words.Plural(len(groups), "group"),
 				strings.Join(faults[:min(3, len(faults))], "; "))
 		}
 		checks = append(checks, NewCheck(Expectation, "placement."+name, rule, got, judged && len(faults) == 0))

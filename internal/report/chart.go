@@ -10,8 +10,9 @@ import (
 	"github.com/go-analyze/charts/chartdraw"
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 const (
@@ -30,7 +31,7 @@ type chart struct {
 	Wide  bool
 	Lines []line
 
-	xUnit, yUnit result.Unit
+	xUnit, yUnit metric.Unit
 	// xTicks replaces the round numbers on the x axis. They must span the data.
 	xTicks []chartdraw.Tick
 	// xFrom is where the data start; zero by default.
@@ -157,24 +158,24 @@ func thin(x, y []float64) (keptX, keptY []float64) {
 }
 
 // roundTicks covers a range with round numbers, in about the given number of intervals.
-func roundTicks(from, to float64, unit result.Unit, intervals int) []chartdraw.Tick {
+func roundTicks(from, to float64, unit metric.Unit, intervals int) []chartdraw.Tick {
 	// No real measurement is outside these bounds, but an edited file may be.
 	from, to = min(max(from, 0), 1e15), min(max(to, 0), 1e15)
 	scale, suffix, smallest := 1.0, "", 1.0
 	switch {
-	case unit == result.Seconds && to < 1:
+	case unit == metric.Seconds && to < 1:
 		scale, suffix = 0.001, "ms"
-	case unit == result.Seconds && to > 3*3600:
+	case unit == metric.Seconds && to > 3*3600:
 		scale, suffix, smallest = 3600, "h", 0.01
-	case unit == result.Seconds && to > 300:
+	case unit == metric.Seconds && to > 300:
 		scale, suffix, smallest = 60, "m", 0.01
-	case unit == result.Seconds:
+	case unit == metric.Seconds:
 		suffix, smallest = "s", 0.01
-	case unit == result.Bytes && to > 4<<30:
+	case unit == metric.Bytes && to > 4<<30:
 		scale, suffix = 1<<30, "Gi"
-	case unit == result.Bytes:
+	case unit == metric.Bytes:
 		scale, suffix = 1<<20, "Mi"
-	case unit == result.Percent:
+	case unit == metric.Percent:
 		suffix = "%"
 	}
 	from, to = from/scale, to/scale
@@ -192,7 +193,7 @@ func roundTicks(from, to float64, unit result.Unit, intervals int) []chartdraw.T
 	for i := first; i <= last; i++ {
 		label := strconv.FormatFloat(math.Round(i*step*100)/100, 'f', -1, 64)
 		if step >= 1 {
-			label = result.Number(int(math.Round(i * step)))
+			label = words.Number(int(math.Round(i * step)))
 		}
 		ticks = append(ticks, chartdraw.Tick{Value: i * step * scale, Label: label + suffix})
 	}

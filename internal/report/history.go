@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 const (
@@ -116,7 +117,7 @@ func partition(runs []result.Stored, key func(*result.Result) string) [][]result
 func newStudy(kind string, runs []result.Stored, swept string) *study {
 	first := runs[0].Result
 	s := &study{Kind: kind, Title: first.Scenario, RunsLabel: "Runs"}
-	facts := []string{result.Plural(len(runs), "run")}
+	facts := []string{words.Plural(len(runs), "run")}
 	if first.Environment.Profile != "" {
 		facts = append(facts, "profile "+first.Environment.Profile)
 	}
@@ -126,10 +127,10 @@ func newStudy(kind string, runs []result.Stored, swept string) *study {
 	s.Subtitle = strings.Join(facts, ", ")
 
 	if failed := len(where(runs, func(r result.Stored) bool { return r.Verdict != result.Passed })); failed > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, result.Plural(len(runs), "run")))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, words.Plural(len(runs), "run")))
 	}
 	if shaky := len(where(runs, func(r result.Stored) bool { return len(r.Unreliable) > 0 })); shaky > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, result.Plural(len(runs), "run")))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, words.Plural(len(runs), "run")))
 	}
 	if machines := digest.Distinct(runs, digest.Machine); len(machines) > 1 {
 		s.Warnings = append(s.Warnings, "the runs come from different machines: "+strings.Join(machines, "; "))

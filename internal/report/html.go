@@ -11,8 +11,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Bounds that keep the page small and legible however many steps there are.
@@ -121,8 +123,8 @@ func HTML(w io.Writer, r *result.Result) error {
 	}
 	for _, usage := range r.Components {
 		memory := float64(usage.PeakMemoryBytes)
-		view.CPU = append(view.CPU, bar{usage.Name, result.Seconds.Format(usage.CPUSeconds), []barPart{{Class: "c0", Size: usage.CPUSeconds}}})
-		view.Memory = append(view.Memory, bar{usage.Name, result.Bytes.Format(memory), []barPart{{Class: "c3", Size: memory}}})
+		view.CPU = append(view.CPU, bar{usage.Name, metric.Seconds.Format(usage.CPUSeconds), []barPart{{Class: "c0", Size: usage.CPUSeconds}}})
+		view.Memory = append(view.Memory, bar{usage.Name, metric.Bytes.Format(memory), []barPart{{Class: "c3", Size: memory}}})
 	}
 	scaleBars(view.Shares)
 	scaleBars(view.CPU)
@@ -149,10 +151,10 @@ func figures(r *result.Result) []figure {
 			rate, p99 = max(rate, step.PodsPerSecond), max(p99, ready.P99)
 		}
 	}
-	add(float64(r.Nodes), result.Number(r.Nodes), "nodes")
-	add(float64(peak), result.Number(peak), "pods Ready at the peak")
+	add(float64(r.Nodes), words.Number(r.Nodes), "nodes")
+	add(float64(peak), words.Number(peak), "pods Ready at the peak")
 	add(rate, fmt.Sprintf("%.1f", rate), "pods a second, best step")
-	add(p99, result.Seconds.Format(p99), "podReady p99, worst step")
+	add(p99, metric.Seconds.Format(p99), "podReady p99, worst step")
 	add(r.SetupSeconds, seconds(r.SetupSeconds), "setup")
 	add(r.Seconds, seconds(r.Seconds), "whole run")
 	return list
@@ -177,7 +179,7 @@ func timeline(r *result.Result) []*chart {
 	}
 	pods := &chart{
 		Title: "Pods over time", Wide: true, Lines: []line{created, bound, ready},
-		xUnit: result.Seconds, yUnit: result.Count,
+		xUnit: metric.Seconds, yUnit: metric.Count,
 	}
 	pods.marks, pods.Note = stepMarks(r)
 	if slices.Max(completed.y) > 0 {
@@ -193,7 +195,7 @@ func timeline(r *result.Result) []*chart {
 	}
 	return []*chart{pods, {
 		Title: "Nodes Ready", Wide: true, short: true, Lines: []line{nodes},
-		xUnit: result.Seconds, yUnit: result.Count, marks: where(pods.marks, func(m mark) bool { return m.class != "step" }),
+		xUnit: metric.Seconds, yUnit: metric.Count, marks: where(pods.marks, func(m mark) bool { return m.class != "step" }),
 	}}
 }
 
@@ -221,7 +223,7 @@ func stepMarks(r *result.Result) (marks []mark, note string) {
 	})
 	notable := len(where(marks, func(m mark) bool { return m.class != "step" }))
 	if limit := min(max(notable, maxPlainMarks), maxMarks); len(marks) > limit {
-		return marks[:limit], fmt.Sprintf("%d of %s marked", limit, result.Plural(len(marks), "step"))
+		return marks[:limit], fmt.Sprintf("%d of %s marked", limit, words.Plural(len(marks), "step"))
 	}
 	return marks, ""
 }
@@ -243,8 +245,8 @@ func histograms(rows []stepRow) []*chart {
 		}
 		outline.add(span.Min+float64(len(span.Histogram))*width, 0)
 		charts = append(charts, &chart{
-			Title: row.label, Note: span.Name + ", " + result.Plural(span.Count, "pod"),
-			Lines: []line{outline}, xUnit: result.Seconds, yUnit: result.Count, xFrom: span.Min,
+			Title: row.label, Note: span.Name + ", " + words.Plural(span.Count, "pod"),
+			Lines: []line{outline}, xUnit: metric.Seconds, yUnit: metric.Count, xFrom: span.Min,
 			marks: []mark{{span.P99, span.P99, "p99", "quantile"}, {span.P50, span.P50, "p50", "quantile"}},
 		})
 	}
@@ -260,11 +262,11 @@ func shares(rows []stepRow) []bar {
 		owners := []string{"controller", "scheduler", "KWOK"}
 		for i, span := range []*result.Distribution{row.Latency.PodCreated, row.Latency.PodBound, row.Latency.PodStarted} {
 			if span != nil && span.Mean > 0 {
-				b.Parts = append(b.Parts, barPart{fmt.Sprint("c", i), owners[i] + " " + result.Seconds.Format(span.Mean), span.Mean})
+				b.Parts = append(b.Parts, barPart{fmt.Sprint("c", i), owners[i] + " " + metric.Seconds.Format(span.Mean), span.Mean})
 				total += span.Mean
 			}
 		}
-		if b.Value = result.Seconds.Format(total); total > 0 {
+		if b.Value = metric.Seconds.Format(total); total > 0 {
 			bars = append(bars, b)
 		}
 	}
@@ -305,20 +307,20 @@ func cycleCharts(rows []stepRow) []*chart {
 				memory[process].add(iteration, float64(used))
 			}
 		}
-		add := func(note string, unit result.Unit, lines ...line) {
-			charts = append(charts, &chart{Title: row.label, Note: note, Lines: lines, xUnit: result.Count, yUnit: unit})
+		add := func(note string, unit metric.Unit, lines ...line) {
+			charts = append(charts, &chart{Title: row.label, Note: note, Lines: lines, xUnit: metric.Count, yUnit: unit})
 		}
-		add("time by iteration", result.Seconds, length)
+		add("time by iteration", metric.Seconds, length)
 		var lines []line
 		for i, process := range slices.Sorted(maps.Keys(memory)) {
 			memory[process].Class = fmt.Sprint("c", i%4)
 			lines = append(lines, *memory[process])
 		}
 		if lines != nil {
-			add("memory by iteration", result.Bytes, lines...)
+			add("memory by iteration", metric.Bytes, lines...)
 		}
 		if slices.Max(objects.y) > 0 {
-			add("objects by iteration", result.Count, objects)
+			add("objects by iteration", metric.Count, objects)
 		}
 	}
 	return charts

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/result"
 )
 
@@ -27,7 +28,7 @@ func WriteAll(dir string, r *result.Result) error {
 		if err := render(&buf, r); err != nil {
 			return fmt.Errorf("render %s: %w", name, err)
 		}
-		return result.WriteFile(filepath.Join(dir, name), buf.Bytes())
+		return atomicfile.Write(filepath.Join(dir, name), buf.Bytes())
 	}
 	return errors.Join(write("junit.xml", JUnit), write("summary.md", Markdown), write("report.html", HTML))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/net/html"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/result"
 )
 
@@ -25,7 +26,7 @@ func golden(t *testing.T, name, got string) {
 	t.Helper()
 	path := filepath.Join("testdata", name)
 	if *update {
-		check(t, result.WriteFile(path, []byte(got)))
+		check(t, atomicfile.Write(path, []byte(got)))
 	}
 	want, err := os.ReadFile(path)
 	check(t, err)

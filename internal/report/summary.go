@@ -10,9 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Bounds on a summary. junit.xml and result.json always have everything.
@@ -77,7 +79,7 @@ func omitted(shown, all int) string {
 	if shown == all {
 		return ""
 	}
-	return fmt.Sprintf("Showing %d of %s: those that failed, then the slowest. result.json has them all.", shown, result.Plural(all, "step"))
+	return fmt.Sprintf("Showing %d of %s: those that failed, then the slowest. result.json has them all.", shown, words.Plural(all, "step"))
 }
 
 func runFacts(r *result.Result) string {
@@ -86,7 +88,7 @@ func runFacts(r *result.Result) string {
 		facts = append(facts, seconds(r.Seconds))
 	}
 	if r.Nodes > 0 {
-		facts = append(facts, result.Plural(r.Nodes, "node"))
+		facts = append(facts, words.Plural(r.Nodes, "node"))
 	}
 	if r.Environment.Profile != "" {
 		facts = append(facts, "profile "+r.Environment.Profile)
@@ -103,7 +105,7 @@ func diagnosis(r *result.Result) string {
 		}
 	}
 	if more := len(parts) - maxDiagnoses; more > 0 {
-		parts = append(parts[:maxDiagnoses], "and "+result.Plural(more, "more step"))
+		parts = append(parts[:maxDiagnoses], "and "+words.Plural(more, "more step"))
 	}
 	if !strings.Contains(strings.Join(parts, "\n"), r.Reason) {
 		parts = slices.Insert(parts, 0, r.Reason)
@@ -125,7 +127,7 @@ func verdictCell(v result.Verdict) page.Cell {
 // seconds is for lengths of time that can run to hours.
 func seconds(s float64) string {
 	if s < 120 {
-		return result.Seconds.Format(s)
+		return metric.Seconds.Format(s)
 	}
 	return time.Duration(s * float64(time.Second)).Round(time.Second).String()
 }

@@ -10,9 +10,11 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // tolerance is how far above proportional a cost may be and still count as linear.
@@ -61,7 +63,7 @@ func sweepLevels(runs []result.Stored, param string) (levels []level, numeric bo
 		if !numeric {
 			l.x, l.label = float64(i), strings.Trim(l.label, `"`)
 		} else if n, err := strconv.Atoi(l.label); err == nil {
-			l.label = result.Number(n)
+			l.label = words.Number(n)
 		}
 	}
 	slices.SortStableFunc(levels, func(a, b level) int { return cmp.Compare(a.x, b.x) })
@@ -109,8 +111,8 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 		c := sweepChart(series, samples, levels, numeric)
 		var shape page.Cell
 		var k *knee
-		if numeric && !series.Unit.HigherIsBetter() {
-			shape, k = growth(samples, digest.Floor(series.Unit))
+		if numeric && !series.HigherIsBetter {
+			shape, k = growth(samples, series.Floor)
 		}
 		s.Metrics.Add(row, []page.Cell{shape})
 		if k == nil {
@@ -131,11 +133,12 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 // nodes shows most.
 func wholeRun(runs []result.Stored) []*digest.Series {
 	var all []*digest.Series
-	record := func(run int, metric string, unit result.Unit, value float64) {
-		at := slices.IndexFunc(all, func(s *digest.Series) bool { return s.Metric == metric })
+	record := func(run int, name, like string, value float64) {
+		at := slices.IndexFunc(all, func(s *digest.Series) bool { return s.Metric == name })
 		if at < 0 {
+			entry, _ := metric.Lookup(like)
 			at = len(all)
-			all = append(all, &digest.Series{Key: digest.Key{Step: "(whole run)", Metric: metric}, Unit: unit, ByRun: map[int]float64{}})
+			all = append(all, &digest.Series{Key: digest.Key{Step: "(whole run)", Metric: name}, Entry: entry, ByRun: map[int]float64{}})
 		}
 		all[at].ByRun[run] = value
 	}
@@ -144,11 +147,11 @@ func wholeRun(runs []result.Stored) []*digest.Series {
 			continue
 		}
 		if run.SetupSeconds > 0 {
-			record(i, "setup", result.Seconds, run.SetupSeconds)
+			record(i, "setup", metric.Duration, run.SetupSeconds)
 		}
 		for _, usage := range run.Components {
-			record(i, "cpu."+usage.Name, result.Seconds, usage.CPUSeconds)
-			record(i, "memory."+usage.Name, result.Bytes, float64(usage.PeakMemoryBytes))
+			record(i, "cpu."+usage.Name, "cpu.PROCESS", usage.CPUSeconds)
+			record(i, "memory."+usage.Name, "memory.PROCESS", float64(usage.PeakMemoryBytes))
 		}
 	}
 	return all
@@ -193,7 +196,7 @@ func sweepChart(series *digest.Series, samples []sample, levels []level, numeric
 	for _, s := range samples {
 		measured.add(s.x, s.y)
 	}
-	c := &chart{Title: series.Step, Note: series.Metric, Lines: []line{measured}, xUnit: result.Count, yUnit: series.Unit}
+	c := &chart{Title: series.Step, Note: series.Metric, Lines: []line{measured}, xUnit: metric.Count, yUnit: series.Unit}
 	if !numeric {
 		for _, l := range levels {
 			c.xTicks = append(c.xTicks, chartdraw.Tick{Value: l.x, Label: page.Shorten(page.Line(l.label), max(4, 40/len(levels)))})

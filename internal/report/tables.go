@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // stepRow is a step as the reports list it.
@@ -84,7 +86,7 @@ func stepTable(rows []stepRow) page.Table {
 			rate = fmt.Sprintf("%.1f", row.PodsPerSecond)
 		}
 		if span, ok := mainSpan(row.Step); ok {
-			p50, p99 = result.Seconds.Format(span.P50), result.Seconds.Format(span.P99)
+			p50, p99 = metric.Seconds.Format(span.P50), metric.Seconds.Format(span.P99)
 		}
 		if len(row.Checks) > 0 {
 			passed := where(row.Checks, func(c result.Check) bool { return c.Verdict == result.Passed })
@@ -99,7 +101,7 @@ func podCounts(step *result.Step) string {
 	var counts []string
 	add := func(n int, state string) {
 		if n > 0 {
-			counts = append(counts, result.Number(n)+" "+state)
+			counts = append(counts, words.Number(n)+" "+state)
 		}
 	}
 	add(step.Pods.Ready, "ready")
@@ -126,7 +128,7 @@ func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + 
 
 func faultTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Detection", "Recovery", "Lowest availability"))}
-	optional := func(unit result.Unit, value *float64) string {
+	optional := func(unit metric.Unit, value *float64) string {
 		if value == nil {
 			return ""
 		}
@@ -134,8 +136,8 @@ func faultTable(rows []stepRow) page.Table {
 	}
 	for _, row := range rows {
 		if f := row.Fault; f != nil {
-			table.Add(page.Cells(row.label, row.Verb, result.Number(f.Victims),
-				optional(result.Seconds, f.Detection), optional(result.Seconds, f.Recovery), optional(result.Percent, f.Availability)))
+			table.Add(page.Cells(row.label, row.Verb, words.Number(f.Victims),
+				optional(metric.Seconds, f.Detection), optional(metric.Seconds, f.Recovery), optional(metric.Percent, f.Availability)))
 		}
 	}
 	return table
@@ -143,14 +145,14 @@ func faultTable(rows []stepRow) page.Table {
 
 func latencyTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Span"), page.Numbers("Pods", "p50", "p90", "p99", "Max", "Seen late"))}
-	format := result.Seconds.Format
+	format := metric.Seconds.Format
 	for _, row := range rows {
 		for _, span := range row.Latency.Spans() {
 			late := ""
 			if span.Late > 0 {
-				late = result.Number(span.Late)
+				late = words.Number(span.Late)
 			}
-			table.Add(page.Cells(row.label, span.Name, result.Number(span.Count),
+			table.Add(page.Cells(row.label, span.Name, words.Number(span.Count),
 				format(span.P50), format(span.P90), format(span.P99), format(span.Max), late))
 		}
 	}
@@ -171,8 +173,8 @@ func apiTable(rows []stepRow, wanted func(client string) bool) page.Table {
 			if pods := row.PodsTouched(); pods > 0 {
 				perPod = fmt.Sprintf("%.2f", float64(cost.Writes)/float64(pods))
 			}
-			table.Add(page.Cells(row.label, cost.Client, result.Number(cost.Requests), result.Number(cost.Writes),
-				perPod, result.Number(cost.Conflicts), result.Number(cost.Errors), frequentCalls(cost.Calls)))
+			table.Add(page.Cells(row.label, cost.Client, words.Number(cost.Requests), words.Number(cost.Writes),
+				perPod, words.Number(cost.Conflicts), words.Number(cost.Errors), frequentCalls(cost.Calls)))
 		}
 	}
 	return table
@@ -182,7 +184,7 @@ func frequentCalls(calls []result.Call) string {
 	calls = slices.SortedStableFunc(slices.Values(calls), func(a, b result.Call) int { return b.Count - a.Count })
 	var texts []string
 	for _, call := range calls[:min(len(calls), 2)] {
-		texts = append(texts, result.Number(call.Count)+" "+call.Verb+" "+call.Resource)
+		texts = append(texts, words.Number(call.Count)+" "+call.Verb+" "+call.Resource)
 	}
 	return strings.Join(texts, ", ")
 }
@@ -190,7 +192,7 @@ func frequentCalls(calls []result.Call) string {
 func usageTable(r *result.Result) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Process"), page.Numbers("CPU time", "Peak memory"))}
 	for _, usage := range r.Components {
-		table.Add(page.Cells(usage.Name, result.Seconds.Format(usage.CPUSeconds), result.Bytes.Format(float64(usage.PeakMemoryBytes))))
+		table.Add(page.Cells(usage.Name, metric.Seconds.Format(usage.CPUSeconds), metric.Bytes.Format(float64(usage.PeakMemoryBytes))))
 	}
 	return table
 }
@@ -199,7 +201,7 @@ func stepUsageTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process"), page.Numbers("CPU time", "Peak memory"))}
 	for _, row := range rows {
 		for _, usage := range row.Components {
-			table.Add(page.Cells(row.label, usage.Name, result.Seconds.Format(usage.CPUSeconds), result.Bytes.Format(float64(usage.PeakMemoryBytes))))
+			table.Add(page.Cells(row.label, usage.Name, metric.Seconds.Format(usage.CPUSeconds), metric.Bytes.Format(float64(usage.PeakMemoryBytes))))
 		}
 	}
 	return table
@@ -209,7 +211,7 @@ func scrapedTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process", "Metric"), page.Numbers("Value"))}
 	for _, row := range rows {
 		for _, scraped := range row.Scraped {
-			table.Add(page.Cells(row.label, scraped.Process, scraped.Name, result.Count.Format(scraped.Value)))
+			table.Add(page.Cells(row.label, scraped.Process, scraped.Name, metric.Count.Format(scraped.Value)))
 		}
 	}
 	return table
@@ -219,7 +221,7 @@ func stateTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Kind", "State"), page.Numbers("Entered", "First at", "Last at"))}
 	for _, row := range rows {
 		for _, span := range row.States {
-			table.Add(page.Cells(row.label, span.Kind, span.State, result.Number(span.Entered), seconds(span.First), seconds(span.Last)))
+			table.Add(page.Cells(row.label, span.Kind, span.State, words.Number(span.Entered), seconds(span.First), seconds(span.Last)))
 		}
 	}
 	return table

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/input"
 )
 
@@ -34,7 +34,7 @@ type Stored struct {
 // refuses a later schema version.
 func Load(path string) (*Result, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s: not a scalesim result: larger than %s", path, Bytes.Format(maxFileBytes))
+		return nil, fmt.Errorf("%s: not a scalesim result: larger than %dMi", path, maxFileBytes>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -138,7 +138,7 @@ func LoadAll(paths ...string) ([]Stored, error) {
 			return nil, err
 		}
 		for _, file := range files {
-			id := identity(file)
+			id := atomicfile.Resolve(file)
 			if seen[id] {
 				continue
 			}
@@ -152,17 +152,6 @@ func LoadAll(paths ...string) ([]Stored, error) {
 	}
 	slices.SortStableFunc(all, func(a, b Stored) int { return a.Started.Compare(b.Started) })
 	return all, nil
-}
-
-// identity is one name for a file however it was reached. Pipes keep their given name.
-func identity(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
 }
 
 func resultFiles(root string) ([]string, error) {
@@ -209,65 +198,5 @@ func (r *Result) Save(path string) error {
 	if err := encoder.Encode(&record); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return WriteFile(path, buf.Bytes())
-}
-
-// WriteFile replaces the file atomically, creating its folder if need be. On
-// failure the old content stays and no partial file is left. A link is followed,
-// and a device or pipe such as /dev/stdout is written to, never replaced.
-func WriteFile(path string, data []byte) error {
-	var err error
-	if info, statErr := os.Stat(path); statErr == nil && !info.Mode().IsRegular() {
-		err = os.WriteFile(path, data, 0o644)
-	} else {
-		err = replace(identity(path), func(f *os.File) error {
-			_, err := f.Write(data)
-			return err
-		})
-	}
-	return explainWrite(path, err)
-}
-
-func explainWrite(path string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return fmt.Errorf("write %s: the disk is full; free some space or write elsewhere: %w", path, err)
-	}
-	return fmt.Errorf("write %s: %w", path, err)
-}
-
-func replace(path string, fill func(*os.File) error) (err error) {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, ".scalesim-*.tmp")
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			_ = temp.Close()
-			_ = os.Remove(temp.Name())
-		}
-	}()
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
-		mode = old.Mode().Perm()
-	}
-	// Some file systems have no modes, which is no reason to lose a result.
-	_ = temp.Chmod(mode)
-	if err := fill(temp); err != nil {
-		return err
-	}
-	// Some file systems report a full disk only when the data is flushed.
-	if err := temp.Sync(); err != nil {
-		return err
-	}
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
+	return atomicfile.Write(path, buf.Bytes())
 }

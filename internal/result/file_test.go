@@ -3,17 +3,16 @@ package result
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/scalesim/scalesim/internal/atomicfile"
 )
 
 const minimal = `{"schemaVersion": 1, "scenario": "wéb", "verdict": "passed",
@@ -115,10 +114,10 @@ func TestLoadAll(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for dir, day := range map[string]int{"out/run-001": 3, "out/run-002": 2, "out/previous/old": 1} {
 		text := fmt.Sprintf(`{"schemaVersion":1,"scenario":"day%d","verdict":"passed","started":"2026-01-0%[1]dT00:00:00Z"}`, day)
-		check(t, WriteFile(filepath.Join(dir, FileName), []byte(text)))
+		check(t, atomicfile.Write(filepath.Join(dir, FileName), []byte(text)))
 	}
-	check(t, WriteFile("out/other.json", []byte("{}")))
-	check(t, WriteFile("broken/a/result.json", []byte("{")))
+	check(t, atomicfile.Write("out/other.json", []byte("{}")))
+	check(t, atomicfile.Write("broken/a/result.json", []byte("{")))
 	check(t, os.Mkdir("empty", 0o755))
 	check(t, os.Symlink("out", "link"))
 
@@ -154,45 +153,5 @@ func TestSaveARunWithNoSteps(t *testing.T) {
 	check(t, err)
 	if text := read(t, path); !strings.Contains(text, `"steps": []`) {
 		t.Errorf("steps is not an empty list:\n%s", text)
-	}
-}
-
-func TestFullDiskKeepsTheOldFile(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, FileName)
-	check(t, WriteFile(path, []byte("old")))
-	err := explainWrite(path, replace(path, func(f *os.File) error {
-		_, err := f.WriteString("half of the n")
-		return errors.Join(err, syscall.ENOSPC)
-	}))
-	if !errors.Is(err, syscall.ENOSPC) || !strings.HasPrefix(err.Error(), "write "+path+": the disk is full") {
-		t.Errorf("got %v", err)
-	}
-	entries, err := os.ReadDir(dir)
-	check(t, err)
-	if len(entries) != 1 || read(t, path) != "old" {
-		t.Errorf("left %v, holding %q", entries, read(t, path))
-	}
-}
-
-func TestWriteFileKeepsLinksModesAndPipes(t *testing.T) {
-	t.Chdir(t.TempDir())
-	check(t, os.WriteFile("private", nil, 0o600))
-	check(t, os.Symlink("private", "link"))
-	check(t, WriteFile("link", []byte("new")))
-	info, err := os.Stat("private")
-	check(t, err)
-	if got := read(t, "private"); got != "new" || info.Mode().Perm() != 0o600 {
-		t.Errorf("the link's target holds %q with mode %v", got, info.Mode())
-	}
-
-	check(t, syscall.Mkfifo("pipe", 0o600))
-	reader, err := os.OpenFile("pipe", os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	check(t, err)
-	check(t, WriteFile("pipe", []byte("piped")))
-	got, err := io.ReadAll(reader)
-	check(t, errors.Join(err, reader.Close()))
-	if string(got) != "piped" {
-		t.Errorf("the pipe gave %q", got)
 	}
 }

@@ -81,10 +81,11 @@ type Step struct {
 	Name    string  `json:"name"`
 	Verb    string  `json:"verb"`
 	Verdict Verdict `json:"verdict"`
-	// Reason is the first line of the diagnosis; Causes and Hint are the rest.
-	Reason string  `json:"reason,omitempty"`
-	Causes []Cause `json:"causes,omitempty"`
-	Hint   string  `json:"hint,omitempty"`
+	// Reason is the first line of the diagnosis; Short, Causes and Hint are the rest.
+	Reason string      `json:"reason,omitempty"`
+	Short  []Shortfall `json:"short,omitempty"`
+	Causes []Cause     `json:"causes,omitempty"`
+	Hint   string      `json:"hint,omitempty"`
 	// Start counts from the start of the run.
 	Start   float64 `json:"start"`
 	Seconds float64 `json:"seconds"`
@@ -100,8 +101,11 @@ type Step struct {
 	States []StateSpan `json:"states,omitempty"`
 	Fault  *Fault      `json:"fault,omitempty"`
 	// API lists each client's requests, when they were counted.
-	API        []ClientCost `json:"api,omitempty"`
-	Components []Usage      `json:"components,omitempty"`
+	API []ClientCost `json:"api,omitempty"`
+	// APIPods is how many of the run's pods started or, if none, went while API
+	// was counted, whichever step caused them. Older results lack it.
+	APIPods    *int    `json:"apiPods,omitempty"`
+	Components []Usage `json:"components,omitempty"`
 	// Scraped holds Prometheus metrics of processes under test.
 	Scraped []Scraped `json:"scraped,omitempty"`
 	// Cycles summarises a repeat step's iterations, in a bounded number of points.
@@ -146,6 +150,17 @@ type Distribution struct {
 	Histogram []int `json:"histogram,omitempty"`
 }
 
+// Shortfall is a workload that did not reach its goal.
+type Shortfall struct {
+	// Workload is its kind and name, such as "StatefulSet/db".
+	Workload string `json:"workload"`
+	// Working counts its Ready and Completed pods. Wanted is 0 if unknown.
+	Working int `json:"working"`
+	Wanted  int `json:"wanted,omitempty"`
+	// Others, on the last of a list that was cut, counts those left out.
+	Others int `json:"others,omitempty"`
+}
+
 // Cause is a group of pods or objects stuck for one reason.
 type Cause struct {
 	Count int `json:"count"`
@@ -165,6 +180,8 @@ type Check struct {
 	Want    string  `json:"want"`
 	Got     string  `json:"got"`
 	Verdict Verdict `json:"verdict"`
+	// Saw counts the pods, objects, groups or samples that the check rests on. Older results lack it.
+	Saw *int `json:"saw,omitempty"`
 }
 
 // StateSpan says when objects of one kind entered one state during a step.
@@ -183,6 +200,8 @@ type Fault struct {
 	// Victims counts the nodes or pods hit; Examples names a few.
 	Victims  int      `json:"victims"`
 	Examples []string `json:"examples,omitempty"`
+	// Pods counts the pods hit, which for a node are those on it. Older results lack it.
+	Pods *int `json:"pods,omitempty"`
 	// Detection runs from the fault until the cluster showed all of it.
 	Detection *float64 `json:"detection,omitempty"`
 	// Recovery runs from the fault until the workloads were whole again.

@@ -2,30 +2,14 @@ package result
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
+
+	"github.com/scalesim/scalesim/internal/words"
 )
-
-// Number writes n with thousands separators.
-func Number(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// Plural writes a count and its noun, such as "1 pod" or "1,000 pods".
-func Plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return Number(n) + " " + noun
-}
 
 // String is the cause's line in a diagnosis.
 func (c Cause) String() string {
-	line := Number(c.Count) + " " + c.Kind
+	line := words.Number(c.Count) + " " + c.Kind
 	if c.Message != "" {
 		line += ": " + c.Message
 	}
@@ -42,6 +26,9 @@ func (c Cause) String() string {
 // Diagnosis is the step's reason, causes and hint, one to a line.
 func (s *Step) Diagnosis() string {
 	lines := []string{s.Name + ": " + s.Reason}
+	for _, short := range s.Short {
+		lines = append(lines, short.String())
+	}
 	for _, cause := range s.Causes {
 		lines = append(lines, cause.String())
 	}
@@ -49,4 +36,16 @@ func (s *Step) Diagnosis() string {
 		lines = append(lines, s.Hint)
 	}
 	return strings.Join(lines, "\n  ")
+}
+
+// String is the shortfall's line in a diagnosis.
+func (s Shortfall) String() string {
+	line := s.Workload + " falls short"
+	if s.Wanted > 0 {
+		line += fmt.Sprintf(": it has %s of %s", words.Number(s.Working), words.Plural(s.Wanted, "pod"))
+	}
+	if s.Others > 0 {
+		line += "; so do " + words.Plural(s.Others, "other")
+	}
+	return line
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // copiesCheckedInFull is how many of the first copies, besides the last, are
@@ -121,7 +121,7 @@ func (b *builder) rehearseCopies(source blueprint, apply *Apply, spec *applySpec
 			first, described.objects = objects, len(objects)*apply.Count
 		}
 		if described.objects > maxStepObjects {
-			b.problem(spec.at("count"), "the step would create %s objects, and the limit is %s", result.Number(described.objects), result.Number(maxStepObjects))
+			b.problem(spec.at("count"), "the step would create %s objects, and the limit is %s", words.Number(described.objects), words.Number(maxStepObjects))
 			return nil
 		}
 		if len(objects) != len(first) {

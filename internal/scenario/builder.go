@@ -12,6 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Limits on a scenario. Those on counts are in the format's tags.
@@ -177,7 +178,7 @@ func (b *builder) exclusive(what string, w written, required bool, keys ...strin
 	if len(given) > 1 {
 		b.problem(w.node.KeyAt(given[1]), "%s takes %s or %s, not both", what, given[0], given[1])
 	} else if len(given) == 0 && required {
-		b.problem(w.at(), "%s needs %s", what, joinOr(keys))
+		b.problem(w.at(), "%s needs %s", what, words.Or(keys))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // written is embedded in every struct of the format. It remembers the mapping
@@ -103,7 +104,7 @@ func decodeScalar(node *input.Node, target reflect.Value, rules constraints) err
 			return mustBe("text", node)
 		}
 		if len(rules.enum) > 0 && !slices.Contains(rules.enum, node.Text) {
-			return fmt.Errorf("must be %s, not %+.60q%s", joinOr(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
+			return fmt.Errorf("must be %s, not %+.60q%s", words.Or(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
 		}
 		if node.Text == "" && !rules.element {
 			return errors.New("must not be empty")
@@ -218,12 +219,4 @@ func constraintsOf(field reflect.StructField) constraints {
 		}
 	}
 	return rules
-}
-
-// joinOr writes "a, b or c".
-func joinOr(words []string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 }

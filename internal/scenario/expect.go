@@ -5,6 +5,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (b *builder) expect(step *Step, spec *expectSpec, subject *contents) Expect {
@@ -49,7 +50,7 @@ func noPodsAfter(step *Step, subject *contents) string {
 	case subject.podless && len(subject.kinds) == 0:
 		return "no objects are left"
 	case subject.podless:
-		return "a " + joinOr(subject.kindNames()) + " has no pods"
+		return "a " + words.Or(subject.kindNames()) + " has no pods"
 	case isScale && scale.Replicas == 0 && subject.endless && !slices.Contains(subject.kindNames(), "DaemonSet"):
 		return "the step scales to 0"
 	}
@@ -116,7 +117,7 @@ func (b *builder) checkReachable(goal state.State, subject *contents, all bool, 
 		unable = subject.kindNames()
 	}
 	if len(unable) > 0 && (all || len(able) == 0) {
-		b.problem(at, "a %s can never be %s; leave the state out to wait for each kind's own goal, or add rules for the kind", joinOr(unable), goal)
+		b.problem(at, "a %s can never be %s; leave the state out to wait for each kind's own goal, or add rules for the kind", words.Or(unable), goal)
 	}
 }
 

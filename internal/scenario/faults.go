@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (b *builder) amount(spec amountSpec, w written) Amount {
@@ -51,7 +51,7 @@ func (b *builder) nodeFault(spec *nodeFaultSpec, past *history) *NodeFault {
 		}
 	}
 	if spec.Count > available && available > 0 {
-		b.problem(spec.at("count"), "count is %d, but there can be only %s to pick from", spec.Count, result.Plural(available, unit))
+		b.problem(spec.at("count"), "count is %d, but there can be only %s to pick from", spec.Count, words.Plural(available, unit))
 	}
 	return fault
 }
@@ -100,7 +100,7 @@ func (b *builder) undo(verb string, spec *undoSpec, past *history) *NodeFault {
 	if spec.has("target") {
 		b.refersToEarlier(spec.Target, spec.at("target"), past, undone...)
 	} else if len(past.earlier(append(undone, "")...)) == 0 {
-		b.problem(spec.at(), "%s has nothing to undo: there is no earlier %s step", verb, joinOr(undone))
+		b.problem(spec.at(), "%s has nothing to undo: there is no earlier %s step", verb, words.Or(undone))
 	}
 	return &NodeFault{Undo: spec.Target}
 }

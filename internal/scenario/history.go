@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // history is what the steps so far have done, as far as the file shows it.
@@ -93,11 +94,11 @@ func (h *history) everything() *contents {
 func (b *builder) refersToEarlier(name string, at input.Position, past *history, verbs ...string) bool {
 	switch verb, known := past.verbs[name]; {
 	case !known:
-		b.problem(at, "no earlier %s step is named %.70q%s", joinOr(verbs), name, input.Suggest(name, past.earlier(verbs...)))
+		b.problem(at, "no earlier %s step is named %.70q%s", words.Or(verbs), name, input.Suggest(name, past.earlier(verbs...)))
 	case verb == "":
 		// The step's verb was unreadable, which has been reported.
 	case !slices.Contains(verbs, verb):
-		b.problem(at, "the target must be an earlier %s step, and the verb of %q is %s", joinOr(verbs), name, verb)
+		b.problem(at, "the target must be an earlier %s step, and the verb of %q is %s", words.Or(verbs), name, verb)
 	case !past.finished[name]:
 		b.problem(at, "%q runs in parallel with this step, so it cannot be its target; move one of them", name)
 	default:

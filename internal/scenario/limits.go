@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 var (
@@ -23,30 +25,30 @@ var (
 func (b *builder) limits(step *Step, spec *stepSpec, subject *contents) []Limit {
 	node := spec.node.Get("limits")
 	var limits []Limit
-	for _, metric := range keysInOrder(node, spec.Limits) {
-		at := node.KeyAt(metric)
-		unit, known := result.UnitOf(metric)
-		if !known {
-			b.problem(at, "no measurement is named %.70q%s", metric, b.suggestMetric(metric))
+	for _, measured := range keysInOrder(node, spec.Limits) {
+		at := node.KeyAt(measured)
+		entry, _ := metric.Lookup(measured)
+		if entry == nil {
+			b.problem(at, "no measurement is named %.70q%s", measured, b.suggestMetric(measured))
 			continue
 		}
-		b.checkMeasuredProcess(metric, at)
-		if reason := notMeasured(step, metric, subject); reason != "" {
-			b.problem(at, "%s is not measured here: %s", metric, reason)
+		b.checkMeasuredProcess(measured, at)
+		if reason := notMeasured(step, measured, subject); reason != "" {
+			b.problem(at, "%s is not measured here: %s", measured, reason)
 		}
-		b.apiCost = b.apiCost || strings.HasPrefix(metric, "api.")
-		if len(spec.Limits[metric]) == 0 {
-			b.problem(at, "%s needs a bound", metric)
+		b.apiCost = b.apiCost || strings.HasPrefix(measured, "api.")
+		if len(spec.Limits[measured]) == 0 {
+			b.problem(at, "%s needs a bound", measured)
 		}
 		var bounds []Limit
-		for _, text := range spec.Limits[metric] {
-			limit, err := parseLimit(metric, unit, text.text)
+		for _, text := range spec.Limits[measured] {
+			limit, err := parseLimit(measured, entry, text.text)
 			if err != nil {
-				b.problem(text.at, "%s %v", metric, err)
+				b.problem(text.at, "%s %v", measured, err)
 				continue
 			}
 			if reason := unsatisfiable(limit, bounds, step); reason != "" {
-				b.problem(text.at, "%s can never be %s: %s", metric, text.text, reason)
+				b.problem(text.at, "%s can never be %s: %s", measured, text.text, reason)
 			}
 			bounds = append(bounds, limit)
 		}
@@ -73,36 +75,36 @@ func keysInOrder[V any](node *input.Node, decoded map[string]V) []string {
 	return names
 }
 
-func (b *builder) suggestMetric(metric string) string {
+func (b *builder) suggestMetric(measured string) string {
 	owners := slices.Concat(components, b.processNames())
-	if parts := strings.Split(metric, "."); len(parts) > 2 {
+	if parts := strings.Split(measured, "."); len(parts) > 2 {
 		owners = append(owners, parts[1])
 	}
 	var names []string
-	for _, name := range result.MetricNames() {
+	for _, entry := range metric.Catalogue() {
 		for _, owner := range append(owners, result.AllClients) {
-			names = appendNew(names, strings.NewReplacer("CLIENT", owner, "PROCESS", owner).Replace(name))
+			names = appendNew(names, entry.NameFor(owner, "NAME"))
 		}
 	}
-	if slices.Contains(names, metric+".p99") {
-		return fmt.Sprintf("; add a percentile, such as %s.p99", metric)
+	if slices.Contains(names, measured+".p99") {
+		return fmt.Sprintf("; add a percentile, such as %s.p99", measured)
 	}
-	if span, _, _ := strings.Cut(metric, "."); slices.Contains(names, span+".p99") {
+	if span, _, _ := strings.Cut(measured, "."); slices.Contains(names, span+".p99") {
 		return "; the percentiles are p50, p90, p99 and max"
 	}
-	if hint := input.Suggest(metric, names); hint != "" {
+	if hint := input.Suggest(measured, names); hint != "" {
 		return hint
 	}
 	return "; examples are duration, podReady.p99, podsPerSecond, recovery, memory.PROCESS and api.CLIENT.writes"
 }
 
-func (b *builder) checkMeasuredProcess(metric string, at input.Position) {
-	family, rest, _ := strings.Cut(metric, ".")
+func (b *builder) checkMeasuredProcess(measured string, at input.Position) {
+	family, rest, _ := strings.Cut(measured, ".")
 	known := slices.Concat(components, b.processNames())
 	switch family {
 	case "cpu", "memory":
 		if !slices.Contains(known, rest) && !strings.HasPrefix(rest, "kwok-") {
-			b.problem(at, "no process or component is named %q; it must be %s", rest, joinOr(known))
+			b.problem(at, "no process or component is named %q; it must be %s", rest, words.Or(known))
 		}
 	case "api":
 		// Any client may appear in a run, so only a slip is refused.
@@ -122,15 +124,15 @@ func (b *builder) checkMeasuredProcess(metric string, at input.Position) {
 }
 
 // notMeasured says why the step can have no value for the metric, if it cannot.
-func notMeasured(step *Step, metric string, subject *contents) string {
-	family, _, _ := strings.Cut(metric, ".")
-	perPod := strings.HasPrefix(family, "pod") || family == "api" && strings.HasSuffix(metric, ".writesPerPod")
+func notMeasured(step *Step, measured string, subject *contents) string {
+	family, _, _ := strings.Cut(measured, ".")
+	perPod := strings.HasPrefix(family, "pod") || family == "api" && strings.HasSuffix(measured, ".writesPerPod")
 	starts := slices.Contains([]string{"podCreated", "podBound", "podStarted", "podReady"}, family)
 	switch {
 	case step.Action == nil:
 	case family == "detection" || family == "recovery" || family == "availability":
 		if !slices.Contains(disruptions, step.Verb) {
-			return "only " + joinOr(disruptions) + " has it"
+			return "only " + words.Or(disruptions) + " has it"
 		}
 		if family == "detection" && (step.Verb == "drain" || step.Verb == "churn") {
 			return step.Verb + " is gradual, so there is no one moment to detect"
@@ -175,8 +177,8 @@ func unsatisfiable(limit Limit, earlier []Limit, step *Step) string {
 }
 
 // parseLimit reads a bound such as "5s", "<= 512Mi" or ">= 99%".
-func parseLimit(metric string, unit result.Unit, text string) (Limit, error) {
-	limit := Limit{Metric: metric}
+func parseLimit(measured string, entry *metric.Entry, text string) (Limit, error) {
+	limit := Limit{Metric: measured}
 	operator := ""
 	for _, candidate := range []string{"<=", ">=", "<", ">"} {
 		if rest, found := strings.CutPrefix(strings.TrimSpace(text), candidate); found {
@@ -187,32 +189,32 @@ func parseLimit(metric string, unit result.Unit, text string) (Limit, error) {
 	limit.Lower, limit.Strict = strings.HasPrefix(operator, ">"), len(operator) == 1
 	text = strings.TrimSpace(text)
 	var err error
-	if limit.Value, err = parseAmount(unit, computed(text, input.Position{})); err != nil {
+	if limit.Value, err = parseAmount(entry.Unit, computed(text, input.Position{})); err != nil {
 		return limit, err
 	}
-	if operator == "" && unit.HigherIsBetter() {
+	if operator == "" && entry.HigherIsBetter {
 		return limit, fmt.Errorf(`is better when higher, but a bare value is an upper bound; write ">= %s", or "<= %[1]s" if you mean that`, text)
 	}
 	return limit, nil
 }
 
-func parseAmount(unit result.Unit, node *input.Node) (float64, error) {
+func parseAmount(unit metric.Unit, node *input.Node) (float64, error) {
 	switch {
-	case unit == result.Seconds:
+	case unit == metric.Seconds:
 		var value duration
 		err := value.parse(node)
 		return time.Duration(value).Seconds(), err
-	case unit == result.Percent:
+	case unit == metric.Percent:
 		var value percent
 		err := value.parse(node)
 		return float64(value), err
-	case unit == result.Bytes:
+	case unit == metric.Bytes:
 		// 512m would be half a byte.
 		if value, err := input.Quantity(node.Text); err == nil && value.Sign() >= 0 && !strings.HasSuffix(node.Text, "m") {
 			return value.AsApproximateFloat64(), nil
 		}
 		return 0, mustBe("a size such as 512Mi", node)
-	case unit == result.PerSecond && strings.Contains(node.Text, "/"):
+	case unit == metric.PerSecond && strings.Contains(node.Text, "/"):
 		var value rate
 		err := value.parse(node)
 		return float64(value), err

@@ -49,6 +49,10 @@ type Cluster struct {
 	DefaultToleration *time.Duration
 	// APICost counts each client's requests. A limit on them turns it on.
 	APICost bool
+	// KubernetesVersion is the minor release to emulate, such as "1.33".
+	KubernetesVersion string
+	// Events keeps the control plane's Normal events, and has a kubelet's written.
+	Events bool
 }
 
 // Pool is a set of identical fake nodes.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // DefaultResources returns what a node offers unless its pool says otherwise.
@@ -109,7 +109,7 @@ func (b *builder) topology(spec *poolSpec) []TopologyLevel {
 		if domains <= spec.Count {
 			if domains *= level.Count; domains > spec.Count {
 				b.problem(level.at("count"), "the topology has %s at this level but the pool has only %s; each level's count multiplies the one above",
-					result.Plural(domains, "domain"), result.Plural(spec.Count, "node"))
+					words.Plural(domains, "domain"), words.Plural(spec.Count, "node"))
 			}
 		}
 		levels = append(levels, TopologyLevel{level.Label, level.Count})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 const defaultStartTimeout = time.Minute
@@ -56,7 +57,7 @@ func (b *builder) process(spec *processSpec) Process {
 	if spec.Pprof != nil {
 		for _, name := range spec.Pprof.Profiles {
 			if !slices.Contains(pprofProfiles, name.text) {
-				b.problem(name.at, "a profile must be %s, not %.60q", joinOr(pprofProfiles), name.text)
+				b.problem(name.at, "a profile must be %s, not %.60q", words.Or(pprofProfiles), name.text)
 			}
 			process.Profiles = appendNew(process.Profiles, name.text)
 		}
@@ -125,9 +126,9 @@ func (b *builder) manifests(spec *processSpec) []input.Object {
 	case spec.Replaces != "" && len(deployments) == 0:
 		b.problem(spec.at("replaces"), "the manifests have no Deployment to replace")
 	case spec.Replaces != "" && !slices.Contains(deployments, spec.Replaces):
-		b.problem(spec.at("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, joinOr(deployments))
+		b.problem(spec.at("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, words.Or(deployments))
 	case !spec.has("replaces") && len(deployments) > 1:
-		b.problem(spec.at("manifests"), "the manifests have several Deployments; set replaces to %s", joinOr(deployments))
+		b.problem(spec.at("manifests"), "the manifests have several Deployments; set replaces to %s", words.Or(deployments))
 	}
 	return objects
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // The defaults of a soak, in percent.
@@ -74,7 +75,7 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	case len(given) > 1:
 		b.problem(spec.node.KeyAt(given[1]), "a step has exactly one verb, and this one has %s; split it", strings.Join(given, " and "))
 	case !b.silenced[spec.at("wait")]:
-		b.problem(spec.at(), "the step needs a verb: %s", joinOr(verbs))
+		b.problem(spec.at(), "the step needs a verb: %s", words.Or(verbs))
 	}
 
 	b.checkLabelValue("step name", spec.Name, spec.at("name"))

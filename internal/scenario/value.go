@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // The syntax of values, shared with the JSON Schema.
@@ -144,7 +145,7 @@ func stateNames() []string {
 
 func (s *stateName) parse(node *input.Node) error {
 	if names := stateNames(); !slices.Contains(names, node.Text) {
-		return fmt.Errorf("%w%s", mustBe(joinOr(names), node), input.Suggest(node.Text, names))
+		return fmt.Errorf("%w%s", mustBe(words.Or(names), node), input.Suggest(node.Text, names))
 	}
 	*s = stateName(node.Text)
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func (b *builder) pace(spec paceSpec, w written) Pace {
@@ -34,7 +35,7 @@ func (b *builder) scale(step *Step, spec *scaleSpec, past *history) *contents {
 	step.Action = &Scale{spec.Target, spec.Replicas, b.pace(spec.paceSpec, spec.written)}
 	target := b.target(step, spec.Target, spec.written, past)
 	if len(target.kinds) > 0 && !slices.ContainsFunc(target.kinds, mayScale) {
-		b.problem(spec.at("target"), "%q has nothing to scale: a %s has no replicas", spec.Target, joinOr(target.kindNames()))
+		b.problem(spec.at("target"), "%q has nothing to scale: a %s has no replicas", spec.Target, words.Or(target.kindNames()))
 	}
 	return target
 }
@@ -49,7 +50,7 @@ func (b *builder) patch(step *Step, spec *patchSpec, past *history) *contents {
 	target := b.target(step, spec.Target, spec.written, past)
 	kinds := slices.DeleteFunc(slices.Clone(target.kinds), func(kind schema.GroupVersionKind) bool { return spec.Kind != "" && kind.Kind != spec.Kind })
 	if len(kinds) == 0 && len(target.kinds) > 0 {
-		b.problem(spec.at("kind"), "%q has no %s; kind must be %s", spec.Target, spec.Kind, joinOr(target.kindNames()))
+		b.problem(spec.at("kind"), "%q has no %s; kind must be %s", spec.Target, spec.Kind, words.Or(target.kindNames()))
 	}
 	if spec.Body.node == nil || b.silenced[spec.at("type")] {
 		return target
@@ -87,7 +88,7 @@ func (b *builder) checkMergePatch(body *input.Node, kinds []schema.GroupVersionK
 		}
 	}
 	if len(fitting) > 0 && len(unfit) > 0 {
-		b.problem(body.Position, "the patch does not fit the target's %s; add kind: %s", joinOr(unfit), fitting[0])
+		b.problem(body.Position, "the patch does not fit the target's %s; add kind: %s", words.Or(unfit), fitting[0])
 		return
 	}
 	b.problems = append(b.problems, problems...)

@@ -6,7 +6,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -79,17 +78,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func newEnv(t *testing.T) Env {
 	client := must(sharedCluster())(t).Client
 	apply := func(ctx context.Context, objects []input.Object) error {
-		slices.SortStableFunc(objects, func(a, b input.Object) int { return kube.Wave(a.Unstructured) - kube.Wave(b.Unstructured) })
-		for _, object := range objects {
+		return kube.InWaves(ctx, 1, objects, func(ctx context.Context, object input.Object) error {
 			_, err := client.Apply(ctx, object.Unstructured)
 			if err == nil && kube.IsCRD(object.Unstructured) {
 				err = client.AwaitCRD(ctx, object.GetName())
 			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+			return err
+		})
 	}
 	return Env{Client: client, Dir: t.TempDir(), Binary: testcluster.Binary(t), Namespace: "default", Embedded: true, Apply: apply}
 }

@@ -54,3 +54,9 @@ func groupMembers(leader int) []int {
 	}
 	return members
 }
+
+// Frozen reports whether a signal or a debugger has stopped the process.
+func (p *Process) Frozen() bool {
+	status, err := (&process.Process{Pid: int32(p.PID)}).Status()
+	return err == nil && slices.Contains(status, process.Stop)
+}

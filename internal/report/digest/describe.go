@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Param writes a parameter's value as JSON, so that the integer of a result in
@@ -67,7 +68,7 @@ func Machine(r *result.Result) string {
 	if m == (result.Machine{}) {
 		return ""
 	}
-	text := fmt.Sprintf("%s/%s, %s, %.0f GiB", m.OS, m.Arch, result.Plural(m.Cores, "core"), float64(m.MemoryBytes)/(1<<30))
+	text := fmt.Sprintf("%s/%s, %s, %.0f GiB", m.OS, m.Arch, words.Plural(m.Cores, "core"), float64(m.MemoryBytes)/(1<<30))
 	if m.CPU != "" {
 		text += ", " + m.CPU
 	}
@@ -99,18 +100,4 @@ func Change(from, to float64) string {
 		return "from 0"
 	}
 	return fmt.Sprintf("%+.0f%%", percent)
-}
-
-// Floor is the smallest change of a metric that is worth anybody's attention.
-func Floor(unit result.Unit) float64 {
-	switch unit {
-	case result.Seconds:
-		return 0.25
-	case result.Bytes:
-		return 16 << 20
-	case result.Count:
-		return 10
-	default:
-		return 1
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 )
 
@@ -57,7 +58,7 @@ type Key struct{ Step, Metric string }
 // Series is one metric of one step across several runs.
 type Series struct {
 	Key
-	Unit result.Unit
+	*metric.Entry
 	// Headline marks the few metrics that say whether the step got worse. The
 	// others explain why.
 	Headline bool
@@ -95,19 +96,19 @@ func Collect(runs []result.Stored) []*Series {
 				if step.Verdict != result.Passed {
 					continue
 				}
-				metrics := step.Metrics()
+				metrics := metric.Of(step)
 				if countsAPI {
 					metrics = withIdleClients(metrics, tested)
 				}
-				for _, metric := range metrics {
-					key := Key{group.Name, metric.Name}
+				for _, value := range metrics {
+					key := Key{group.Name, value.Name}
 					series := byKey[key]
 					if series == nil {
-						series = &Series{Key: key, Unit: metric.Unit, ByRun: map[int]float64{}}
+						series = &Series{Key: key, Entry: value.Entry, ByRun: map[int]float64{}}
 						byKey[key], all = series, append(all, series)
 					}
-					series.Headline = series.Headline || isHeadline(step.Verb, metric.Name, tested)
-					iterations[series] = append(iterations[series], metric.Value)
+					series.Headline = series.Headline || isHeadline(step.Verb, value, tested)
+					iterations[series] = append(iterations[series], value.Value)
 				}
 			}
 			for series, values := range iterations {
@@ -121,11 +122,12 @@ func Collect(runs []result.Stored) []*Series {
 
 // withIdleClients records no writes for a client that made no request. Without
 // it, an operator that starts writing while idle would have no baseline.
-func withIdleClients(metrics []result.Metric, tested []string) []result.Metric {
+func withIdleClients(metrics []metric.Value, tested []string) []metric.Value {
 	for _, client := range append(slices.Clone(tested), result.AllClients) {
 		name := "api." + client + ".writes"
-		if !slices.ContainsFunc(metrics, func(m result.Metric) bool { return m.Name == name }) {
-			metrics = append(metrics, result.Metric{Name: name, Unit: result.Count})
+		entry, _ := metric.Lookup(name)
+		if !slices.ContainsFunc(metrics, func(m metric.Value) bool { return m.Name == name }) {
+			metrics = append(metrics, metric.Value{Entry: entry, Name: name, Owner: client})
 		}
 	}
 	return metrics
@@ -150,25 +152,16 @@ func ProcessesUnderTest(r *result.Result) []string {
 	return names
 }
 
-func isHeadline(verb, metric string, tested []string) bool {
-	if process, ok := strings.CutPrefix(metric, "memory."); ok {
-		return slices.Contains(tested, process)
-	}
-	if metric == "duration" {
+func isHeadline(verb string, value metric.Value, tested []string) bool {
+	switch {
+	case value.Gate == metric.Ungated, value.Gate == metric.GatedUnderTest && value.Owner != result.AllClients && !slices.Contains(tested, value.Owner):
+		return false
+	case value.Name == metric.Duration:
 		return verb != "hold" // the scenario sets it
 	}
-	if verb == "repeat" {
-		// A repeat bounded by time does more work when it gets faster, so its
-		// totals mislead. Its steps are judged instead.
-		return false
-	}
-	switch metric {
-	case "podReady.p50", "podReady.p99", "recovery", "availability", "api." + result.AllClients + ".writes":
-		return true
-	}
-	return slices.ContainsFunc(tested, func(process string) bool {
-		return metric == "cpu."+process || metric == "api."+process+".writes"
-	})
+	// A repeat bounded by time does more work when it gets faster, so its
+	// totals mislead. Its steps are judged instead.
+	return verb != "repeat" || value.Unit == metric.Bytes
 }
 
 // Median is the middle of at least one value.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
@@ -83,7 +84,7 @@ func (o outcome) step(t *testing.T, name string) *result.Step {
 
 func (o outcome) metric(t *testing.T, step, name string) float64 {
 	t.Helper()
-	for _, metric := range o.step(t, step).Metrics() {
+	for _, metric := range metric.Of(o.step(t, step)) {
 		if metric.Name == name {
 			return metric.Value
 		}

@@ -1,18 +1,22 @@
-package result
+package metric
 
 import (
 	"strings"
 	"testing"
+
+	"github.com/scalesim/scalesim/internal/result"
 )
 
 func TestMetricsAreNamedAsLimitsNameThem(t *testing.T) {
-	r, err := Load("testdata/v1.json")
-	check(t, err)
+	r, err := result.Load("../result/testdata/v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
 	got := map[string]string{}
 	for _, step := range r.Steps {
-		for _, metric := range step.Metrics() {
-			if unit, ok := UnitOf(metric.Name); !ok || unit != metric.Unit {
-				t.Errorf("UnitOf(%q) = %q, %v, but the metric has unit %q", metric.Name, unit, ok, metric.Unit)
+		for _, metric := range Of(&step) {
+			if entry, _ := Lookup(metric.Name); entry != metric.Entry {
+				t.Errorf("%s is of entry %s, but is looked up as %v", metric.Name, metric.Entry.Name, entry)
 			}
 			got[step.Name+" "+metric.Name] = metric.Unit.Format(metric.Value)
 		}
@@ -33,23 +37,10 @@ func TestMetricsAreNamedAsLimitsNameThem(t *testing.T) {
 	}
 }
 
-func TestUnitOf(t *testing.T) {
-	for _, name := range MetricNames() {
-		if _, ok := UnitOf(name); !ok {
-			t.Errorf("%s is listed but has no unit", name)
-		}
-	}
+func TestLookupRefusesOtherNames(t *testing.T) {
 	for _, name := range strings.Fields("podReady podReady.p95 api.writes api.x.reads cpu. metric.x metric.x. speed") {
-		if _, ok := UnitOf(name); ok {
-			t.Errorf("%s has a unit", name)
-		}
-	}
-}
-
-func TestNumber(t *testing.T) {
-	for n, want := range map[int]string{0: "0", 999: "999", 1000: "1,000", -100: "-100", -100000: "-100,000", 1234567: "1,234,567"} {
-		if got := Number(n); got != want {
-			t.Errorf("Number(%d) = %s, want %s", n, got, want)
+		if entry, _ := Lookup(name); entry != nil {
+			t.Errorf("%s has an entry", name)
 		}
 	}
 }
