@@ -33,7 +33,7 @@ const (
 // LogTail returns the last lines of a child's log or, if it ended in a Go
 // panic, the first lines of that, which say more than the last stack does.
 func LogTail(dir, name string) string {
-	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(logEnd(dir, name)), "?")), "\n")
+	lines := LogLines(dir, name)
 	first := max(0, len(lines)-tailLines)
 	for i, line := range slices.Backward(lines) {
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
@@ -41,13 +41,18 @@ func LogTail(dir, name string) string {
 			break
 		}
 	}
-	lines = lines[first:min(len(lines), first+tailLines)]
+	return strings.Join(lines[first:min(len(lines), first+tailLines)], "\n")
+}
+
+// LogLines returns the end of a child's log, with long lines shortened.
+func LogLines(dir, name string) []string {
+	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(logEnd(dir, name)), "?")), "\n")
 	for i, line := range lines {
 		if len(line) > tailLineWidth {
 			lines[i] = strings.ToValidUTF8(line[:tailLineWidth], "") + "..."
 		}
 	}
-	return strings.Join(lines, "\n")
+	return lines
 }
 
 // LogEnd returns the child's log, or its end if it is long.
