@@ -16,9 +16,6 @@ const (
 	// sinceAnnotation records when a pod's containers began to be created or
 	// to run. Delays count from it because status times are whole seconds.
 	sinceAnnotation = "scalesim/since"
-	// volumeLabel marks a simulated PersistentVolume.
-	volumeLabel = "scalesim/volume"
-	provisioner = "scalesim/simulated"
 )
 
 // annotationRule says which values a behaviour annotation takes.
@@ -59,8 +56,8 @@ func stageTemplate(name string) string {
 		"RunTime": labels.RunTime, "RunTimeMax": labels.RunTimeMax, "Forever": labels.Forever,
 		"ExitCode": labels.ExitCode, "FailurePercent": labels.FailurePercent,
 		"ReadinessGates": labels.ReadinessGates, "Honor": labels.Honor, "ImagePull": labels.ImagePull,
-		"Volume": volumeLabel, "Fake": labels.Fake, "Owner": labels.Owner,
-		"Provisioner": provisioner, "StorageClass": labels.StorageClass,
+		"Volume": labels.Volume, "Fake": labels.Fake, "Owner": labels.Owner,
+		"Provisioner": labels.Provisioner, "StorageClass": labels.StorageClass,
 	}))
 	return blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n") + "\n"
 }

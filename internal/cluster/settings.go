@@ -46,6 +46,10 @@ type Settings struct {
 	// NodeGracePeriod is zero for defaultGracePeriod.
 	NodeGracePeriod   time.Duration  `json:"nodeGracePeriod,omitempty"`
 	DefaultToleration *time.Duration `json:"defaultToleration,omitempty"`
+	// KubernetesVersion is the older minor release to emulate, such as "1.33", or empty.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	// Events keeps the control plane's Normal events, and has a kubelet's written.
+	Events bool `json:"events,omitempty"`
 }
 
 // defaultGracePeriod is long, and leases with it, because heartbeats are most

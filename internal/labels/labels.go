@@ -58,8 +58,15 @@ const (
 	Nudge = "scalesim/nudge"
 )
 
-// StorageClass is the class whose claims bind to simulated volumes.
-const StorageClass = "scalesim"
+// Simulated storage.
+const (
+	// StorageClass is the class whose claims bind to simulated volumes, and
+	// Provisioner is the provisioner that it names.
+	StorageClass = "scalesim"
+	Provisioner  = "scalesim/simulated"
+	// Volume is a label, Fake on every simulated PersistentVolume.
+	Volume = "scalesim/volume"
+)
 
 // FaultHolder takes over the lease of a node that a fault has brought down.
 // KWOK neither renews nor plays stages for a node whose lease somebody else
