@@ -23,10 +23,11 @@ import (
 	"sigs.k8s.io/kwok/pkg/log"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 )
 
 // Version is the release of KWOK that is linked in.
-const Version = "v0.8.0"
+const Version = stage.KWOKVersion
 
 // Config describes one controller. It is stored as JSON and compared with ==.
 type Config struct {

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/kwok/pkg/kwok/controllers"
@@ -75,7 +74,7 @@ func (p *pods) start(ctx context.Context) error {
 		return err
 	}
 	ctl.background.Go(func() {
-		follow(ctx, p.records, "pods", currentPods{ctl.client.Typed.CoreV1().Pods("")}, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
+		follow(ctx, p.records, "pods", ctl.client.Typed.CoreV1().Pods(""), metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 	})
 	ctl.background.Go(func() {
 		// No address is given out until all that are taken are known.
@@ -86,16 +85,6 @@ func (p *pods) start(ctx context.Context) error {
 		ctl.background.Go(func() { p.startPlainPods(p.feed.watchWrites(ctx)) })
 	}
 	return player.Start(p.feed.watchWrites(ctx), p.feed.events)
-}
-
-// currentPods never lists from a stale cache, which could hide a taken address.
-type currentPods struct{ typedcorev1.PodInterface }
-
-func (c currentPods) List(ctx context.Context, options metav1.ListOptions) (*corev1.PodList, error) {
-	if options.ResourceVersion == "0" {
-		options.ResourceVersion = ""
-	}
-	return c.PodInterface.List(ctx, options)
 }
 
 // setStages has the feed go over every pod that an old or a new stage may match.

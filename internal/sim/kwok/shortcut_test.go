@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
 
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 )
 
 func anyPod(t *rapid.T) *corev1.Pod {
@@ -73,8 +74,8 @@ func TestShortcutsAgreeWithTheStages(t *testing.T) {
 	}
 	var podStages lifecycle.Lifecycle
 	for _, name := range slices.Sorted(maps.Keys(bundled)) {
-		if definition := bundled[name]; definition.Spec.ResourceRef == podKind && definition.Annotations == nil {
-			compiled, err := compile(t.Context(), definition)
+		if definition := bundled[name]; definition.Spec.ResourceRef == stage.Pods && definition.Annotations == nil {
+			compiled, err := stage.Compile(t.Context(), definition)
 			if err != nil {
 				t.Fatal(err)
 			}

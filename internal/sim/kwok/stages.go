@@ -9,9 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,18 +20,14 @@ import (
 	"sigs.k8s.io/kwok/pkg/log"
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
 
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/manifests"
 )
 
-var (
-	stagesResource = v1alpha1.GroupVersion.WithResource("stages")
+var stagesResource = v1alpha1.GroupVersion.WithResource("stages")
 
-	podKind  = internalversion.StageResourceRef{APIGroup: "v1", Kind: "Pod"}
-	nodeKind = internalversion.StageResourceRef{APIGroup: "v1", Kind: "Node"}
-)
-
-// stage is a Stage object made ready to play.
-type stage struct {
+// playable is a Stage object made ready to play.
+type playable struct {
 	kind     internalversion.StageResourceRef
 	compiled *lifecycle.Stage
 	// bundled says that it acts exactly as a stage of manifests.Stages does.
@@ -45,7 +39,7 @@ type stage struct {
 // goroutine, which is unsafe, and keeps playing a stage that did not compile.
 type stages struct {
 	ctl     *controller
-	objects *mirror[*unstructured.Unstructured, *stage]
+	objects *mirror[*unstructured.Unstructured, *playable]
 	changed chan struct{}
 	current map[internalversion.StageResourceRef]lifecycle.Lifecycle
 	others  map[internalversion.StageResourceRef]*otherKind
@@ -61,13 +55,13 @@ func (s *stages) run(ctx context.Context) {
 	if err != nil {
 		log.FromContext(ctx).Error("Cannot read the bundled stages", "err", err)
 	}
-	s.objects = newMirror(func(obj *unstructured.Unstructured) (*stage, bool) {
+	s.objects = newMirror(func(obj *unstructured.Unstructured) (*playable, bool) {
 		parsed, err := parseStage(ctx, obj, bundled)
 		if err != nil {
 			log.FromContext(ctx).Error("Ignoring a stage", "stage", obj.GetName(), "err", err)
 		}
 		return parsed, err == nil
-	}, func(cache.ObjectName, *stage, *stage) {
+	}, func(cache.ObjectName, *playable, *playable) {
 		select {
 		case s.changed <- struct{}{}:
 		default:
@@ -88,11 +82,11 @@ func (s *stages) run(ctx context.Context) {
 }
 
 func (s *stages) distribute(ctx context.Context) {
-	byKind := map[internalversion.StageResourceRef]lifecycle.Lifecycle{podKind: nil, nodeKind: nil}
+	byKind := map[internalversion.StageResourceRef]lifecycle.Lifecycle{stage.Pods: nil, stage.Nodes: nil}
 	customPods := false
-	s.objects.each(func(_ cache.ObjectName, st *stage) {
+	s.objects.each(func(_ cache.ObjectName, st *playable) {
 		byKind[st.kind] = append(byKind[st.kind], st.compiled)
-		customPods = customPods || (st.kind == podKind && !st.bundled)
+		customPods = customPods || (st.kind == stage.Pods && !st.bundled)
 	})
 	for kind, list := range byKind {
 		slices.SortFunc(list, func(a, b *lifecycle.Stage) int { return strings.Compare(a.Name(), b.Name()) })
@@ -100,9 +94,9 @@ func (s *stages) distribute(ctx context.Context) {
 			continue
 		}
 		switch kind {
-		case podKind:
+		case stage.Pods:
 			s.ctl.pods.setStages(list, customPods)
-		case nodeKind:
+		case stage.Nodes:
 			s.ctl.nodes.feed.setStages(list)
 		default:
 			if s.others[kind] == nil {
@@ -120,7 +114,7 @@ func (s *stages) distribute(ctx context.Context) {
 	s.current = byKind
 }
 
-func parseStage(ctx context.Context, obj *unstructured.Unstructured, bundled map[string]*internalversion.Stage) (*stage, error) {
+func parseStage(ctx context.Context, obj *unstructured.Unstructured, bundled map[string]*internalversion.Stage) (*playable, error) {
 	var external v1alpha1.Stage
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &external); err != nil {
 		return nil, err
@@ -129,39 +123,12 @@ func parseStage(ctx context.Context, obj *unstructured.Unstructured, bundled map
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := compile(ctx, internal)
+	compiled, err := stage.Compile(ctx, internal)
 	if err != nil {
 		return nil, err
 	}
 	twin := bundled[internal.Name]
-	return &stage{internal.Spec.ResourceRef, compiled, twin != nil && reflect.DeepEqual(twin.Spec, internal.Spec)}, nil
-}
-
-// compiling guards the unlocked global maps of the CEL library that KWOK uses.
-var compiling sync.Mutex
-
-// compile has a stage compile its expressions, which it does at its first match.
-func compile(ctx context.Context, definition *internalversion.Stage) (*lifecycle.Stage, error) {
-	compiled := lifecycle.NewStage(definition)
-	if compiled == nil {
-		return nil, errors.New("it has no selector")
-	}
-	sample := &lifecycle.Event{Data: &unstructured.Unstructured{Object: map[string]any{}}}
-	switch definition.Spec.ResourceRef {
-	case podKind:
-		sample.Data = &corev1.Pod{}
-	case nodeKind:
-		sample.Data = &corev1.Node{}
-	}
-	compiling.Lock()
-	defer compiling.Unlock()
-	if _, err := (lifecycle.Lifecycle{compiled}).Match(ctx, sample); err != nil {
-		// An error that comes again is the empty sample's fault, not the stage's.
-		if _, again := (lifecycle.Lifecycle{compiled}).Match(ctx, sample); again == nil || again.Error() != err.Error() {
-			return nil, err
-		}
-	}
-	return compiled, nil
+	return &playable{internal.Spec.ResourceRef, compiled, twin != nil && reflect.DeepEqual(twin.Spec, internal.Spec)}, nil
 }
 
 func bundledStages() (map[string]*internalversion.Stage, error) {

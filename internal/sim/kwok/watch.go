@@ -5,34 +5,38 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/kwok/pkg/log"
 
 	"github.com/scalesim/scalesim/internal/kube"
 )
 
-// await calls request until it succeeds or ctx ends. It asks often at first,
-// because an install is usually a moment away, and later says what it lacks.
+// await calls request until it succeeds or ctx ends.
 func await(ctx context.Context, what string, request func() error) error {
+	report := waitReporter(ctx, what)
+	return kube.RetryWhile(ctx, 0, func(err error) bool {
+		report(err)
+		return true
+	}, request)
+}
+
+// waitReporter returns a function to call at each failure to get something. It
+// is silent at first, because an install is usually a moment away, and later
+// warns ever more rarely.
+func waitReporter(ctx context.Context, what string) func(error) {
 	const patience = 10 * time.Second
-	begin := time.Now()
-	nextWarning := patience
-	for {
-		err := request()
-		if err == nil {
-			return nil
+	var first, last time.Time
+	var nextWarning time.Duration
+	return func(err error) {
+		if time.Since(last) > time.Minute {
+			first, nextWarning = time.Now(), patience
 		}
-		waited := time.Since(begin)
-		if waited > nextWarning && ctx.Err() == nil {
+		last = time.Now()
+		if last.Sub(first) > nextWarning && ctx.Err() == nil {
 			log.FromContext(ctx).Warn("Still waiting for "+what, "err", err)
 			nextWarning *= 2
-		}
-		if err := kube.Sleep(ctx, min(max(25*time.Millisecond, waited/200), time.Second)); err != nil {
-			return err
 		}
 	}
 }
@@ -40,12 +44,6 @@ func await(ctx context.Context, what string, request func() error) error {
 type object interface {
 	runtime.Object
 	metav1.Object
-}
-
-// source is the part of a client that a mirror reads.
-type source[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
 // mirror keeps a value V for every object of type T in the cluster.
@@ -71,35 +69,13 @@ func newMirror[T object, V any](keep func(T) (V, bool), changed func(cache.Objec
 func keepWhole[T object](obj T) (T, bool) { return obj, true }
 
 // follow keeps m in step with the objects that from lists, until ctx ends.
-func follow[T object, V any, L runtime.Object](ctx context.Context, m *mirror[T, V], what string, from source[L], selection metav1.ListOptions) {
-	selected := func(options metav1.ListOptions) metav1.ListOptions {
-		options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
-		return options
-	}
-	lister := plainListWatch{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
-			// The reflector would back off for a second or more on a refusal.
-			if waitErr := await(ctx, what, func() error {
-				if list, err = from.List(ctx, selected(options)); notThereYet(err) {
-					return err
-				}
-				return nil
-			}); waitErr != nil {
-				return nil, waitErr
-			}
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return from.Watch(ctx, selected(options))
-		},
-	}}
-	cache.NewReflectorWithOptions(lister, nil, m, cache.ReflectorOptions{Name: userAgent, TypeDescription: what}).RunWithContext(ctx)
+func follow[L runtime.Object](ctx context.Context, m cache.ReflectorStore, what string, from kube.Source[L], selection metav1.ListOptions) {
+	report := waitReporter(ctx, what)
+	kube.Follow(ctx, from, selection, m, func(err error) bool {
+		report(err)
+		return false
+	})
 }
-
-// plainListWatch keeps the reflector from streaming its list, which not every server can.
-type plainListWatch struct{ *cache.ListWatch }
-
-func (plainListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (m *mirror[T, V]) get(key cache.ObjectName) V {
 	m.mu.RLock()
@@ -180,7 +156,3 @@ func (m *mirror[T, V]) Replace(list []any, _ string) error {
 }
 
 func (m *mirror[T, V]) Resync() error { return nil }
-
-func notThereYet(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || kube.Transient(err)
-}

@@ -1,4 +1,4 @@
-package kwok
+package stage
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ func checkStageText(t *testing.T, text string) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return CheckStages(objects)
+	return Check(objects)
 }
 
 func TestStagesThatCannotBePlayedAreRefused(t *testing.T) {
@@ -77,7 +77,7 @@ func TestBundledAndUpstreamStagesPassTheCheck(t *testing.T) {
 	if err != nil || len(objects) < 15 {
 		t.Fatalf("read %d of upstream's stages: %v", len(objects), err)
 	}
-	if err := CheckStages(objects); err != nil {
+	if err := Check(objects); err != nil {
 		t.Error(err)
 	}
 }
