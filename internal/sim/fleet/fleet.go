@@ -13,6 +13,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 // Fleet is one owner's nodes in one cluster.
@@ -45,6 +46,12 @@ func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels m
 		corev1.LabelTopologyRegion:     "region-0",
 		corev1.LabelTopologyZone:       "zone-0",
 		"type":                         "kwok",
+		// A cloud's load balancer controller would otherwise look for the machine.
+		corev1.LabelNodeExcludeBalancers: "true",
+	}
+	// Tools such as kube-burner select this label. On a user's cluster it would draw real pods.
+	if !f.Tainted {
+		nodeLabels["node-role.kubernetes.io/worker"] = ""
 	}
 	maps.Copy(nodeLabels, Topology(pool, index))
 	maps.Copy(nodeLabels, pool.Labels)
@@ -63,12 +70,12 @@ func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels m
 			Allocatable: resources,
 			Phase:       corev1.NodeRunning,
 			Conditions:  healthy(),
-			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: name}},
 			NodeInfo: corev1.NodeSystemInfo{
 				OperatingSystem: nodeLabels[corev1.LabelOSStable], Architecture: nodeLabels[corev1.LabelArchStable],
 				KubeletVersion: f.KubeletVersion, OSImage: "scalesim", KernelVersion: "fake", ContainerRuntimeVersion: "kwok://fake",
 			},
-			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
+			DaemonEndpoints:  corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
+			DeclaredFeatures: slices.Clone(declaredFeatures),
 		},
 	}
 	if pool.ProviderID != "" {
@@ -77,7 +84,20 @@ func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels m
 	if f.Tainted && !pool.Untainted && !slices.ContainsFunc(pool.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&Taint) }) {
 		node.Spec.Taints = append(node.Spec.Taints, Taint)
 	}
+	if f.Prefix != "" && !kubelet.IsTainted(node) {
+		_, rest, _ := strings.Cut(ip, ".")
+		ip = kubelet.UntaintedOctet + rest
+	}
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: name}}
 	return node
+}
+
+// declaredFeatures are those of a default kubelet. An older API server drops the field.
+var declaredFeatures = []string{
+	"ExtendWebSocketsToKubelet",
+	"InPlacePodLevelResourcesVerticalScaling",
+	"InPlacePodVerticalScalingInitContainers",
+	"RestartAllContainersOnContainerExits",
 }
 
 func healthy() []corev1.NodeCondition {

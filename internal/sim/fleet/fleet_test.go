@@ -38,11 +38,16 @@ func TestNodesAreTaintedOnlyWhereAsked(t *testing.T) {
 	for _, test := range []struct {
 		tainted, untainted bool
 		want               int
-	}{{false, false, 0}, {true, false, 1}, {true, true, 0}} {
+		address            string
+	}{{false, false, 0, "255.0.0.1"}, {true, false, 1, "240.0.0.1"}, {true, true, 0, "255.0.0.1"}} {
 		pool := scenario.Pool{Name: "p", Untainted: test.untainted, Labels: map[string]string{labels.Owner: "forged"}}
-		node := Fleet{Owner: "me", Tainted: test.tainted}.Node(pool, 0, "240.0.0.1", nil)
+		node := Fleet{Owner: "me", Prefix: "scalesim-me-", Tainted: test.tainted}.Node(pool, 0, "240.0.0.1", nil)
 		if len(node.Spec.Taints) != test.want || node.Labels[labels.Owner] != "me" || node.Spec.ProviderID != "" {
 			t.Errorf("%+v gave %+v, %v", test, node.Spec, node.Labels)
+		}
+		_, worker := node.Labels["node-role.kubernetes.io/worker"]
+		if worker == test.tainted || node.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] == "" || node.Status.Addresses[0].Address != test.address {
+			t.Errorf("%+v gave %v, %v", test, node.Labels, node.Status.Addresses)
 		}
 	}
 }

@@ -49,6 +49,8 @@ type Config struct {
 	LeaseSeconds int `json:"leaseSeconds,omitempty"`
 	// Nodes is the expected size of the fleet, which sets the number of lease workers.
 	Nodes int `json:"nodes,omitempty"`
+	// Events has the controller write a kubelet's Normal events.
+	Events bool `json:"events,omitempty"`
 }
 
 // controller is what the parts of one Run share.
