@@ -121,7 +121,7 @@ var placeholder = regexp.MustCompile(`CLIENT|PROCESS|NAME`)
 func compile(entries []Entry) []*Entry {
 	compiled := make([]*Entry, len(entries))
 	for i, entry := range entries {
-		entry.pattern = regexp.MustCompile("^" + placeholder.ReplaceAllString(regexp.QuoteMeta(entry.Name), "(.+)") + "$")
+		entry.pattern = regexp.MustCompile("(?s)^" + placeholder.ReplaceAllString(regexp.QuoteMeta(entry.Name), "(.+)") + "$")
 		compiled[i] = &entry
 	}
 	return compiled
