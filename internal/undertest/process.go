@@ -57,8 +57,8 @@ type Process struct {
 
 	mu    sync.Mutex
 	child *proc.Process
-	// earlierCPU is what the earlier children used, and childCPU this one.
-	earlierCPU, childCPU float64
+	// earlierCPU is what the earlier children used.
+	earlierCPU float64
 }
 
 // Start applies a process's manifests and runs it. It returns when the process's
@@ -159,7 +159,10 @@ func (p *Process) run(ctx context.Context) error {
 		return err
 	}
 	p.mu.Lock()
-	p.child, p.earlierCPU, p.childCPU = child, p.earlierCPU+p.childCPU, 0
+	if p.child != nil {
+		p.earlierCPU += p.child.GuardedUsage().CPUSeconds
+	}
+	p.child = child
 	p.mu.Unlock()
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -209,7 +212,7 @@ func (p *Process) Restart(ctx context.Context) error {
 	if p.stopped {
 		return p.wrap(errors.New("it has been stopped"))
 	}
-	if ended(p.child) && p.child.Err() != nil { // a restart must not hide a crash
+	if p.child.Ended() && p.child.Err() != nil { // a restart must not hide a crash
 		return p.child.Err()
 	}
 	if err := p.stopChild(); err != nil {
@@ -235,38 +238,24 @@ func (p *Process) stopChild() error {
 	if p.child == nil {
 		return nil
 	}
-	p.Usage() // the last chance to read it
-
-	if ended(p.child) { // stopping it now would pass its exit off as intended
+	p.Usage() // notes the guard's own share, which the total at its exit includes
+	if p.child.Ended() { // stopping it now would pass its exit off as intended
 		p.reportDeath(p.child.Err())
 	}
 	return p.child.Stop(stopGrace)
 }
 
-func ended(child *proc.Process) bool {
-	select {
-	case <-child.Done():
-		return true
-	default:
-		return false
-	}
-}
-
 func (p *Process) exited() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.child != nil && ended(p.child)
+	return p.child != nil && p.child.Ended()
 }
 
 // Usage covers the process and its descendants. CPU time adds up across restarts.
 func (p *Process) Usage() proc.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var now proc.Usage
-	if !ended(p.child) { // or its id may be somebody else's by now
-		now = p.child.GuardedUsage()
-	}
-	// A descendant that exits takes its share out of the sum.
-	p.childCPU = max(p.childCPU, now.CPUSeconds)
-	return proc.Usage{CPUSeconds: p.earlierCPU + p.childCPU, ResidentBytes: now.ResidentBytes}
+	usage := p.child.GuardedUsage()
+	usage.CPUSeconds += p.earlierCPU
+	return usage
 }

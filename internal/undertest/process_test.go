@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -224,16 +225,34 @@ func TestDeathIsReportedAfterARestartToo(t *testing.T) {
 	wantError(t, p.Restart(t.Context()), "farewell")
 }
 
-func TestCPUAddsUpAcrossRestarts(t *testing.T) {
-	rest := filepath.Join(t.TempDir(), "rest")
-	p := start(t, newEnv(t), script(fmt.Sprintf("until [ -e '%s' ]; do :; done; sleep 600", rest)))
-	eventually(t, "some CPU time", func() bool { return p.Usage().CPUSeconds >= 0.2 })
-	if err := errors.Join(os.WriteFile(rest, nil, 0o600), p.Restart(t.Context())); err != nil {
+// Each burner ends once the kernel says that it has used 0.3 s, so the total is known.
+func TestCPUIsCountedOnce(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux reports the CPU time of children that have ended")
+	}
+	p := start(t, newEnv(t), script(`
+		burn() { sh -c 'until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$$/stat && [ $((user + system)) -ge 30 ]; do :; done'; }
+		trap 'burn; exit' TERM
+		burn
+		(burn &) | cat
+		sleep 600 &
+		echo rested
+		wait`))
+	expect := func(rests int, burners float64) {
+		t.Helper()
+		eventually(t, "the script to rest", func() bool {
+			p.Usage() // readings taken while children end must not inflate the total
+			return strings.Count(proc.LogTail(p.env.Dir, "script"), "rested") == rests
+		})
+		if got := p.Usage().CPUSeconds; got < 0.3*burners-0.05 || got > 0.3*burners+0.25 {
+			t.Errorf("got %.2fs, want %g burners of 0.3s", got, burners)
+		}
+	}
+	expect(1, 2) // a child and an orphan
+	if err := p.Restart(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if got := p.Usage().CPUSeconds; got < 0.2 {
-		t.Errorf("got %gs after the restart, want the earlier 0.2s included", got)
-	}
+	expect(2, 5) // one more on the way out, and the first two again
 }
 
 func TestEnvironmentLeadsToNoOtherCluster(t *testing.T) {

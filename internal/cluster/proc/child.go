@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // The descriptors that Start passes, after the three standard ones.
@@ -52,35 +55,40 @@ func Guarded(command ...string) []string { return append([]string{GuardComponent
 func Guard(command []string) (int, error) {
 	// Stop signals the whole group, so the command gets its own SIGTERM.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	adoptOrphans()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		return 127, err
 	}
-	_ = cmd.Wait() // the outcome is in ProcessState
-	endStragglers()
-	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal()), fmt.Errorf("%s: %s", command[0], cmd.ProcessState)
+	// Orphans are reaped on the way, which adds their CPU time to the guard's account.
+	var status syscall.WaitStatus
+	for pid := 0; pid != cmd.Process.Pid; {
+		var err error
+		if pid, err = syscall.Wait4(-1, &status, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+			return 127, err
+		}
 	}
-	return cmd.ProcessState.ExitCode(), nil
+	endStragglers()
+	if status.Signaled() {
+		return 128 + int(status.Signal()), fmt.Errorf("%s: signal: %s", command[0], status.Signal())
+	}
+	return status.ExitStatus(), nil
 }
 
 // endStragglers ends what the command left running in the guard's group. The
 // guard cannot kill the group outright without losing its own exit code.
 func endStragglers() {
-	_ = syscall.Kill(-os.Getpid(), syscall.SIGTERM)
-	deadline := time.Now().Add(3 * time.Second)
-	for {
-		others := groupMembers(os.Getpid())
-		if len(others) == 0 {
-			return
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		for _, pid := range groupMembers(os.Getpid()) {
+			_ = syscall.Kill(pid, signal)
 		}
-		if time.Now().After(deadline) {
-			for _, pid := range others {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
+		_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 3*time.Second, true, func(context.Context) (bool, error) {
+			left := groupMembers(os.Getpid())
+			for _, pid := range left {
+				_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // fails if it is another's child
 			}
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
+			return len(left) == 0, nil
+		})
 	}
 }

@@ -8,17 +8,22 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Subcommand is the first argument of every child.
@@ -53,6 +58,13 @@ type Process struct {
 	watch sync.Once
 	done  chan struct{}
 	exit  *os.ProcessState // set before done closes, if this command is the parent
+
+	guarded bool
+	// cpu holds the highest readings of a guard's own CPU time and of its command's.
+	cpu struct {
+		sync.Mutex
+		guard, command float64
+	}
 }
 
 // LogPath is where a child's output goes.
@@ -111,6 +123,7 @@ func start(spec Spec) (_ *Process, err error) {
 		return nil, errors.Join(err, lifeline.Close())
 	}
 	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
+	p.guarded = slices.Index(spec.Args, GuardComponent) == 0
 	p.watch.Do(func() {
 		go func() {
 			_ = cmd.Wait() // the outcome is in ProcessState
@@ -171,13 +184,22 @@ func (p *Process) Done() <-chan struct{} {
 	// Only a parent is told of an exit; anybody else has to look.
 	p.watch.Do(func() {
 		go func() {
-			for pause := time.Millisecond; p.running(); pause = min(2*pause, 100*time.Millisecond) {
-				time.Sleep(pause)
-			}
+			pauses := wait.Backoff{Duration: time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: 100 * time.Millisecond}
+			_ = pauses.DelayFunc().Until(context.Background(), true, true, func(context.Context) (bool, error) { return !p.running(), nil })
 			close(p.done)
 		}()
 	})
 	return p.done
+}
+
+// Ended reports whether Done is closed.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 // Release lets the process outlive this command.
@@ -194,6 +216,9 @@ func (p *Process) Stop(grace time.Duration) error {
 	p.stopped.Store(true)
 	if grace > 0 && p.signal(syscall.SIGTERM) {
 		p.endsWithin(grace)
+	}
+	if p.guarded {
+		p.GuardedUsage() // a guard that is killed takes its command's account with it
 	}
 	p.signal(syscall.SIGKILL)
 	if !p.endsWithin(time.Minute) {

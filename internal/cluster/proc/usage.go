@@ -30,29 +30,54 @@ func UsageOf(pid int) Usage {
 func (p *Process) Usage() Usage { return UsageOf(p.PID) }
 
 // GuardedUsage sums a guarded command and its descendants, without the guard.
+// CPU time includes those that have ended, and stays readable after the guard has.
 func (p *Process) GuardedUsage() Usage {
-	var total Usage
-	for _, pid := range groupMembers(p.PID) {
+	p.cpu.Lock()
+	defer p.cpu.Unlock()
+	var now Usage
+	if !p.Ended() {
+		p.cpu.guard = max(p.cpu.guard, UsageOf(p.PID).CPUSeconds)
+		now = groupUsage(p.PID)
+	} else if p.exit != nil {
+		now.CPUSeconds = (p.exit.UserTime() + p.exit.SystemTime()).Seconds() - p.cpu.guard
+	}
+	p.cpu.command = max(p.cpu.command, now.CPUSeconds)
+	return Usage{CPUSeconds: p.cpu.command, ResidentBytes: now.ResidentBytes}
+}
+
+// groupUsage may briefly miss a process that ends while it looks, but never counts one twice.
+func groupUsage(leader int) Usage {
+	total := Usage{CPUSeconds: reapedCPU(leader)}
+	members := map[int]Usage{}
+	for _, pid := range groupMembers(leader) {
 		usage := UsageOf(pid)
-		total.CPUSeconds += usage.CPUSeconds
-		total.ResidentBytes += usage.ResidentBytes
+		usage.CPUSeconds += reapedCPU(pid)
+		members[pid] = usage
+	}
+	for pid, usage := range members {
+		if inGroup(pid, leader) { // or its time may be in its parent's reading too
+			total.CPUSeconds += usage.CPUSeconds
+			total.ResidentBytes += usage.ResidentBytes
+		}
 	}
 	return total
 }
 
-// groupMembers lists the live processes in a leader's group, other than itself.
+// groupMembers lists the processes in a leader's group, other than itself.
 func groupMembers(leader int) []int {
 	pids, _ := process.Pids() // nothing listed, no members
 	var members []int
 	for _, pid := range pids {
-		if group, err := syscall.Getpgid(int(pid)); err != nil || group != leader || int(pid) == leader {
-			continue
-		}
-		if status, err := (&process.Process{Pid: pid}).Status(); err == nil && !slices.Contains(status, process.Zombie) {
+		if int(pid) != leader && inGroup(int(pid), leader) {
 			members = append(members, int(pid))
 		}
 	}
 	return members
+}
+
+func inGroup(pid, leader int) bool {
+	group, err := syscall.Getpgid(pid)
+	return err == nil && group == leader
 }
 
 // Frozen reports whether a signal or a debugger has stopped the process.
