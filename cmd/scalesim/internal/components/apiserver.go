@@ -8,6 +8,7 @@ import (
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
@@ -43,7 +44,9 @@ func runAPIServer(ctx context.Context, fast bool, args []string) error {
 	if err := errors.Join(completed.Validate()...); err != nil {
 		return err
 	}
-	awaitEtcd()
+	if err := awaitEtcd(ctx); err != nil {
+		return err
+	}
 	counter := &requestCounter{}
 	config, err := apiServerConfig(completed, fast, counter)
 	if err != nil {
@@ -66,14 +69,14 @@ func runAPIServer(ctx context.Context, fast bool, args []string) error {
 }
 
 // awaitEtcd spares the first connection gRPC's back-off of a whole second.
-func awaitEtcd() {
-	for {
-		if connection, err := net.Dial("unix", cluster.EtcdSocket); err == nil {
-			_ = connection.Close()
-			return
+func awaitEtcd(ctx context.Context) error {
+	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		connection, err := net.Dial("unix", cluster.EtcdSocket)
+		if err != nil {
+			return false, nil
 		}
-		time.Sleep(5 * time.Millisecond)
-	}
+		return true, connection.Close()
+	})
 }
 
 // apiServerConfig assembles the three servers that make up kube-apiserver.
@@ -87,9 +90,7 @@ func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestC
 		return nil, err
 	}
 	generic.EgressSelector = loopbackOnly()
-	if generic.AuditBackend == nil { // a scenario's own audit flags come first
-		generic.AuditBackend, generic.AuditPolicyRuleEvaluator = counter, counter
-	}
+	counter.install(generic)
 
 	config := &app.Config{Options: opts}
 	var services webhook.ServiceResolver

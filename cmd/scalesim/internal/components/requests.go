@@ -3,56 +3,110 @@ package components
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	auditapi "k8s.io/apiserver/pkg/apis/audit"
 	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/audit/policy"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/server"
 
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
 // requestCounter is an audit policy and backend that counts requests. Auditing
 // sees refused requests too, and costs nothing while its level is None.
+//
+// The server has room for one policy and one backend. So the counter stands in
+// front of the user's, and passes on just the events that their policy asks for.
 type requestCounter struct {
+	audit.Backend
+	userPolicy audit.PolicyRuleEvaluator
+
 	on     atomic.Bool
 	mu     sync.Mutex
 	counts apicost.Counts
 }
 
+func (c *requestCounter) install(config *server.Config) {
+	c.Backend, c.userPolicy = config.AuditBackend, config.AuditPolicyRuleEvaluator
+	if c.Backend == nil || c.userPolicy == nil {
+		c.Backend, c.userPolicy = audit.Union(), policy.NewPolicyRuleEvaluator(&auditapi.Policy{})
+	}
+	config.AuditBackend, config.AuditPolicyRuleEvaluator = c, c
+}
+
 var beforeResponse = []auditapi.Stage{auditapi.StageRequestReceived}
 
 func (c *requestCounter) EvaluatePolicyRule(request authorizer.Attributes) audit.RequestAuditConfig {
-	if !c.on.Load() || !request.IsResourceRequest() {
-		return audit.RequestAuditConfig{Level: auditapi.LevelNone}
+	rule := c.userPolicy.EvaluatePolicyRule(request)
+	switch {
+	case !c.on.Load():
+	case rule.Level == auditapi.LevelNone:
+		rule.Level, rule.OmitStages = auditapi.LevelMetadata, beforeResponse
+	default:
+		rule.OmitStages = nil
 	}
-	return audit.RequestAuditConfig{Level: auditapi.LevelMetadata, OmitStages: beforeResponse}
+	return rule
 }
 
 func (c *requestCounter) ProcessEvents(events ...*auditapi.Event) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	stored := true
 	for _, event := range events {
-		// A watch is reported when it starts and when it ends; count its start.
-		if event.ObjectRef == nil || (event.Verb == "watch") != (event.Stage == auditapi.StageResponseStarted) {
-			continue
+		request := requestOf(event)
+		c.count(event, request)
+		rule := c.userPolicy.EvaluatePolicyRule(request)
+		if rule.Level != auditapi.LevelNone && !slices.Contains(rule.OmitStages, event.Stage) {
+			stored = c.Backend.ProcessEvents(event) && stored
 		}
-		agent, _, _ := strings.Cut(event.UserAgent, "/")
-		key := apicost.Key{
-			User: event.User.Username, Agent: agent, Verb: event.Verb, Resource: resourceOf(event.ObjectRef),
-			Denied: event.Annotations["authorization.k8s.io/decision"] == "forbid",
-		}
-		if event.ResponseStatus != nil {
-			key.Code = int(event.ResponseStatus.Code)
-		}
-		c.counts[key]++
 	}
-	return true
+	return stored
 }
 
-func resourceOf(object *auditapi.ObjectReference) string {
+// requestOf recovers what the policy was asked about when the request arrived.
+func requestOf(event *auditapi.Event) authorizer.AttributesRecord {
+	request := authorizer.AttributesRecord{User: &user.DefaultInfo{Name: event.User.Username, Groups: event.User.Groups}, Verb: event.Verb}
+	request.Path, _, _ = strings.Cut(event.RequestURI, "?")
+	if object := event.ObjectRef; object != nil {
+		request.ResourceRequest, request.Namespace = true, object.Namespace
+		request.APIGroup, request.Resource, request.Subresource = object.APIGroup, object.Resource, object.Subresource
+		if event.Verb != "create" || object.Subresource != "" { // a new object's name came later, with the body
+			request.Name = object.Name
+		}
+	}
+	return request
+}
+
+func (c *requestCounter) count(event *auditapi.Event, request authorizer.AttributesRecord) {
+	// A watch is reported when it starts and when it ends; count its start.
+	once := event.Stage != auditapi.StageRequestReceived && (event.Verb == "watch") == (event.Stage == auditapi.StageResponseStarted)
+	if !once || !c.on.Load() || request.Path == apicost.Path {
+		return
+	}
+	agent, _, _ := strings.Cut(event.UserAgent, "/")
+	key := apicost.Key{
+		User: event.User.Username, Agent: agent, Verb: event.Verb, Resource: resourceOf(request),
+		// Clients probe paths such as /metrics and do without them, so a refusal there is only an error.
+		Denied: request.ResourceRequest && event.Annotations["authorization.k8s.io/decision"] == "forbid",
+	}
+	if event.ResponseStatus != nil {
+		key.Code = int(event.ResponseStatus.Code)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.counts[key]++
+}
+
+// resourceOf names any other request by the start of its path, such as /apis or /openapi.
+func resourceOf(object authorizer.AttributesRecord) string {
+	if !object.ResourceRequest {
+		first, _, _ := strings.Cut(strings.TrimPrefix(object.Path, "/"), "/")
+		return "/" + first
+	}
 	name := object.Resource
 	if object.APIGroup != "" {
 		name += "." + object.APIGroup
@@ -76,7 +130,3 @@ func (c *requestCounter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(rows) // fails only if the client has gone
 }
-
-func (*requestCounter) Run(<-chan struct{}) error { return nil }
-func (*requestCounter) Shutdown()                 {}
-func (*requestCounter) String() string            { return "scalesim" }
