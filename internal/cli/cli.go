@@ -49,6 +49,7 @@ type app struct {
 func Main(args []string, streams Streams) int {
 	// client-go logs what it retries; what matters of that is reported as errors.
 	klog.SetLogger(logr.Discard())
+	streams.Out = outlastReader(streams.Out)
 	a := &app{Streams: streams, progress: newProgress(streams.Err)}
 	ctx, stop := a.interruptible()
 	defer stop()
@@ -81,7 +82,7 @@ func (a *app) interruptible() (context.Context, func()) {
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// Output that is piped to a reader who has left must not end a cleanup.
+	// Output that is piped to a reader who has left must not end the command.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		if _, ok := <-signals; !ok {

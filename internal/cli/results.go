@@ -50,7 +50,10 @@ func (a *app) reportCommand() *cobra.Command {
 		if err := render(&page, format, runs); err != nil {
 			return err
 		}
-		return atomicfile.Write(*output, page.Bytes())
+		if err := atomicfile.Write(*output, page.Bytes()); !readerLeft(err) {
+			return err
+		}
+		return nil
 	})
 	return command
 }

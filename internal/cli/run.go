@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -193,17 +192,6 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 		return worst
 	}
 	return err
-}
-
-// sameDestination says whether what went to one stream is seen by the reader of the other.
-func sameDestination(a, b io.Writer) bool {
-	stat := func(w io.Writer) (info os.FileInfo) {
-		if file, ok := w.(*os.File); ok {
-			info, _ = file.Stat() // without it, they count as different
-		}
-		return info
-	}
-	return os.SameFile(stat(a), stat(b))
 }
 
 // conclude sums up the runs, and judges them against the baseline if there is one.
