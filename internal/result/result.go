@@ -91,6 +91,10 @@ type Step struct {
 	Seconds float64 `json:"seconds"`
 	// Objects is how many objects or nodes the step acted on.
 	Objects int `json:"objects"`
+	// NoWait says that the step did not wait for its pods. Times is the number of
+	// iterations asked of a repeat that is not bounded by time. Older results lack both.
+	NoWait bool `json:"noWait,omitempty"`
+	Times  int  `json:"times,omitempty"`
 	// Pods counts the pods of the step's objects when it ended.
 	Pods Pods `json:"pods"`
 	// PodsPerSecond is pods made Ready (or, if none, deleted) over Seconds.
