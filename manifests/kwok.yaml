@@ -130,7 +130,13 @@ spec:
           requests:
             cpu: 100m
             memory: 128Mi
+        # The image names no user, and would run as root.
         securityContext:
+          runAsNonRoot: true
+          runAsUser: 65532
+          runAsGroup: 65532
+          seccompProfile:
+            type: RuntimeDefault
           allowPrivilegeEscalation: false
           capabilities:
             drop: [ALL]

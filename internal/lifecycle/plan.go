@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
@@ -70,7 +71,8 @@ func deployment(name string, replicas int) input.Object {
 				ObjectMeta: metav1.ObjectMeta{Labels: app},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{
 					Name: "web", Image: "example.com/web:1",
-					Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
+					Resources:       corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
+					SecurityContext: installer.Restricted(),
 				}}},
 			},
 		},
