@@ -37,6 +37,9 @@ func LoadExisting(kubeconfig, context string) (*Existing, error) {
 	if err := clientcmdapi.MinifyConfig(config); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
+	if err := shareLogin(config); err != nil {
+		return nil, fmt.Errorf("kubeconfig context %q: %w", config.CurrentContext, err)
+	}
 	connection, err := clientcmd.NewNonInteractiveClientConfig(*config, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig context %q: %w", config.CurrentContext, err)
