@@ -148,7 +148,7 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 	if err != nil {
 		return err
 	}
-	out, err := lifecycle.OpenOutput(f.out)
+	out, err := lifecycle.OpenOutput(f.out, lifecycle.Contents{Runs: len(j.plans), Recording: f.record, Comparison: j.baseline != nil})
 	if err != nil {
 		return err
 	}

@@ -6,19 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/outcome"
@@ -27,25 +25,53 @@ import (
 )
 
 const (
-	recordingFile = "recording.jsonl"
-	eventsFile    = "events.log"
-	logsDir       = "logs"
+	recordingFile  = "recording.jsonl"
+	comparisonFile = "comparison.md"
+	eventsFile     = "events.log"
+	logsDir        = "logs"
+	profilesDir    = "profiles"
 )
 
-// ownOutput matches everything that a run writes into its output directory.
-var ownOutput = regexp.MustCompile(`^(result\.json|junit\.xml|summary\.md|comparison\.md|report\.html|recording\.jsonl|events\.log|logs|profiles|run-\d{3,})$`)
+// Contents says what a command is going to write into its output directory.
+type Contents struct {
+	Runs                  int
+	Recording, Comparison bool
+}
+
+// ofRun names the files that each run is sure to write.
+func (c Contents) ofRun() []string {
+	names := []string{result.FileName, "junit.xml", "summary.md", "report.html"}
+	if c.Recording {
+		names = append(names, recordingFile)
+	}
+	return names
+}
+
+// atTop names those in the output directory itself.
+func (c Contents) atTop() []string {
+	names := c.ofRun()
+	if c.Runs > 1 {
+		names = []string{"summary.md", "report.html"}
+	}
+	if c.Comparison {
+		names = append(names, comparisonFile)
+	}
+	return names
+}
 
 // Output is a directory that one command writes results into.
 type Output struct {
-	Dir  string
-	lock *flock.Flock
+	Dir      string
+	contents Contents
+	lock     *flock.Flock
 }
 
-// OpenOutput makes room in dir: earlier results move to previous/TIME. If
-// another run is writing there, this one gets a directory beside it instead.
-func OpenOutput(dir string) (*Output, error) {
+// OpenOutput makes room in dir: what scalesim wrote there earlier moves to
+// previous/TIME. It fails if dir cannot be written, or a file of the user's is
+// in the way. If another run is writing there, this one gets a directory beside it.
+func OpenOutput(dir string, contents Contents) (*Output, error) {
 	for n := 1; ; n++ {
-		out := &Output{Dir: filepath.Clean(dir)}
+		out := &Output{Dir: filepath.Clean(dir), contents: contents}
 		if n > 1 {
 			out.Dir += fmt.Sprintf("-%d", n)
 		}
@@ -55,54 +81,83 @@ func OpenOutput(dir string) (*Output, error) {
 		out.lock = flock.New(out.Dir, flock.SetFlag(os.O_RDONLY))
 		locked, err := out.lock.TryLock()
 		if err != nil {
-			return nil, fmt.Errorf("lock %s: %w", out.Dir, err)
+			return nil, outcome.BadInput("--out: lock %s: %w", out.Dir, err)
 		}
-		if locked {
-			return out, out.setAside()
+		if !locked {
+			continue
 		}
+		if err := out.prepare(); err != nil {
+			out.Close()
+			return nil, outcome.BadInput("--out: %w", err)
+		}
+		return out, nil
 	}
 }
 
-func (o *Output) setAside() error {
-	entries, err := os.ReadDir(o.Dir)
-	if err != nil {
+func (o *Output) prepare() error {
+	earlier, planned := written(o.Dir), o.contents.atTop()
+	for n := 1; o.contents.Runs > 1 && n <= o.contents.Runs; n++ {
+		for _, name := range o.contents.ofRun() {
+			planned = append(planned, filepath.Join(runDirName(n), name))
+		}
+	}
+	for _, name := range planned {
+		if path := filepath.Join(o.Dir, name); taken(path) && !slices.Contains(earlier, name) {
+			return fmt.Errorf("%s is in the way, and scalesim did not write it: move it, or choose another folder", path)
+		}
+	}
+	if err := o.setAside(earlier); err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !ownOutput.MatchString(entry.Name()) })
-	// With no result among them, folders of such common names are the user's own.
-	if !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-		return entry.Name() == result.FileName || strings.HasPrefix(entry.Name(), "run-")
-	}) {
-		entries = slices.DeleteFunc(entries, fs.DirEntry.IsDir)
-	}
-	if len(entries) == 0 {
+	return noteWritten(o.Dir, o.contents.atTop()...)
+}
+
+func (o *Output) setAside(names []string) error {
+	if len(names) == 0 {
 		return nil
 	}
 	previous := filepath.Join(o.Dir, result.PreviousDir)
 	if err := os.MkdirAll(previous, 0o755); err != nil {
 		return err
 	}
-	if previous, err = os.MkdirTemp(previous, time.Now().UTC().Format("20060102T150405Z-")); err != nil {
+	previous, err := os.MkdirTemp(previous, time.Now().UTC().Format("20060102T150405Z-"))
+	if err != nil {
 		return err
 	}
-	errs := []error{os.Chmod(previous, 0o755)}
-	for _, entry := range entries {
-		errs = append(errs, os.Rename(filepath.Join(o.Dir, entry.Name()), filepath.Join(previous, entry.Name())))
+	if err := os.Chmod(previous, 0o755); err != nil {
+		return err
 	}
-	return errors.Join(errs...)
+	for _, name := range names {
+		destination := filepath.Join(previous, name)
+		if err := os.MkdirAll(filepath.Dir(destination), 0o755); err != nil {
+			return err
+		}
+		if err := os.Rename(filepath.Join(o.Dir, name), destination); err != nil {
+			return err
+		}
+		if folder := filepath.Dir(name); folder != "." {
+			_ = syscall.Rmdir(filepath.Join(o.Dir, folder)) // it stays while it holds anything
+		}
+	}
+	return nil
 }
+
+func runDirName(n int) string { return fmt.Sprintf("run-%03d", n) }
 
 // RunDir creates the directory for the n'th of several runs, counted from 1.
 func (o *Output) RunDir(n int) (string, error) {
-	dir := filepath.Join(o.Dir, fmt.Sprintf("run-%03d", n))
-	return dir, os.MkdirAll(dir, 0o755)
+	dir := filepath.Join(o.Dir, runDirName(n))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	return dir, noteWritten(dir, o.contents.ofRun()...)
 }
 
 // Close lets another run use the directory.
 func (o *Output) Close() { _ = o.lock.Unlock() }
 
-// saveEvidence keeps the logs of the user's own commands, and after a failure
-// everything else that is needed to debug it once the cluster is gone.
+// saveEvidence keeps the logs and profiles of the user's own commands, and after
+// a failure everything else that is needed to debug it once the cluster is gone.
 func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.Plan, failure error) {
 	var errs []error
 	for _, state := range []*cluster.Cluster{s.host, s.state} {
@@ -112,12 +167,21 @@ func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.P
 		for _, name := range proc.Logs(state.Dir) {
 			isUsers := strings.HasPrefix(name, "exec-") || slices.ContainsFunc(plan.Processes, func(p scenario.Process) bool { return p.Name == name })
 			if failure != nil || isUsers {
-				errs = append(errs, copyLog(proc.LogPath(state.Dir, name), filepath.Join(dir, logsDir)))
+				errs = append(errs, copyLog(proc.LogPath(state.Dir, name), dir))
 			}
 		}
 	}
+	profiles, _ := os.ReadDir(filepath.Join(s.state.Dir, profilesDir)) // most runs save none
+	for _, profile := range profiles {
+		name := filepath.Join(profilesDir, profile.Name())
+		data, err := os.ReadFile(filepath.Join(s.state.Dir, name))
+		if err == nil {
+			err = writeBeside(dir, name, data)
+		}
+		errs = append(errs, err)
+	}
 	if _, died := errors.AsType[*proc.ExitError](failure); failure != nil && !died && s.installation != nil {
-		errs = append(errs, s.saveEvents(ctx, filepath.Join(dir, eventsFile)))
+		errs = append(errs, s.saveEvents(ctx, dir))
 	}
 	if err := errors.Join(errs...); err != nil {
 		s.Progress.Warn("not all logs were saved: " + err.Error())
@@ -135,16 +199,16 @@ func copyLog(path, dir string) error {
 	defer file.Close()
 	_, _ = file.Seek(-maxLogBytes, io.SeekEnd) // a shorter file is read whole
 	data, err := io.ReadAll(file)
-	if err := errors.Join(err, os.MkdirAll(dir, 0o755)); err != nil {
+	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(dir, filepath.Base(path)), data)
+	return writeBeside(dir, filepath.Join(logsDir, filepath.Base(path)), data)
 }
 
 // maxEvents bounds events.log.
 const maxEvents = 5000
 
-func (s *session) saveEvents(ctx context.Context, path string) error {
+func (s *session) saveEvents(ctx context.Context, dir string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	list, err := s.client.Typed.CoreV1().Events(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning", Limit: maxEvents})
@@ -161,5 +225,5 @@ func (s *session) saveEvents(ctx context.Context, path string) error {
 				event.Reason, object.Kind, object.Namespace, object.Name, strings.Join(strings.Fields(event.Message), " "))
 		}
 	}
-	return atomicfile.Write(path, text.Bytes())
+	return writeBeside(dir, eventsFile, text.Bytes())
 }
