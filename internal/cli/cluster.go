@@ -106,6 +106,8 @@ func (a *app) printStatus(status *lifecycle.Status) error {
 		switch {
 		case !component.Running:
 			fmt.Fprintf(table, "%s\tnot running\n", component.Name)
+		case component.Frozen:
+			fmt.Fprintf(table, "%s\tfrozen (process %d)\n", component.Name, component.PID)
 		case component.PID == 0:
 			fmt.Fprintf(table, "%s\trunning\n", component.Name)
 		default:

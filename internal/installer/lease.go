@@ -59,12 +59,15 @@ func serverTime(ctx context.Context, c *kube.Client) (time.Time, error) {
 	return probe.CreationTimestamp.Time, nil
 }
 
-// expired judges a lease by the server's clock alone. Its renewTime is the
-// holder's idea of the time, whereas the server stamps the managed fields.
+// expired judges a lease by the server's clock alone.
 func expired(lease *coordinationv1.Lease, serverNow time.Time) bool {
-	if lease.Spec.LeaseDurationSeconds == nil {
-		return false
-	}
+	seconds := lease.Spec.LeaseDurationSeconds
+	return seconds != nil && serverNow.Sub(lastWritten(lease)) > time.Duration(*seconds)*time.Second
+}
+
+// lastWritten prefers the managed fields, which the server stamps, to the
+// renewTime, which is the holder's idea of the time.
+func lastWritten(lease *coordinationv1.Lease) time.Time {
 	written := lease.CreationTimestamp.Time
 	for _, entry := range lease.ManagedFields {
 		if entry.Time != nil && entry.Time.After(written) {
@@ -74,7 +77,7 @@ func expired(lease *coordinationv1.Lease, serverNow time.Time) bool {
 	if len(lease.ManagedFields) == 0 && lease.Spec.RenewTime != nil {
 		written = lease.Spec.RenewTime.Time
 	}
-	return serverNow.Sub(written) > time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second
+	return written
 }
 
 // heldLease is a lease in our name: the lock or a claim.

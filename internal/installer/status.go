@@ -1,10 +1,17 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // Status describes a cluster's KWOK.
@@ -50,7 +57,10 @@ func Inspect(ctx context.Context, c *kube.Client) (s Status, err error) {
 	if s.ServerVersion, err = reach(ctx, c); err != nil {
 		return s, err
 	}
-	installed, err := readRecord(ctx, c)
+	// The version needs no storage, so this is the first request that a hung etcd holds up.
+	reading, cancel := context.WithTimeoutCause(ctx, reachTimeout, fmt.Errorf("the API server answers, but its etcd did not within %s", reachTimeout))
+	defer cancel()
+	installed, err := readRecord(reading, c)
 	if err != nil {
 		return s, err
 	}
@@ -92,4 +102,48 @@ func Inspect(ctx context.Context, c *kube.Client) (s Status, err error) {
 		s.Users = append(s.Users, User{Owner: c.owner, Transient: c.transient, Expired: c.expired, Private: c.Private != nil})
 	}
 	return s, nil
+}
+
+// SilentNodes names the fake nodes whose leases are not being renewed, among
+// the owner's and those that users made themselves. Such a node stays Ready
+// until the cluster's grace period has passed.
+func SilentNodes(ctx context.Context, c *kube.Client, owner string) ([]string, error) {
+	nodes, err := listMetadata(ctx, c, nodeKind, "")
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	// Read before the leases, so that a slow list does not make them look old.
+	now, err := serverTime(ctx, c)
+	if err != nil {
+		now = time.Now() // A reader may not be allowed its dry-run write.
+	}
+	list, err := fetch(ctx, func() (*coordinationv1.LeaseList, error) {
+		return c.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the nodes' leases: %w", err)
+	}
+	leaseOf := map[string]*coordinationv1.Lease{}
+	for i := range list.Items {
+		leaseOf[list.Items[i].Name] = &list.Items[i]
+	}
+	var silent []string
+	for _, node := range nodes {
+		watched := node.Annotations[labels.KWOKNode] == labels.Fake && cmp.Or(node.Labels[labels.Owner], owner) == owner
+		if watched && overdue(leaseOf[node.Name], node.CreationTimestamp.Time, now) {
+			silent = append(silent, node.Name)
+		}
+	}
+	return silent, nil
+}
+
+// overdue reports whether a node's lease, which may be nil, has missed two of
+// the four renewals that KWOK makes within its duration.
+func overdue(lease *coordinationv1.Lease, nodeCreated, now time.Time) bool {
+	if lease == nil || lease.Spec.LeaseDurationSeconds == nil {
+		return now.Sub(nodeCreated) > canaryPatience
+	}
+	// The server's stamps are in whole seconds.
+	allowed := time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second/2 + time.Second
+	return heldByKWOK(lease) && now.Sub(lastWritten(lease)) > allowed
 }

@@ -71,7 +71,9 @@ type Status struct {
 type Component struct {
 	Name    string `json:"name"`
 	Running bool   `json:"running"`
-	PID     int    `json:"pid,omitempty"`
+	// Frozen says that a signal or a debugger has stopped the process.
+	Frozen bool `json:"frozen,omitempty"`
+	PID    int  `json:"pid,omitempty"`
 }
 
 // NodeCounts counts the owner's fake nodes.
@@ -103,7 +105,7 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 		}
 	}
 	// A stopped cluster's port may be somebody else's by now.
-	if t.Existing != nil || proc.Find(state.Dir, cluster.APIServer) != nil && proc.Find(state.Dir, cluster.Etcd) != nil {
+	if t.Existing != nil || status.works(cluster.APIServer) && status.works(cluster.Etcd) {
 		client, err := connect()
 		if err == nil {
 			err = status.addCluster(ctx, client, ownerOf(t.ref()))
@@ -120,6 +122,10 @@ func (s *Status) problem(format string, args ...any) {
 	s.Problems = append(s.Problems, fmt.Sprintf(format, args...))
 }
 
+func (s *Status) works(name string) bool {
+	return slices.ContainsFunc(s.Components, func(c Component) bool { return c.Name == name && c.Running && !c.Frozen })
+}
+
 func (s *Status) addProcesses(state *cluster.Cluster) {
 	var names []string
 	if state.Embedded() {
@@ -133,9 +139,12 @@ func (s *Status) addProcesses(state *cluster.Cluster) {
 	for _, name := range names {
 		component := Component{Name: name}
 		if p := proc.Find(state.Dir, name); p != nil {
-			component.Running, component.PID = true, p.PID
-		} else {
+			component.Running, component.Frozen, component.PID = true, p.Frozen(), p.PID
+		}
+		if !component.Running {
 			s.problem("%s is not running", name)
+		} else if component.Frozen {
+			s.problem("%s is frozen: a signal or a debugger has stopped process %d", name, component.PID)
 		}
 		s.Components = append(s.Components, component)
 	}
@@ -159,6 +168,13 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 		s.problem("scalesim has installed no KWOK here")
 	} else if kwok.Stages == 0 {
 		s.problem("there are no stages, so no new pod becomes Ready")
+	}
+	silent, err := installer.SilentNodes(ctx, client, owner)
+	if err != nil {
+		return err
+	}
+	if len(silent) > 0 {
+		s.problem("KWOK is not renewing the leases of %s (%s)", words.Plural(len(silent), "node"), words.Few(silent))
 	}
 	observer, err := observe.New(ctx, observe.Options{Client: client, Owner: owner, Start: time.Now(), SkipOwners: true})
 	if err != nil {
