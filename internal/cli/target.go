@@ -24,6 +24,7 @@ type targetFlags struct {
 	profile, controller       string
 	shards                    int
 	kwokManifest, stages      string
+	yes                       bool
 }
 
 var (
@@ -48,6 +49,7 @@ func (t *targetFlags) withInstall() *targetFlags {
 	flags.IntVar(&t.shards, "shards", 0, "split the fake nodes among this many KWOK controllers (default: as installed, or 1)")
 	flags.StringVar(&t.kwokManifest, "kwok-manifest", "", "a kwok.yaml to apply in place of the bundled one")
 	flags.StringVar(&t.stages, "stages", "", "a file of stages to apply in place of the bundled ones")
+	flags.BoolVar(&t.yes, "yes", false, "do not ask before fake nodes put an existing cluster's workloads at risk")
 	completeWith(t.command, "controller", controllers...)
 	return t
 }
@@ -82,6 +84,9 @@ func oneOf(flag, value string, allowed ...string) error {
 func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	target = lifecycle.Target{
 		Name: t.name, Profile: t.profile, Controller: installer.Mode(t.controller), Shards: t.shards, Progress: a.progress,
+	}
+	if !t.yes && a.interactive() {
+		target.Confirm = a.askOnce()
 	}
 	if target.Home, err = cluster.DefaultHome(); err != nil {
 		return target, err

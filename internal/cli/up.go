@@ -88,7 +88,7 @@ func inRange(flag string, n, most int) error {
 }
 
 func (a *app) upFailed(t lifecycle.Target, options lifecycle.UpOptions, err error) error {
-	if _, stateErr := lifecycle.Kubeconfig(t); options.Foreground || stateErr != nil && t.Existing == nil {
+	if _, stateErr := lifecycle.Kubeconfig(t); options.Foreground || errors.Is(err, errDeclined) || stateErr != nil && t.Existing == nil {
 		return err
 	}
 	a.progress.print(fmt.Sprintf("Error: %v\nWhat was made is left to look at; `%s` removes it.", err, t.Command("down")))

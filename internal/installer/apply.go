@@ -22,6 +22,7 @@ const (
 	partCRD        = "crd"
 	partAccess     = "access"
 	partController = "controller"
+	partRenewal    = "token-renewal"
 	partStages     = "stages"
 	// partInClusterStages goes with the Deployments, or with a foreign KWOK.
 	partInClusterStages = "in-cluster-stages"

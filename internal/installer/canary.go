@@ -77,14 +77,20 @@ func (in *install) probe(ctx context.Context, patience time.Duration) (answered 
 
 // prove sends a canary through every shard.
 func (in *install) prove(ctx context.Context) error {
+	stages, err := in.listStages(ctx)
+	if err != nil {
+		return err
+	}
+	// A user's own stage may be slow, or pass the canary by, on purpose.
+	leaseOnly := isLent(stages["node-initialize"]) || isLent(stages["pod-ready"])
 	shards := make([]int, in.result.Shards)
 	for shard := range shards {
 		shards[shard] = shard
 	}
-	err := each(ctx, shards, func(ctx context.Context, shard int) (err error) {
+	err = each(ctx, shards, func(ctx context.Context, shard int) (err error) {
 		for range canaryTries {
 			c := in.newCanary(shard)
-			err = c.fly(ctx, in.result.Mode == Local, in.wake)
+			err = c.fly(ctx, in.result.Mode == Local, leaseOnly, in.wake)
 			err = cmp.Or(err, c.remove(ctx))
 			if _, again := errors.AsType[*stepError](err); !again || ctx.Err() != nil {
 				break
@@ -119,7 +125,7 @@ func (in *install) explain(ctx context.Context) string {
 	return lines.String()
 }
 
-func (c *canary) fly(ctx context.Context, local bool, wake func(context.Context) error) error {
+func (c *canary) fly(ctx context.Context, local, leaseOnly bool, wake func(context.Context) error) error {
 	if err := c.createNode(ctx); err != nil {
 		return err
 	}
@@ -142,6 +148,9 @@ func (c *canary) fly(ctx context.Context, local bool, wake func(context.Context)
 	}
 	if local && !strings.HasPrefix(holder(lease), "scalesim/") {
 		return fmt.Errorf("another KWOK, %s, also drives the fake nodes: stop it, or take this installation down so that it can be reused", holder(lease))
+	}
+	if leaseOnly {
+		return nil
 	}
 	nodes, pods := c.client.Typed.CoreV1().Nodes(), c.client.Typed.CoreV1().Pods(namespace)
 	err = c.await(ctx, canaryPatience, "its node got a lease but did not become Ready: no stage such as node-initialize acts on it",
@@ -251,13 +260,18 @@ func (c *canary) createPod(ctx context.Context) error {
 			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{
 				corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("16Mi"),
 			}},
-			SecurityContext: &corev1.SecurityContext{
-				RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-				Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			},
+			SecurityContext: Restricted(),
 		}},
 	}})
+}
+
+// Restricted is the least that a container needs to pass the restricted Pod Security standard.
+func Restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
 }
 
 // remove works after ctx has ended too.

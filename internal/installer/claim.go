@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/scalesim/scalesim/internal/kube"
 )
@@ -182,19 +184,15 @@ func holdFor(runs claims, change string) error {
 // the lock, which they need in order to end.
 func (e *busyError) wait(ctx context.Context, c *kube.Client, progress func(string, ...any)) error {
 	progress("Waiting for the runs in flight (%s) before %s", e.runs, e.change)
-	for {
-		if cause := kube.Sleep(ctx, 500*time.Millisecond); cause != nil {
-			return fmt.Errorf("%w: %w", e, cause)
-		}
+	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, false, func(ctx context.Context) (bool, error) {
 		all, err := listClaims(ctx, c)
 		if err == nil {
 			err = all.judgeExpiry(ctx, c)
 		}
-		if err != nil {
-			return fmt.Errorf("%w: %w", e, err)
-		}
-		if !slices.ContainsFunc(all.runs(""), func(run claim) bool { _, awaited := e.runs.of(run.owner); return awaited }) {
-			return nil
-		}
+		return !slices.ContainsFunc(all.runs(""), func(run claim) bool { _, awaited := e.runs.of(run.owner); return awaited }), err
+	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", e, cmp.Or(context.Cause(ctx), err))
 	}
+	return nil
 }

@@ -202,6 +202,7 @@ func (in *install) startShared(ctx context.Context) error {
 
 // runLocal leaves controllers that already run as wanted alone.
 func (in *install) runLocal(ctx context.Context, set *controllerSet, private bool) error {
+	in.allowRenewal(ctx)
 	wanted := set.configs(in.record.ServiceAccount, private)
 	running := in.options.Local.Running()
 	for _, config := range running {

@@ -80,8 +80,9 @@ func nodeReady(node *corev1.Node) bool {
 }
 
 // abridge joins the first few of a sorted list.
-func abridge(names []string) string {
-	const most = 5
+func abridge(names []string) string { return abridgeTo(5, names) }
+
+func abridgeTo(most int, names []string) string {
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}

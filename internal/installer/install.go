@@ -195,7 +195,7 @@ func (in *install) converge(ctx context.Context) error {
 	if in.result.Mode == Reused {
 		in.progress("Reusing the cluster's own KWOK, which passed the canary")
 	}
-	return nil
+	return in.lendStages(ctx)
 }
 
 // sources returns what the installation is to be made of. A run never swaps
@@ -251,6 +251,9 @@ func (in *install) update(ctx context.Context, old record) error {
 	}
 	if old.Format != 0 && old.Stages.Digest != in.record.Stages.Digest {
 		in.stagesChanged = true
+		if err := in.updateLentStages(ctx); err != nil {
+			return err
+		}
 		if err := in.prune(ctx, partStages, in.bundle.stages); err != nil {
 			return err
 		}

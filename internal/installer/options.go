@@ -69,6 +69,15 @@ type Options struct {
 	LeaseSeconds int
 	// KWOKManifest and Stages replace the bundles unless they are nil.
 	KWOKManifest, Stages []input.Object
+	// OwnStages names the Stages that the owner is about to apply. Installed
+	// ones of those names become the owner's, and are put back when it leaves.
+	OwnStages []string
+	// Planned are samples of the nodes that the owner is about to create. The
+	// real workloads that they would put at risk are warned of.
+	Planned []*corev1.Node
+	// Confirm, if set, is called after that warning and before anything is
+	// written. Its error ends the install.
+	Confirm func(context.Context) error
 	// Local is needed for Local mode.
 	Local LocalControllers
 	// Progress and Warn receive one line at a time, and may be nil.
@@ -122,6 +131,8 @@ type Installation struct {
 	ServerVersion string
 	Shards        int
 	DaemonSets    []DaemonSet
+	// Risks is the warning about real workloads, if there was one.
+	Risks string
 
 	owner   string
 	private bool

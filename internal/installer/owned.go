@@ -102,6 +102,7 @@ func (t *teardown) removeOwned(ctx context.Context, owner string, others claims)
 		func() error { return o.removeNamespaces(ctx, kinds[phaseNamespaces]) },
 		func() error { return t.drain(ctx, "volumes", func() ([]item, error) { return o.volumes(ctx) }) },
 		func() error { return o.removeNodes(ctx, kinds[phaseNodes]) },
+		func() error { return o.returnStages(ctx, found) },
 		labelled("CRDs and stages", phaseDefinitions),
 	} {
 		err := step()

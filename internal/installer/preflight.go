@@ -63,7 +63,7 @@ func (in *install) preflight(ctx context.Context) error {
 		return fmt.Errorf("the cluster at %s cannot be used:\n  %s", in.client.Config.Host, strings.Join(problems, "\n  "))
 	}
 	in.warnOfHazards(ctx, nodes)
-	return nil
+	return in.warnOfRisks(ctx, nodes)
 }
 
 // permission is some verbs on a resource, which is written as kubectl takes it.

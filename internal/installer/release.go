@@ -136,7 +136,7 @@ func (r *release) uninstall(ctx context.Context, t *teardown) error {
 	if err := stopLocal(ctx, r.options.Local); err != nil {
 		return err
 	}
-	if err := t.removeParts(ctx, partAccess); err != nil {
+	if err := t.removeParts(ctx, partRenewal, partAccess); err != nil {
 		return err
 	}
 	if err := r.removeCRDs(ctx, t); err != nil {

@@ -172,18 +172,22 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		res.Warnings = append(res.Warnings, text)
 		s.Progress.Warn(text)
 	}
-	ctx, stop, err := s.prepare(ctx, settings, planNodes(plan), true)
+	ctx, stop, err := s.prepare(ctx, settings, plan, true)
 	s.describe(&res.Environment)
 	if err != nil {
 		return nil, err
 	}
 	defer stop()
+	if risks := s.installation.Risks; risks != "" {
+		res.Warnings = append(res.Warnings, risks)
+	}
 	if err := s.awaitReady(ctx); err != nil {
 		return nil, err
 	}
 
 	env := s.runnerEnv()
-	if env.OutDir = options.OutDir; s.state.Embedded() {
+	env.OutDir = s.state.Dir // saveEvidence takes the profiles from there
+	if s.state.Embedded() {
 		env.RestartControllers = s.state.RestartControllers
 	}
 	closeRecording := func() error { return nil }

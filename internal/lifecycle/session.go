@@ -24,6 +24,7 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 	"github.com/scalesim/scalesim/internal/version"
 )
@@ -48,6 +49,8 @@ type Target struct {
 	KWOKManifest, Stages []input.Object
 
 	Progress engine.Progress
+	// Confirm is asked before fake nodes put real workloads at risk. With nil, the command goes on.
+	Confirm func(context.Context) error
 }
 
 func (t Target) ref() cluster.Ref {
@@ -118,6 +121,12 @@ func (s *session) supervise(ctx context.Context) (context.Context, context.Cance
 // stores the way to an existing one.
 func (s *session) connect(ctx context.Context, settings cluster.Settings) error {
 	s.state.Adopt()
+	for _, p := range s.state.Processes() {
+		if p.Frozen() {
+			s.Progress.Phase("resuming " + p.Name + ", which was frozen")
+			_ = syscall.Kill(p.PID, syscall.SIGCONT) // fails only if it has died, which is noticed
+		}
+	}
 	var err error
 	if !s.state.Embedded() {
 		err = s.state.Connect(s.Existing)
@@ -166,15 +175,20 @@ func since(t time.Time) string { return metric.Seconds.Format(time.Since(t).Seco
 // installTimeout is the one deadline for applying KWOK and proving that it works.
 const installTimeout = 10 * time.Minute
 
-func (s *session) install(ctx context.Context, nodes int, transient bool) (err error) {
+func (s *session) install(ctx context.Context, plan *scenario.Plan, transient bool) (err error) {
 	began := time.Now()
 	options := installer.Options{
 		Owner: s.state.Owner, Transient: transient && !s.state.Embedded(), Dedicated: s.state.Embedded(),
-		Mode: s.Controller, Shards: s.Shards, Nodes: nodes, KWOKManifest: s.KWOKManifest, Stages: s.Stages,
+		Mode: s.Controller, Shards: s.Shards, Nodes: planNodes(plan), KWOKManifest: s.KWOKManifest, Stages: s.Stages,
 		Local: controllers{s.state}, Progress: s.Progress.Phase, Warn: s.Progress.Warn,
 	}
 	if plane := s.controlPlane(); plane != nil {
 		options.LeaseSeconds = plane.Settings.LeaseSeconds()
+	} else {
+		options.Planned, options.Confirm = sampleNodes(s.fleet(), plan), s.Confirm
+	}
+	for _, stage := range plan.Stages {
+		options.OwnStages = append(options.OwnStages, stage.GetName())
 	}
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
@@ -205,11 +219,22 @@ func (s *session) controlPlane() *cluster.Cluster {
 	return s.host
 }
 
+func (s *session) fleet() fleet.Fleet {
+	f := fleet.Fleet{Owner: s.state.Owner, Tainted: s.controlPlane() == nil}
+	if !s.state.Embedded() {
+		f.Prefix = "scalesim-" + s.state.Name + "-"
+	}
+	if s.installation != nil {
+		f.KubeletVersion = s.installation.ServerVersion
+	}
+	return f
+}
+
 func (s *session) runnerEnv() engine.Env {
 	own, plane := s.state.Embedded(), s.controlPlane()
 	env := engine.Env{
 		Client:    s.client,
-		Fleet:     fleet.Fleet{Owner: s.state.Owner, Tainted: plane == nil, KubeletVersion: s.installation.ServerVersion},
+		Fleet:     s.fleet(),
 		Slots:     s.installation,
 		Overhead:  corev1.ResourceList{},
 		Namespace: "scalesim-" + s.state.Name,
@@ -223,9 +248,6 @@ func (s *session) runnerEnv() engine.Env {
 			return s.state.Processes()
 		},
 		Start: s.start, Progress: s.Progress,
-	}
-	if !own {
-		env.Fleet.Prefix = "scalesim-" + s.state.Name + "-"
 	}
 	if plane != nil {
 		env.NodeGracePeriod = plane.Settings.GracePeriod()

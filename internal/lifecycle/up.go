@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -96,7 +97,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	if s.state.Embedded() {
 		s.warnOfMemory(plan, settings.Profile)
 	}
-	ctx, stop, err := s.prepare(ctx, settings, *s.state.Nodes, options.Foreground)
+	ctx, stop, err := s.prepare(ctx, settings, plan, options.Foreground)
 	if err != nil {
 		return nil, err
 	}
@@ -128,14 +129,14 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	return running, nil
 }
 
-// prepare gets to a proven KWOK, and returns a context that a component's death ends.
-func (s *session) prepare(ctx context.Context, settings cluster.Settings, nodes int, transient bool) (context.Context, context.CancelFunc, error) {
+// prepare gets to a proven KWOK that suits a plan, and returns a context that a component's death ends.
+func (s *session) prepare(ctx context.Context, settings cluster.Settings, plan *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
 	s.sweep(ctx, s.state.Server)
 	if err := s.connect(ctx, settings); err != nil {
 		return nil, nil, err
 	}
 	ctx, stop := s.supervise(ctx)
-	if err := s.install(ctx, nodes, transient); err != nil {
+	if err := s.install(ctx, plan, transient); err != nil {
 		stop()
 		return nil, nil, err
 	}
@@ -188,7 +189,8 @@ func Install(ctx context.Context, t Target, nodes int) (installer.Mode, error) {
 	if s.state.Nodes != nil {
 		nodes = max(nodes, *s.state.Nodes)
 	}
-	_, stop, err := s.prepare(ctx, cluster.Settings{}, nodes, false)
+	s.Confirm = nil // the nodes come later, if at all
+	_, stop, err := s.prepare(ctx, cluster.Settings{}, upPlan(nodes, 0, UpOptions{}), false)
 	if err == nil {
 		stop()
 	}
