@@ -87,6 +87,9 @@ func (a *app) statusCommand() *cobra.Command {
 		} else {
 			err = a.printStatus(status)
 		}
+		for _, warning := range status.Warnings {
+			a.progress.Warn(warning)
+		}
 		if err == nil && !status.Healthy {
 			return fmt.Errorf("%s\n`%s` shows why, and `%s` repairs it", strings.Join(status.Problems, "; "), t.Command("logs"), t.Command("up"))
 		}

@@ -204,6 +204,9 @@ func (in *install) startShared(ctx context.Context) error {
 func (in *install) runLocal(ctx context.Context, set *controllerSet, private bool) error {
 	in.allowRenewal(ctx)
 	wanted := set.configs(in.record.ServiceAccount, private)
+	for i := range wanted {
+		wanted[i].Events = in.options.Events
+	}
 	running := in.options.Local.Running()
 	for _, config := range running {
 		if !slices.Contains(wanted, config) {

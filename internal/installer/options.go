@@ -67,6 +67,8 @@ type Options struct {
 	Nodes int
 	// LeaseSeconds is the duration of node leases. 0 means the default.
 	LeaseSeconds int
+	// Events has local controllers write a kubelet's Normal events.
+	Events bool
 	// KWOKManifest and Stages replace the bundles unless they are nil.
 	KWOKManifest, Stages []input.Object
 	// OwnStages names the Stages that the owner is about to apply. Installed

@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 // risk is what fake nodes can do to a real workload, in the words that users read.
@@ -49,7 +50,7 @@ type survey struct {
 // risksOf judges the pods of one workload.
 func (s *survey) risksOf(spec *corev1.PodSpec) sets.Set[risk] {
 	risks := sets.New[risk]()
-	if asksForFakeNodes(spec) {
+	if kubelet.AsksForFakeNodes(spec) {
 		return risks
 	}
 	for _, container := range spec.Containers {
@@ -69,7 +70,7 @@ func (s *survey) risksOf(spec *corev1.PodSpec) sets.Set[risk] {
 			if s.skews(spec.TopologySpreadConstraints, node, selected, repelled) {
 				risks.Insert(riskSpread)
 			}
-		case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&fakeTaint) }):
+		case kubelet.IsTainted(node):
 			risks.Insert(riskTolerates)
 		default:
 			risks.Insert(riskUntainted)
@@ -96,11 +97,6 @@ func (s *survey) skews(constraints []corev1.TopologySpreadConstraint, node *core
 		skewed = skewed || counted && !slices.ContainsFunc(s.real, func(n corev1.Node) bool { return n.Labels[c.TopologyKey] == domain })
 	}
 	return skewed
-}
-
-func asksForFakeNodes(spec *corev1.PodSpec) bool {
-	return spec.NodeSelector[labels.Owner] != "" || spec.NodeSelector[labels.Node] != "" ||
-		slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == labels.KWOKNode })
 }
 
 func (s *survey) add(workload string, spec *corev1.PodSpec) {

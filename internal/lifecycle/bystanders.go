@@ -1,10 +1,26 @@
 package lifecycle
 
 import (
-	corev1 "k8s.io/api/core/v1"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // samplesPerPool is enough nodes to have each of a pool's zones among them.
@@ -26,4 +42,84 @@ func sampleNodes(f fleet.Fleet, plan *scenario.Plan) (nodes []*corev1.Node) {
 		}
 	})
 	return nodes
+}
+
+// listStrays finds the real workloads' pods that are held on an owner's tainted nodes.
+func listStrays(ctx context.Context, client *kube.Client, owner string) (strays []corev1.Pod, err error) {
+	var pods *corev1.PodList
+	err = kube.Retry(ctx, func() (err error) {
+		pods, err = client.Typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName!="})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	for _, pod := range pods.Items {
+		if !kubelet.MayStray(&pod.ObjectMeta, &pod.Spec) {
+			continue
+		}
+		var node *corev1.Node
+		err := kube.Retry(ctx, func() (err error) {
+			node, err = client.Typed.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
+			return err
+		})
+		if kube.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("read node %s: %w", pod.Spec.NodeName, err)
+		}
+		if err == nil && cmp.Or(node.Labels[labels.Owner], owner) == owner && kubelet.IsStray(&pod, node) {
+			strays = append(strays, pod)
+		}
+	}
+	return strays, nil
+}
+
+func strayWarning(strays []corev1.Pod) string {
+	names := make([]string, len(strays))
+	for i, pod := range strays {
+		names[i] = pod.Namespace + "/" + pod.Name
+	}
+	slices.Sort(names)
+	if len(names) > mostStrays {
+		names = append(names[:mostStrays], "...")
+	}
+	return fmt.Sprintf("%s reached a fake node by tolerating every taint, and will not start there: %s. Keep such pods off with a node affinity for `%s DoesNotExist`",
+		words.Plural(len(strays), "real pod"), strings.Join(names, ", "), labels.Node)
+}
+
+const (
+	mostStrays = 20
+	// strayInterval is rare enough for the lists not to weigh on a measurement.
+	strayInterval = 30 * time.Second
+)
+
+// watchForStrays warns of each stray pod once, during a command on a user's
+// cluster. The function that it returns takes a last look, and gives the warnings.
+func (s *session) watchForStrays(ctx context.Context) (stop func() []string) {
+	if s.controlPlane() != nil {
+		return func() []string { return nil }
+	}
+	var warnings []string
+	seen := sets.New[types.UID]()
+	look := func(ctx context.Context) {
+		strays, _ := listStrays(ctx, s.client, s.state.Owner) // a failing cluster fails the command itself
+		strays = slices.DeleteFunc(strays, func(pod corev1.Pod) bool { return seen.Has(pod.UID) })
+		for _, pod := range strays {
+			seen.Insert(pod.UID)
+		}
+		if len(strays) > 0 {
+			warnings = append(warnings, strayWarning(strays))
+			s.Progress.Warn(warnings[len(warnings)-1])
+		}
+	}
+	watching, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { wait.UntilWithContext(watching, look, strayInterval) })
+	return func() []string {
+		cancel()
+		watcher.Wait()
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		look(last)
+		return warnings
+	}
 }

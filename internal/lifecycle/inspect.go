@@ -65,6 +65,8 @@ type Status struct {
 	Pods       PodCounts   `json:"pods"`
 	// Problems say why it is not healthy.
 	Problems []string `json:"problems,omitempty"`
+	// Warnings are about the cluster's own workloads, and leave it healthy.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Component is a local process or an in-cluster controller.
@@ -175,6 +177,13 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 	}
 	if len(silent) > 0 {
 		s.problem("KWOK is not renewing the leases of %s (%s)", words.Plural(len(silent), "node"), words.Few(silent))
+	}
+	strays, err := listStrays(ctx, client, owner)
+	if err != nil {
+		return err
+	}
+	if len(strays) > 0 {
+		s.Warnings = append(s.Warnings, strayWarning(strays))
 	}
 	observer, err := observe.New(ctx, observe.Options{Client: client, Owner: owner, Start: time.Now(), SkipOwners: true})
 	if err != nil {

@@ -200,7 +200,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		env.Recorder, closeRecording = writer, func() error { return errors.Join(writer.Close(), file.Close()) }
 	}
 	engine := engine.New(env, plan, res)
+	stopWatching := s.watchForStrays(ctx)
 	err = engine.Run(ctx)
+	res.Warnings = append(res.Warnings, stopWatching()...)
 	return engine, cmp.Or(err, closeRecording())
 }
 

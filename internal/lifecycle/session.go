@@ -183,7 +183,7 @@ func (s *session) install(ctx context.Context, plan *scenario.Plan, transient bo
 		Local: controllers{s.state}, Progress: s.Progress.Phase, Warn: s.Progress.Warn,
 	}
 	if plane := s.controlPlane(); plane != nil {
-		options.LeaseSeconds = plane.Settings.LeaseSeconds()
+		options.LeaseSeconds, options.Events = plane.Settings.LeaseSeconds(), plane.Settings.Events
 	} else {
 		options.Planned, options.Confirm = sampleNodes(s.fleet(), plan), s.Confirm
 	}

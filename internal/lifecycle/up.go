@@ -116,7 +116,10 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		}
 	}
 	var res result.Result
-	if err := engine.New(env, plan, &res).Run(ctx); err != nil {
+	stopWatching := s.watchForStrays(ctx)
+	err = engine.New(env, plan, &res).Run(ctx)
+	stopWatching()
+	if err != nil {
 		return nil, err
 	}
 	if err := s.awaitReady(ctx); err != nil {

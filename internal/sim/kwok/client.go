@@ -3,15 +3,11 @@ package kwok
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -22,66 +18,21 @@ import (
 const (
 	userAgent = "kwok"
 	// retryWindow bounds how long one request occupies a worker.
-	retryWindow   = 5 * time.Second
-	tokenLifetime = time.Hour
+	retryWindow = 5 * time.Second
 )
 
-func newClient(config *rest.Config, serviceAccount string) (*kube.Client, error) {
+func newClient(config *rest.Config, c Config) (_ *kube.Client, err error) {
 	var tokens *tokenSource
-	if serviceAccount == "" {
+	if c.ServiceAccount == "" {
 		config = rest.CopyConfig(config)
 	} else {
-		namespace, name, _ := strings.Cut(serviceAccount, "/")
-		if namespace == "" || name == "" {
-			return nil, fmt.Errorf("service account %q: want namespace/name", serviceAccount)
-		}
-		minter, err := kube.New(config)
-		if err != nil {
+		if tokens, err = newTokenSource(config, c); err != nil {
 			return nil, err
 		}
-		tokens = &tokenSource{client: minter.Typed, namespace: namespace, name: name}
 		config = rest.AnonymousClientConfig(config)
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{next, tokens} })
 	return kube.New(config)
-}
-
-// tokenSource mints a ServiceAccount's tokens.
-type tokenSource struct {
-	client          kubernetes.Interface
-	namespace, name string
-
-	mu      sync.Mutex
-	token   string
-	refresh time.Time
-}
-
-func (s *tokenSource) get(ctx context.Context) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.token != "" && time.Now().Before(s.refresh) {
-		return s.token, nil
-	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		ExpirationSeconds: new(int64(tokenLifetime / time.Second)),
-	}}
-	err := await(ctx, "a token of service account "+s.namespace+"/"+s.name, func() error {
-		granted, err := s.client.CoreV1().ServiceAccounts(s.namespace).CreateToken(ctx, s.name, request, metav1.CreateOptions{})
-		if err == nil {
-			s.token, s.refresh = granted.Status.Token, time.Now().Add(time.Until(granted.Status.ExpirationTimestamp.Time)/2)
-		}
-		return err
-	})
-	return s.token, err
-}
-
-// reject forgets a token that the server refused, as it does once the account is made anew.
-func (s *tokenSource) reject(token string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.token == token {
-		s.token = ""
-	}
 }
 
 // transport authenticates requests and repeats those that fail for a passing

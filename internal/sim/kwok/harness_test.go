@@ -177,7 +177,7 @@ func (f fleet) runStock(edits ...string) func() {
 	configMap, err := f.Typed.CoreV1().ConfigMaps("kube-system").Get(f.Context(), "scalesim-kwok", metav1.GetOptions{})
 	f.check(err)
 	f.check(os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(strings.NewReplacer(edits...).Replace(configMap.Data["kwok.yaml"])), 0o600))
-	token, err := (&tokenSource{client: f.Typed, namespace: "kube-system", name: "scalesim-kwok"}).get(f.Context())
+	token, err := (&tokenSource{login: f.Config, namespace: "kube-system", name: "scalesim-kwok"}).get(f.Context())
 	f.check(err)
 	f.check(clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"c": {

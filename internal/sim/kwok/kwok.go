@@ -37,8 +37,10 @@ type Config struct {
 	// one carries on at once. The default is "scalesim-" followed by Name.
 	Identity string `json:"identity,omitempty"`
 	// ServiceAccount is "namespace/name". If set, all work is done as that
-	// account, and the credentials given to Run only mint its tokens.
+	// account, and the credentials given to Run only mint a token when it has none that works.
 	ServiceAccount string `json:"serviceAccount,omitempty"`
+	// Kubeconfig, if set, is where those credentials are read again each time, so that fresh ones can be handed over.
+	Kubeconfig string `json:"-"`
 	// AnnotationSelector and LabelSelector choose the nodes. One at least is required.
 	AnnotationSelector string `json:"annotationSelector,omitempty"`
 	LabelSelector      string `json:"labelSelector,omitempty"`
@@ -102,7 +104,7 @@ func newController(config *rest.Config, c Config) (*controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := newClient(config, c.ServiceAccount)
+	client, err := newClient(config, c)
 	if err != nil {
 		return nil, err
 	}

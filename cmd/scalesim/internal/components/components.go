@@ -95,6 +95,7 @@ func runKWOK(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	controller.Kubeconfig = cluster.KubeconfigFile
 	return kwok.Run(ctx, config, controller)
 }
 
