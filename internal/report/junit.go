@@ -10,6 +10,7 @@ import (
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 type junitRoot struct {
@@ -80,8 +81,14 @@ func JUnit(w io.Writer, r *result.Result) error {
 		step := &r.Steps[i]
 		explained = explained || step.Verdict == r.Verdict
 		suite.add(step.Name, step.Seconds, step.Verdict, cmp.Or(step.Reason, string(step.Verdict)), step.Diagnosis())
+		if f := step.Fault; f != nil && f.Pods != nil {
+			suite.Output += "fault: " + page.Line(step.Name) + " hit " + words.Plural(*f.Pods, "pod") + "\n"
+		}
 		for _, check := range step.Checks {
 			outcome := fmt.Sprintf("want %s, got %s", check.Want, cmp.Or(check.Got, "nothing"))
+			if check.Saw != nil {
+				outcome += " (saw " + recorded(check.Saw) + ")"
+			}
 			suite.add(step.Name+": "+checkName(check), 0, check.Verdict, outcome, checkName(check)+": "+outcome)
 		}
 	}

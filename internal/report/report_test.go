@@ -42,6 +42,22 @@ func TestGolden(t *testing.T) {
 	golden(t, "failed.xml", rendered(t, JUnit, r))
 }
 
+func TestEvidenceIsShown(t *testing.T) {
+	r := &result.Result{Scenario: "s", Verdict: result.Failed, Steps: []result.Step{{
+		Name: "drain", Verdict: result.Failed, Reason: "not recovered",
+		Short:  []result.Shortfall{{Workload: "StatefulSet/db", Working: 2, Wanted: 3}},
+		Fault:  &result.Fault{Victims: 1, Pods: new(4321)},
+		Checks: []result.Check{{Name: "recovery", Verdict: result.Failed, Saw: new(8765)}},
+	}}}
+	for name, write := range map[string]func(io.Writer, *result.Result) error{"text": plainText, "JUnit": JUnit, "Markdown": Markdown, "HTML": HTML} {
+		for _, want := range []string{"StatefulSet/db falls short", "4,321", "8,765"} {
+			if !strings.Contains(rendered(t, write, r), want) {
+				t.Errorf("%s lacks %q", name, want)
+			}
+		}
+	}
+}
+
 func TestReportsDeriveFromTheSavedResultAlone(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
 	r := failedRun(t)

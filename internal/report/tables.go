@@ -115,19 +115,27 @@ func podCounts(step *result.Step) string {
 }
 
 func checkTable(rows []stepRow, include func(result.Check) bool) page.Table {
-	table := page.Table{Columns: page.Columns("Step", "Check", "Want", "Got", "Verdict")}
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Check", "Want", "Got"), page.Numbers("Saw"), page.Columns("Verdict"))}
 	for _, row := range rows {
 		for _, check := range where(row.Checks, include) {
-			table.Add(page.Cells(row.label, checkName(check), check.Want, check.Got), []page.Cell{verdictCell(check.Verdict)})
+			table.Add(page.Cells(row.label, checkName(check), check.Want, check.Got, recorded(check.Saw)), []page.Cell{verdictCell(check.Verdict)})
 		}
 	}
 	return table
 }
 
+// recorded writes a count that older results lack.
+func recorded(count *int) string {
+	if count == nil {
+		return ""
+	}
+	return words.Number(*count)
+}
+
 func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + c.Name) }
 
 func faultTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Detection", "Recovery", "Lowest availability"))}
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Pods hit", "Detection", "Recovery", "Lowest availability"))}
 	optional := func(unit metric.Unit, value *float64) string {
 		if value == nil {
 			return ""
@@ -136,7 +144,7 @@ func faultTable(rows []stepRow) page.Table {
 	}
 	for _, row := range rows {
 		if f := row.Fault; f != nil {
-			table.Add(page.Cells(row.label, row.Verb, words.Number(f.Victims),
+			table.Add(page.Cells(row.label, row.Verb, words.Number(f.Victims), recorded(f.Pods),
 				optional(metric.Seconds, f.Detection), optional(metric.Seconds, f.Recovery), optional(metric.Percent, f.Availability)))
 		}
 	}
