@@ -17,7 +17,7 @@ func TestClosedPipeKeepsTheExitCode(t *testing.T) {
 	}
 	const sample = "../result/testdata/v1.json"
 	for _, line := range []string{
-		"version", "--help", "scenarios", "schema", "manifests", "validate smoke", "report " + sample, "compare " + sample + " " + sample,
+		"version", "--help", "scenarios", "schema", "manifests kwok", "validate smoke", "report " + sample, "compare " + sample + " " + sample,
 	} {
 		var read, problems strings.Builder
 		want := Main(strings.Fields(line), Streams{Out: &read, Err: &read})

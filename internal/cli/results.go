@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/compare"
@@ -84,24 +85,31 @@ func render(w io.Writer, format string, runs []result.Stored) error {
 
 // gateFlags say how much worse is a regression.
 type gateFlags struct {
+	flags   *pflag.FlagSet
 	percent string
 	floor   time.Duration
+	strict  bool
 }
 
 func addGateFlags(command *cobra.Command) *gateFlags {
-	g, defaults := &gateFlags{}, compare.Defaults()
-	command.Flags().StringVar(&g.percent, "threshold", fmt.Sprintf("%g%%", 100*defaults.Threshold), "a regression is worse by more than this percentage")
-	command.Flags().DurationVar(&g.floor, "floor", time.Duration(defaults.FloorSeconds*float64(time.Second)), "and, for a time, by more than this")
+	g := &gateFlags{flags: command.Flags()}
+	g.flags.StringVar(&g.percent, "threshold", "", "a regression is worse by more than this percentage (default: each metric's own, mostly 20%)")
+	g.flags.DurationVar(&g.floor, "floor", 0, "and, for a time, by more than this (default: each metric's own, mostly 250ms)")
+	g.flags.BoolVar(&g.strict, "strict", false, "also exit 1 if the comparison is inconclusive")
 	return g
 }
 
-func (g *gateFlags) options() (compare.Options, error) {
-	options := compare.Defaults()
-	percent, err := strconv.ParseFloat(strings.TrimSuffix(g.percent, "%"), 64)
-	if err != nil {
-		return options, fmt.Errorf("--threshold %q must be a percentage, such as 20%%", g.percent)
+func (g *gateFlags) options() (options compare.Options, err error) {
+	if g.flags.Changed("threshold") {
+		percent, err := strconv.ParseFloat(strings.TrimSuffix(g.percent, "%"), 64)
+		if err != nil {
+			return options, fmt.Errorf("--threshold %q must be a percentage, such as 20%%", g.percent)
+		}
+		options.Threshold = new(percent / 100)
 	}
-	options.Threshold, options.FloorSeconds = percent/100, g.floor.Seconds()
+	if g.flags.Changed("floor") {
+		options.FloorSeconds = new(g.floor.Seconds())
+	}
 	return options, options.Validate()
 }
 
@@ -110,7 +118,8 @@ func (a *app) compareCommand() *cobra.Command {
 		Use:   "compare BASE HEAD",
 		Short: "Judge two sets of results; exit 1 if HEAD is worse beyond the noise",
 		Long: `BASE and HEAD are result files or folders of them. It exits 1 if HEAD regressed
-or failed, and 2 if the two measured different things.`,
+or failed, and 2 if the two measured different things. If HEAD looks worse but
+noise could explain it, the outcome is inconclusive: exit 0, or 1 with --strict.`,
 		Args: cobra.ExactArgs(2),
 	}
 	gate := addGateFlags(command)
@@ -123,13 +132,13 @@ or failed, and 2 if the two measured different things.`,
 		if err := errors.Join(gateErr, oneOf("format", *format, "text", "markdown"), baseErr, headErr); err != nil {
 			return asInput(err)
 		}
-		return a.judge(compare.Compare(base, head, options), *format)
+		return a.judge(compare.Compare(base, head, options), *format, gate.strict)
 	})
 	return command
 }
 
 // judge prints a comparison and turns its outcome into the command's.
-func (a *app) judge(comparison *compare.Comparison, format string) error {
+func (a *app) judge(comparison *compare.Comparison, format string, strict bool) error {
 	var markdown bytes.Buffer
 	if err := comparison.Markdown(&markdown); err != nil {
 		return err
@@ -144,7 +153,7 @@ func (a *app) judge(comparison *compare.Comparison, format string) error {
 		err = comparison.Text(a.Out, useColor(a.Out))
 	}
 	switch {
-	case err != nil || comparison.Outcome == compare.Same:
+	case err != nil || comparison.Outcome == compare.Same || comparison.Outcome == compare.Inconclusive && !strict:
 		return err
 	case comparison.Outcome == compare.Incomparable:
 		return reported{outcome.BadInput("%s", comparison.Outcome)}

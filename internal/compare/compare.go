@@ -12,44 +12,39 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-// Options says how much worse is too much. Start from Defaults: a zero
-// threshold or floor means none.
+// Options says how much worse is too much. The zero value leaves that to each metric's entry.
 type Options struct {
-	// Threshold is the relative change of the median that must be exceeded. Default 0.2.
-	Threshold float64
-	// FloorSeconds is the absolute change of a time that must be exceeded. Default 0.25.
-	FloorSeconds float64
-	// Alpha is the significance level for all gated metrics together. Default 0.05.
-	Alpha float64
-}
-
-// Defaults returns the options that `scalesim compare` uses without flags.
-func Defaults() Options {
-	duration, _ := metric.Lookup(metric.Duration)
-	return Options{Threshold: 0.2, FloorSeconds: duration.Floor, Alpha: 0.05}
+	// Threshold replaces the share by which a median must change, except for a percentage.
+	Threshold *float64
+	// FloorSeconds replaces the amount by which a time must change.
+	FloorSeconds *float64
 }
 
 // Validate refuses options under which the gate would mean nothing.
 func (o Options) Validate() error {
+	invalid := func(value *float64) bool { return value != nil && (!(*value >= 0) || math.IsInf(*value, 0)) }
 	switch {
-	case !(o.Threshold >= 0) || math.IsInf(o.Threshold, 0):
-		return fmt.Errorf("the threshold must be 0%% or more, not %g%%", o.Threshold*100)
-	case !(o.FloorSeconds >= 0) || math.IsInf(o.FloorSeconds, 0):
-		return fmt.Errorf("the floor must be 0s or more, not %gs", o.FloorSeconds)
-	case !(o.Alpha > 0 && o.Alpha < 1):
-		return fmt.Errorf("the significance level must be between 0 and 1, not %g", o.Alpha)
+	case invalid(o.Threshold):
+		return fmt.Errorf("the threshold must be 0%% or more, not %g%%", *o.Threshold*100)
+	case invalid(o.FloorSeconds):
+		return fmt.Errorf("the floor must be 0s or more, not %gs", *o.FloorSeconds)
 	}
 	return nil
 }
 
-func (o Options) floor(entry *metric.Entry) float64 {
-	if entry.Unit == metric.Seconds {
-		return o.FloorSeconds
+// tolerance is the largest change from a value that is no regression.
+func (o Options) tolerance(entry *metric.Entry, from float64) float64 {
+	threshold, floor := entry.Threshold, entry.Floor
+	if o.Threshold != nil && entry.Unit != metric.Percent {
+		threshold = *o.Threshold
 	}
-	return entry.Floor
+	if o.FloorSeconds != nil && entry.Unit == metric.Seconds {
+		floor = *o.FloorSeconds
+	}
+	return max(threshold*math.Abs(from), floor)
 }
 
-// Outcome is a comparison's verdict. Only Same is a pass.
+// Outcome is a comparison's verdict.
 type Outcome string
 
 // The outcomes.
@@ -58,6 +53,8 @@ const (
 	Same Outcome = "no regression"
 	// Regressed means that a gated metric got worse.
 	Regressed Outcome = "regressed"
+	// Inconclusive means that a gated metric looks worse, but noise could explain it.
+	Inconclusive Outcome = "inconclusive"
 	// HeadFailed means that a head run did not pass.
 	HeadFailed Outcome = "head failed"
 	// Incomparable means that the two sides did not measure the same thing.
@@ -70,7 +67,6 @@ type Comparison struct {
 	// Reasons says why the outcome is not Same.
 	Reasons []string
 
-	options            Options
 	scenario           string
 	baseRuns, headRuns int
 	warnings           []string
@@ -79,7 +75,7 @@ type Comparison struct {
 
 // Compare judges head against base.
 func Compare(base, head []result.Stored, o Options) *Comparison {
-	c := &Comparison{options: o, headRuns: len(head)}
+	c := &Comparison{headRuns: len(head)}
 	if len(head) > 0 {
 		c.scenario = head[0].Scenario
 	}
@@ -113,7 +109,7 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 		})
 	}
 	judge(c.changes, o)
-	c.conclude()
+	c.conclude(base)
 	return c
 }
 
@@ -128,11 +124,20 @@ func label(run result.Stored) string {
 	return run.Path
 }
 
-// conclude turns the judged changes into the outcome. What the base always
-// measured and the head did not could hide any regression, so it is no pass.
-func (c *Comparison) conclude() {
-	var regressions, gaps, untested []string
-	judged := 0
+// conclude turns the judged changes into the outcome. What one side always
+// measured and the other did not could hide any regression, so it is no pass.
+func (c *Comparison) conclude(base []result.Stored) {
+	var regressions, gaps, doubts, untested []string
+	inBase := map[string]bool{}
+	for _, group := range digest.Groups(base[0].Result) {
+		inBase[group.Name] = true
+	}
+	judged, tested := 0, 0
+	for _, ch := range c.changes {
+		if ch.tested {
+			tested++
+		}
+	}
 	for _, ch := range c.changes {
 		if !ch.Headline {
 			continue
@@ -142,10 +147,15 @@ func (c *Comparison) conclude() {
 		case len(ch.base) == c.baseRuns && len(ch.head) < c.headRuns:
 			gaps = append(gaps, fmt.Sprintf("%s is in every base run, but missing from %d of %s",
 				name, c.headRuns-len(ch.head), words.Plural(c.headRuns, "head run")))
+		case ch.status == added && len(ch.head) == c.headRuns && inBase[ch.Step]:
+			gaps = append(gaps, name+" is in every head run, but missing from base")
 		case ch.status == missing:
 			c.warnings = append(c.warnings, name+" is not judged: only some base runs have it, and no head run")
 		case ch.status == added:
 			c.warnings = append(c.warnings, name+" is not judged: no base run has it")
+		case ch.unrecorded():
+			gaps = append(gaps, name+" is missing from a run, where it reads 0")
+			continue
 		}
 		if ch.status == missing || ch.status == added {
 			continue
@@ -158,7 +168,7 @@ func (c *Comparison) conclude() {
 		case regressed:
 			regressions = append(regressions, name+": "+ch.summary())
 		case unclear:
-			c.warnings = append(c.warnings, name+": "+ch.summary()+" is within the noise between runs; more runs would settle it")
+			doubts = append(doubts, name+": "+ch.summary()+" is within the noise between runs; "+ch.advice(tested))
 		}
 	}
 	if min(c.baseRuns, c.headRuns) < minRuns {
@@ -172,12 +182,14 @@ func (c *Comparison) conclude() {
 	if judged == 0 && len(gaps) == 0 {
 		gaps = []string{"the two sides share no gated metric"}
 	}
-	c.Reasons = slices.Concat(regressions, gaps)
+	c.Reasons = slices.Concat(regressions, gaps, doubts)
 	switch {
 	case len(regressions) > 0:
 		c.Outcome = Regressed
 	case len(gaps) > 0:
 		c.Outcome = Incomparable
+	case len(doubts) > 0:
+		c.Outcome = Inconclusive
 	default:
 		c.Outcome = Same
 	}

@@ -89,18 +89,22 @@ func TestCompare(t *testing.T) {
 		"faster":                 {base(), head(lasting(1, 1.1)), Same, "improved"},
 		"exactly the threshold":  {base(lasting(3.5)), head(lasting(4.2)), Same, "+20%"},
 		"under the floor":        {base(), head(deploy(func(s *result.Step) { s.Latency.PodReady.P50 *= 3 })), Same, "+200%"},
-		"within the noise":       {base(lasting(1, 2, 4)), head(lasting(1.2, 3, 4)), Same, "within the noise"},
+		"within the noise":       {base(lasting(1, 2, 4)), head(lasting(1.2, 3, 4)), Inconclusive, "within the noise"},
+		"tripled, but noisy":     {base(lasting(2, 3, 4, 9, 20)), head(lasting(6, 9, 12, 27, 60)), Inconclusive, "more runs a side would settle it"},
+		"only the median rose":   {base(lasting(1, 1, 1, 90, 90)), head(lasting(0.5, 0.5, 2, 2, 2)), Inconclusive, "not even 1,000 runs"},
 		"one slow head run":      {base(), head(lasting(2, 2, 20, 2, 2)), Same, ""},
 		"one slow base run":      {base(lasting(2, 2.1, 20, 2, 1.9)), head(lasting(3, 3.1)), Regressed, "deploy duration"},
 		"more writes, no noise":  {base(), head(deploy(func(s *result.Step) { s.API[0].Writes = 500 })), Regressed, "api.operator.writes: 400 to 500"},
 		"operator stops calling": {base(), head(run(func(r *result.Result) { r.Steps[0].API[0].Client = "kwok" })), Same, "improved"},
-		"writes while idle": {base(), head(run(func(r *result.Result) {
+		"writes while idle": {base(run(func(r *result.Result) { r.Steps[1].API = []result.ClientCost{{Client: "kwok"}} })), head(run(func(r *result.Result) {
 			r.Steps[1].API = []result.ClientCost{{Client: "operator", Writes: 50}}
 		})), Regressed, "idle api.operator.writes: 0 to 50 (from 0)"},
 		"operator's CPU":     {base(), head(deploy(func(s *result.Step) { s.Components[1].CPUSeconds *= 2 })), Regressed, "cpu.operator"},
 		"operator's memory":  {base(), head(deploy(func(s *result.Step) { s.Components[1].PeakMemoryBytes *= 2 })), Regressed, "memory.operator"},
 		"etcd is not gated":  {base(), head(deploy(func(s *result.Step) { s.Components[0].CPUSeconds *= 2 })), Same, "higher"},
 		"lower availability": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 50 })), Regressed, "availability: 90.0% to 50.0%"},
+		"a few points lower": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 85 })), Regressed, "(-5.0 points)"},
+		"half a point lower": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 89.5 })), Same, ""},
 		"repeats are pooled": {base(repeating(1)), head(repeating(2)), Regressed, "cycle/*/up duration: 1.00s to 2.00s"},
 		"one run, slower":    {side("base", 1), side("head", 1, lasting(3)), Regressed, "thresholds alone"},
 		"three runs, same":   {base(), side("head", 3), Same, "thresholds alone"},
@@ -124,7 +128,17 @@ func TestCompare(t *testing.T) {
 				r.Steps[0].Latency.PodReady = nil
 			}
 		}), Incomparable, "deploy podReady.p99 is in every base run, but missing from 1 of 5 head runs"},
-		"no steps": {base(run(func(r *result.Result) { r.Steps = nil })), head(), Incomparable, "share no gated metric"},
+		"requests not counted":  {base(), head(deploy(func(s *result.Step) { s.API = nil })), Incomparable, "api.operator.writes is in every base run"},
+		"missing from base":     {base(deploy(func(s *result.Step) { s.Fault = nil })), head(), Incomparable, "availability is in every head run"},
+		"no duration":           {base(), head(lasting(0)), Incomparable, "deploy duration is missing"},
+		"no base duration":      {base(lasting(0)), head(), Incomparable, "deploy duration is missing"},
+		"one negative duration": {base(), head(lasting(2, 2, -2, 2, 2)), Incomparable, "head/2 is damaged: deploy duration is -2"},
+		"not a number":          {base(lasting(math.NaN())), head(), Incomparable, "duration is NaN"},
+		"infinite":              {base(), head(lasting(math.Inf(1))), Incomparable, "duration is +Inf"},
+		"over 100%":             {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 120 })), Incomparable, "availability is 120"},
+		"negative pods":         {base(), head(deploy(func(s *result.Step) { s.Pods.Ready = -1 })), Incomparable, "-1 pods"},
+		"a negative gauge":      {base(), head(deploy(func(s *result.Step) { s.Scraped = []result.Scraped{{Process: "operator", Name: "skew", Value: -1}} })), Same, ""},
+		"no steps":              {base(run(func(r *result.Result) { r.Steps = nil })), head(), Incomparable, "share no gated metric"},
 
 		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
 		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},
@@ -132,7 +146,7 @@ func TestCompare(t *testing.T) {
 		"same files":    {base(), base(), Same, "on both sides"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := Compare(tc.base, tc.head, Defaults())
+			c := Compare(tc.base, tc.head, Options{})
 			text, _ := render(t, c)
 			if c.Outcome != tc.want || !strings.Contains(text, tc.says) || (c.Outcome == Same) != (len(c.Reasons) == 0) {
 				t.Errorf("want %q and the words %q, got:\n%s", tc.want, tc.says, text)
@@ -143,12 +157,12 @@ func TestCompare(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	for o, want := range map[Options]Outcome{
-		{Threshold: 0.4, FloorSeconds: 0.9, Alpha: 0.05}: Regressed,
-		{Threshold: 0.6, Alpha: 0.05}:                    Same,
-		{FloorSeconds: 1.1, Alpha: 0.05}:                 Same,
-		{Threshold: math.NaN(), Alpha: 0.05}:             Incomparable,
-		{FloorSeconds: -1, Alpha: 0.05}:                  Incomparable,
-		{}:                                               Incomparable,
+		{Threshold: new(0.4), FloorSeconds: new(0.9)}: Regressed,
+		{Threshold: new(0.6)}:                         Same,
+		{FloorSeconds: new(1.1)}:                      Same,
+		{Threshold: new(math.NaN())}:                  Incomparable,
+		{FloorSeconds: new(-1.0)}:                     Incomparable,
+		{}:                                            Regressed,
 	} {
 		if got := Compare(side("base", 5), side("head", 5, lasting(3)), o).Outcome; got != want {
 			t.Errorf("%+v: got %q, want %q", o, got, want)
@@ -156,10 +170,31 @@ func TestOptions(t *testing.T) {
 	}
 }
 
+func TestThresholdLeavesPercentagesAlone(t *testing.T) {
+	head := side("head", 5, deploy(func(s *result.Step) { *s.Fault.Availability = 85 }))
+	if got := Compare(side("base", 5), head, Options{Threshold: new(0.5)}).Outcome; got != Regressed {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAdvisedRunsSettleIt(t *testing.T) {
+	compare := func(runs int) *Comparison {
+		return Compare(side("base", runs, lasting(2, 3, 4, 9, 20)), side("head", runs, lasting(6, 9, 12, 27, 60)), Options{})
+	}
+	var runs int
+	_, advice, _ := strings.Cut(compare(5).Reasons[0], "--repeat ")
+	if _, err := fmt.Sscanf(advice, "%d", &runs); err != nil {
+		t.Fatal(err)
+	}
+	if half, all := compare(runs/2).Outcome, compare(runs).Outcome; half != Inconclusive || all != Regressed {
+		t.Errorf("%d runs were advised: half of them give %q and all give %q", runs, half, all)
+	}
+}
+
 func TestEveryMetricIsShownAndNamesStayText(t *testing.T) {
 	rename := deploy(func(s *result.Step) { s.Name = "<b>a|b\x1b[2J" })
 	head := side("head", 5, rename, lasting(3))
-	text, markdown := render(t, Compare(side("base", 5, rename), head, Defaults()))
+	text, markdown := render(t, Compare(side("base", 5, rename), head, Options{}))
 	for _, metric := range metric.Of(&head[0].Steps[0]) {
 		if !strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name) {
 			t.Errorf("%s is not shown", metric.Name)

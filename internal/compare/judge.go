@@ -6,14 +6,23 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/aclements/go-moremath/stats"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
-// minRuns is the fewest runs a side from which noise can be estimated.
-const minRuns = 4
+const (
+	// minRuns is the fewest runs a side from which noise can be estimated.
+	minRuns = 4
+	// maxRuns is the most runs a side that are worth advising.
+	maxRuns = 1000
+	// alpha is the significance level for all gated metrics together.
+	alpha = 0.05
+)
 
 type status string
 
@@ -35,6 +44,8 @@ type change struct {
 	*digest.Series
 	base, head []float64
 	status     status
+	// tolerance is how far the median may move.
+	tolerance float64
 	// tested says that the metric is gated and has enough runs. Then p is the
 	// evidence against noise in the direction the median moved, adjusted for
 	// the number of metrics tested.
@@ -43,8 +54,31 @@ type change struct {
 }
 
 func (c *change) summary() string {
+	return fmt.Sprintf("%s to %s (%s)", c.Unit.Format(digest.Median(c.base)), c.Unit.Format(digest.Median(c.head)), c.delta())
+}
+
+func (c *change) delta() string {
 	from, to := digest.Median(c.base), digest.Median(c.head)
-	return fmt.Sprintf("%s to %s (%s)", c.Unit.Format(from), c.Unit.Format(to), digest.Change(from, to))
+	if c.Unit == metric.Percent {
+		return fmt.Sprintf("%+.1f points", to-from)
+	}
+	return digest.Change(from, to)
+}
+
+// unrecorded reports a zero that no measurement gives, beside values too large to have been rounded to it.
+func (c *change) unrecorded() bool {
+	all := slices.Concat(c.base, c.head)
+	return c.Range == metric.Positive && slices.Min(all) == 0 && slices.Max(all) > c.Floor
+}
+
+// advice says how many runs would show the change to be real, if they were spread as these are.
+func (c *change) advice(metricsTested int) string {
+	base, head, have := c.costs(c.base), c.costs(c.head), min(len(c.base), len(c.head))
+	more := 1 + sort.Search(maxRuns-have, func(i int) bool { return costRose(base, head, have+1+i)*float64(metricsTested) < alpha })
+	if have+more > maxRuns {
+		return "not even " + words.Plural(maxRuns, "run") + " a side like these would settle it: use a quieter machine"
+	}
+	return fmt.Sprintf("about %s a side would settle it (--repeat %d)", words.Plural(more, "more run"), have+more)
 }
 
 // judge sets each change's status. A gated metric has regressed only if it is
@@ -54,9 +88,9 @@ func judge(changes []*change, o Options) {
 	var rises, falls []float64
 	for _, c := range changes {
 		if c.Headline && min(len(c.base), len(c.head)) >= minRuns {
-			base, head := c.logCosts(c.base), c.logCosts(c.head)
+			base, head := c.costs(c.base), c.costs(c.head)
 			family = append(family, c)
-			rises, falls = append(rises, costRose(base, head)), append(falls, costRose(head, base))
+			rises, falls = append(rises, costRose(base, head, 0)), append(falls, costRose(head, base, 0))
 		}
 	}
 	rises, falls = holm(rises), holm(falls)
@@ -67,7 +101,10 @@ func judge(changes []*change, o Options) {
 		}
 	}
 	for _, c := range changes {
-		c.status = c.classify(o)
+		if len(c.base) > 0 {
+			c.tolerance = o.tolerance(c.Entry, digest.Median(c.base))
+		}
+		c.status = c.classify()
 	}
 }
 
@@ -80,7 +117,7 @@ func (c *change) worsening() float64 {
 	return delta
 }
 
-func (c *change) classify(o Options) status {
+func (c *change) classify() status {
 	switch {
 	case len(c.head) == 0:
 		return missing
@@ -89,8 +126,8 @@ func (c *change) classify(o Options) status {
 	}
 	from, worsening := digest.Median(c.base), c.worsening()
 	// The margin keeps rounding from carrying a change of exactly the threshold over it.
-	large := math.Abs(worsening) > max(o.Threshold*math.Abs(from), o.floor(c.Entry))*(1+1e-9)
-	beyondNoise := !c.tested || c.p < o.Alpha
+	large := math.Abs(worsening) > c.tolerance*(1+1e-9)
+	beyondNoise := !c.tested || c.p < alpha
 	switch {
 	case !large:
 		return unchanged
@@ -108,12 +145,14 @@ func (c *change) classify(o Options) status {
 	return unchanged
 }
 
-// logCosts sorts values from best to worst, on a log scale because noise
-// multiplies timings. A small offset admits zero.
-func (c *change) logCosts(values []float64) []float64 {
-	costs := make([]float64, len(values))
+// costs sorts values from best to worst. Noise multiplies everything but a
+// percentage, so the scale is logarithmic, with a small offset that admits zero.
+func (c *change) costs(values []float64) []float64 {
+	costs := slices.Clone(values)
 	for i, value := range values {
-		costs[i] = math.Log(max(value, 0) + c.Floor/10)
+		if c.Unit != metric.Percent {
+			costs[i] = math.Log(value + c.Floor/10)
+		}
 		if c.HigherIsBetter {
 			costs[i] = -costs[i]
 		}
@@ -122,18 +161,27 @@ func (c *change) logCosts(values []float64) []float64 {
 	return costs
 }
 
-// costRose is the p-value for sorted costs being higher after than before.
+// costRose is the p-value for sorted costs being higher after than before, or
+// what it would be if each side had at least that many runs like its own.
 //
 // A rank test cannot go below 1/252 at five runs a side, too coarse to survive
 // a correction for many metrics, so this is Welch's test. That in turn is blinded
 // by one run that a busy neighbour slowed down, so it is also made without each
 // side's worst run, and the smaller p-value is doubled to pay for looking twice.
-func costRose(before, after []float64) float64 {
-	return min(1, 2*min(welch(before, after), welch(before[:len(before)-1], after[:len(after)-1])))
+func costRose(before, after []float64, runs int) float64 {
+	return min(1, 2*min(welch(before, after, runs), welch(before[:len(before)-1], after[:len(after)-1], runs-1)))
 }
 
-func welch(before, after []float64) float64 {
-	test, err := stats.TwoSampleWelchTTest(stats.Sample{Xs: after}, stats.Sample{Xs: before}, stats.LocationGreater)
+// projected is a sample that stands for a larger one with the same mean and variance.
+type projected struct {
+	stats.Sample
+	runs int
+}
+
+func (p projected) Weight() float64 { return float64(max(len(p.Xs), p.runs)) }
+
+func welch(before, after []float64, runs int) float64 {
+	test, err := stats.TwoSampleWelchTTest(projected{stats.Sample{Xs: after}, runs}, projected{stats.Sample{Xs: before}, runs}, stats.LocationGreater)
 	switch {
 	case err == nil:
 		return test.P

@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
 )
 
 // property is something about a run that ought to be the same in all of them.
@@ -60,41 +59,34 @@ func obstacles(base, head []result.Stored, o Options) []string {
 	if found := differences(base, head, properties...); found != nil {
 		return found
 	}
-	return editedScenario(base, head)
+	if found := impossibleFigures(slices.Concat(base, head)); found != nil {
+		return found
+	}
+	return differentWork(base, head)
 }
 
-// editedScenario finds the traces of a scenario file that kept its name and
-// parameters but now does other work.
-func editedScenario(base, head []result.Stored) []string {
-	found := differences(base, head, property{"the number of nodes", func(r *result.Result) string { return strconv.Itoa(r.Nodes) }})
-	work := map[*result.Result]map[string]string{}
-	for _, run := range slices.Concat(base, head) {
-		work[run.Result] = map[string]string{}
-		for _, group := range digest.Groups(run.Result) {
-			work[run.Result][group.Name] = describeWork(group.Steps[0])
+// impossibleFigures names the first figure of each run that nothing could have measured.
+func impossibleFigures(runs []result.Stored) (found []string) {
+	for _, run := range runs {
+		var figures []string
+		for i := range run.Steps {
+			step := &run.Steps[i]
+			for _, value := range metric.Of(step) {
+				if !value.Possible(value.Value) {
+					figures = append(figures, fmt.Sprintf("%s %s is %g", step.Name, value.Name, value.Value))
+				}
+			}
+			for _, amount := range amounts {
+				if count := amount.of(step); count < 0 {
+					figures = append(figures, fmt.Sprintf("%s has %d %s", step.Name, count, amount.name))
+				}
+			}
 		}
-	}
-	for _, group := range digest.Groups(base[0].Result) {
-		lacks := func(run result.Stored) bool { return work[run.Result][group.Name] == "" }
-		switch {
-		case slices.ContainsFunc(base, lacks):
-		case slices.ContainsFunc(head, lacks):
-			found = append(found, fmt.Sprintf("step %s is in every base run, but missing from head", group.Name))
-		default:
-			found = append(found, differences(base, head,
-				property{"step " + group.Name, func(r *result.Result) string { return work[r][group.Name] }})...)
+		if len(figures) > 0 {
+			found = append(found, fmt.Sprintf("%s is damaged: %s, which is impossible", label(run), figures[0]))
 		}
 	}
 	return found
-}
-
-// describeWork is never empty. It counts objects only for apply, since faults
-// pick theirs at random.
-func describeWork(step *result.Step) string {
-	if step.Verb == "apply" {
-		return "apply of " + words.Plural(step.Objects, "object")
-	}
-	return "verb " + strconv.Quote(step.Verb)
 }
 
 // cautions lists what may explain a change, or hide one, without forbidding the comparison.

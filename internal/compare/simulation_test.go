@@ -63,21 +63,25 @@ func TestFalseAlarmsAndPower(t *testing.T) {
 		{"overloaded", machine{0.2, 0.2, 0.05}, 3, 50, 50},
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
-		regressions := func(startDelay float64) (count int) {
+		regressions := func(startDelay float64) (count, inconclusive int) {
 			for range trials {
 				base, head := tc.machine.simulate(random, tc.steps, 1), tc.machine.simulate(random, tc.steps, startDelay)
-				switch c := Compare(base, head, Defaults()); c.Outcome {
+				switch c := Compare(base, head, Options{}); c.Outcome {
 				case Regressed:
 					count++
+				case Inconclusive:
+					inconclusive++
 				case Same:
 				default:
 					t.Fatalf("%s: %v", c.Outcome, c.Reasons)
 				}
 			}
-			return count
+			return count, inconclusive
 		}
-		alarms, caught := regressions(1), regressions(1.5)
-		t.Logf("%s, %d gated metrics: %d false alarms and %d slowdowns caught in %d", tc.name, 7*tc.steps, alarms, caught, trials)
+		alarms, doubts := regressions(1)
+		caught, suspected := regressions(1.5)
+		t.Logf("%s, %d gated metrics, of %d: unchanged code has %d regressed and %d inconclusive; slower code %d and %d",
+			tc.name, 7*tc.steps, trials, alarms, doubts, caught, suspected)
 		if alarms > tc.maxAlarms || caught < tc.minCaught {
 			t.Errorf("want at most %d false alarms and at least %d caught", tc.maxAlarms, tc.minCaught)
 		}

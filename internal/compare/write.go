@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	outcomeTones = map[Outcome]page.Tone{Same: page.Good, Regressed: page.Bad, HeadFailed: page.Bad, Incomparable: page.Warn}
+	outcomeTones = map[Outcome]page.Tone{Same: page.Good, Regressed: page.Bad, HeadFailed: page.Bad, Incomparable: page.Warn, Inconclusive: page.Warn}
 	statusTones  = map[status]page.Tone{regressed: page.Bad, improved: page.Good, unclear: page.Warn}
 )
 
@@ -49,7 +49,7 @@ func (c *Comparison) layOut(p page.Page) {
 	if len(c.changes) == 0 {
 		return
 	}
-	columns := slices.Concat(page.Columns("Step", "Metric"), page.Numbers("Base", "Head", "Change", "p"), page.Columns("Status"))
+	columns := slices.Concat(page.Columns("Step", "Metric"), page.Numbers("Base", "Head", "Change", "Allowed", "p"), page.Columns("Status"))
 	gated, others := page.Table{Columns: columns}, page.Table{Columns: columns}
 	for _, ch := range c.changes {
 		if ch.Headline {
@@ -59,19 +59,25 @@ func (c *Comparison) layOut(p page.Page) {
 		}
 	}
 	p.Table(gated)
-	rule := fmt.Sprintf("Values are medians. A regression is worse by over %.4g%% and over a floor (%s for times)",
-		c.options.Threshold*100, metric.Seconds.Format(c.options.FloorSeconds))
+	rule := "Values are medians. A regression is worse by more than is allowed"
 	if slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.tested }) {
-		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", c.options.Alpha)
+		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", alpha)
 	}
 	p.Paragraph(rule + ".")
 	p.Folded(words.Plural(len(others.Rows), "other metric")+", not gated", others)
 }
 
 func (c *change) row() []page.Cell {
-	var delta, p string
+	var delta, allowed, p string
 	if len(c.base) > 0 && len(c.head) > 0 {
-		delta = digest.Change(digest.Median(c.base), digest.Median(c.head))
+		delta = c.delta()
+	}
+	switch {
+	case !c.Headline || len(c.base) == 0:
+	case c.Unit == metric.Percent:
+		allowed = fmt.Sprintf("%.1f points", c.tolerance)
+	default:
+		allowed = c.Unit.Format(c.tolerance)
 	}
 	switch {
 	case c.tested && c.p < 0.001:
@@ -79,7 +85,7 @@ func (c *change) row() []page.Cell {
 	case c.tested:
 		p = fmt.Sprintf("%.3f", c.p)
 	}
-	return append(page.Cells(c.Step, c.Metric, c.spread(c.base), c.spread(c.head), delta, p),
+	return append(page.Cells(c.Step, c.Metric, c.spread(c.base), c.spread(c.head), delta, allowed, p),
 		page.Cell{Text: string(c.status), Tone: statusTones[c.status]})
 }
 

@@ -3,6 +3,7 @@
 package metric
 
 import (
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,13 +17,19 @@ type Entry struct {
 	Name           string
 	Unit           Unit
 	HigherIsBetter bool
-	// Floor is the largest change that is never a regression.
-	Floor float64
-	Gate  Gate
-	Needs Need
+	// A regression is worse by more than Threshold, a share of the earlier value,
+	// and by more than Floor. A percentage has no threshold: its floor is in points.
+	Threshold, Floor float64
+	Gate             Gate
+	// Exempt lists the verbs whose steps the metric is not gated in.
+	Exempt []string
+	Range  Range
+	Needs  Need
 
 	read    func(*result.Step) []reading
 	pattern *regexp.Regexp
+	// parts is the name without its placeholders.
+	parts []string
 }
 
 // Gate says for whom a change in a metric decides a comparison.
@@ -35,6 +42,22 @@ const (
 	// GatedUnderTest is for the processes under test, and the sum of all clients.
 	GatedUnderTest
 )
+
+// Range says which values a measurement can have.
+type Range int
+
+// The ranges. A Positive metric that reads zero was not recorded.
+const (
+	NotNegative Range = iota
+	Positive
+	Signed
+)
+
+// Possible reports whether a measurement could have given the value.
+func (e *Entry) Possible(value float64) bool {
+	finite := !math.IsNaN(value) && !math.IsInf(value, 0)
+	return e.Range == Signed || finite && value >= 0 && (e.Unit != Percent || value <= 100)
+}
 
 // Need is what a step has to do to have a value for a metric.
 type Need uint
@@ -65,6 +88,12 @@ type Value struct {
 	Saw int
 }
 
+// GatedIn reports whether the value decides a comparison of steps with that verb.
+func (v Value) GatedIn(verb string, underTest []string) bool {
+	owned := v.Owner == result.AllClients || slices.Contains(underTest, v.Owner)
+	return (v.Gate == Gated || v.Gate == GatedUnderTest && owned) && !slices.Contains(v.Exempt, verb)
+}
+
 // reading is a value, with the words that fill in its entry's name.
 type reading struct {
 	words []string
@@ -79,14 +108,24 @@ const (
 )
 
 const (
+	// usual is the threshold that ordinary differences between machines and runs stay under.
+	usual      = 0.2
 	timeFloor  = 0.25
 	countFloor = 10
 )
 
+var (
+	// The scenario sets the length of a hold.
+	fixedLength = []string{"hold"}
+	// A repeat bounded by time does more work when it gets faster, so its totals
+	// mislead. Its steps are judged instead.
+	openEnded = []string{"repeat"}
+)
+
 var catalogue = compile(slices.Concat(
 	[]Entry{
-		{Name: Duration, Unit: Seconds, Floor: timeFloor, Gate: Gated, read: duration},
-		{Name: "podsPerSecond", Unit: PerSecond, HigherIsBetter: true, Floor: 1, Needs: Pods, read: throughput},
+		{Name: Duration, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: fixedLength, Range: Positive, read: duration},
+		{Name: "podsPerSecond", Unit: PerSecond, HigherIsBetter: true, Threshold: usual, Floor: 1, Needs: Pods, read: throughput},
 	},
 	span("podCreated", Starts),
 	span("podBound", Starts),
@@ -94,25 +133,26 @@ var catalogue = compile(slices.Concat(
 	span("podReady", Starts, "p50", "p99"),
 	span("podDeleted", Deletions),
 	[]Entry{
-		{Name: "detection", Unit: Seconds, Floor: timeFloor, Needs: Fault | Detection,
+		{Name: "detection", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Fault | Detection,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},
-		{Name: Recovery, Unit: Seconds, Floor: timeFloor, Gate: Gated, Needs: Fault,
+		{Name: Recovery, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: openEnded, Needs: Fault,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Recovery })},
-		{Name: "availability", Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Needs: Fault,
+		{Name: "availability", Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Exempt: openEnded, Needs: Fault,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Availability })},
-		{Name: "api.CLIENT.requests", Unit: Count, Floor: countFloor, Needs: Requests,
+		{Name: "api.CLIENT.requests", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
 			read: ofClients(func(c result.ClientCost) int { return c.Requests })},
-		{Name: "api.CLIENT.writes", Unit: Count, Floor: countFloor, Gate: GatedUnderTest, Needs: Requests, read: writes},
-		{Name: "api.CLIENT.conflicts", Unit: Count, Floor: countFloor, Needs: Requests,
+		{Name: "api.CLIENT.writes", Unit: Count, Threshold: usual, Floor: countFloor, Gate: GatedUnderTest, Exempt: openEnded, Needs: Requests,
+			read: writes},
+		{Name: "api.CLIENT.conflicts", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
 			read: ofClients(func(c result.ClientCost) int { return c.Conflicts })},
-		{Name: "api.CLIENT.errors", Unit: Count, Floor: countFloor, Needs: Requests,
+		{Name: "api.CLIENT.errors", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
 			read: ofClients(func(c result.ClientCost) int { return c.Errors })},
-		{Name: "api.CLIENT.writesPerPod", Unit: Count, Floor: countFloor, Needs: Requests | Pods, read: writesPerPod},
-		{Name: "cpu.PROCESS", Unit: Seconds, Floor: timeFloor, Gate: GatedUnderTest, Needs: Usage,
+		{Name: "api.CLIENT.writesPerPod", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests | Pods, read: writesPerPod},
+		{Name: "cpu.PROCESS", Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: GatedUnderTest, Exempt: openEnded, Needs: Usage,
 			read: ofProcesses(func(u result.Usage) float64 { return u.CPUSeconds })},
-		{Name: "memory.PROCESS", Unit: Bytes, Floor: 16 << 20, Gate: GatedUnderTest, Needs: Usage,
+		{Name: "memory.PROCESS", Unit: Bytes, Threshold: usual, Floor: 16 << 20, Gate: GatedUnderTest, Range: Positive, Needs: Usage,
 			read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
-		{Name: "metric.PROCESS.NAME", Unit: Count, Floor: countFloor, Needs: Scrape, read: scraped},
+		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape, read: scraped},
 	},
 ))
 
@@ -122,6 +162,7 @@ func compile(entries []Entry) []*Entry {
 	compiled := make([]*Entry, len(entries))
 	for i, entry := range entries {
 		entry.pattern = regexp.MustCompile("(?s)^" + placeholder.ReplaceAllString(regexp.QuoteMeta(entry.Name), "(.+)") + "$")
+		entry.parts = placeholder.Split(entry.Name, -1)
 		compiled[i] = &entry
 	}
 	return compiled
@@ -143,7 +184,7 @@ func Lookup(name string) (entry *Entry, words []string) {
 // NameFor fills the user's words into the entry's name.
 func (e *Entry) NameFor(words ...string) string {
 	var name strings.Builder
-	for i, part := range placeholder.Split(e.Name, -1) {
+	for i, part := range e.parts {
 		name.WriteString(part)
 		if i < min(len(words), e.pattern.NumSubexp()) {
 			name.WriteString(words[i])

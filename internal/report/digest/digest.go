@@ -23,9 +23,7 @@ type Group struct {
 func Groups(r *result.Result) []Group {
 	repeats := map[string]bool{}
 	for i := range r.Steps {
-		if r.Steps[i].Verb == "repeat" {
-			repeats[r.Steps[i].Name] = true
-		}
+		repeats[r.Steps[i].Name] = r.Steps[i].Verb == "repeat"
 	}
 	var groups []Group
 	index := map[string]int{}
@@ -86,7 +84,6 @@ func Collect(runs []result.Stored) []*Series {
 	stepOrder := map[string]int{}
 	for run, stored := range runs {
 		tested := ProcessesUnderTest(stored.Result)
-		countsAPI := slices.ContainsFunc(stored.Steps, func(s result.Step) bool { return len(s.API) > 0 })
 		for _, group := range Groups(stored.Result) {
 			if _, ok := stepOrder[group.Name]; !ok {
 				stepOrder[group.Name] = len(stepOrder)
@@ -96,18 +93,14 @@ func Collect(runs []result.Stored) []*Series {
 				if step.Verdict != result.Passed {
 					continue
 				}
-				metrics := metric.Of(step)
-				if countsAPI {
-					metrics = withIdleClients(metrics, tested)
-				}
-				for _, value := range metrics {
+				for _, value := range metric.Of(withIdleClients(*step, tested)) {
 					key := Key{group.Name, value.Name}
 					series := byKey[key]
 					if series == nil {
 						series = &Series{Key: key, Entry: value.Entry, ByRun: map[int]float64{}}
 						byKey[key], all = series, append(all, series)
 					}
-					series.Headline = series.Headline || isHeadline(step.Verb, value, tested)
+					series.Headline = series.Headline || value.GatedIn(step.Verb, tested)
 					iterations[series] = append(iterations[series], value.Value)
 				}
 			}
@@ -120,17 +113,15 @@ func Collect(runs []result.Stored) []*Series {
 	return all
 }
 
-// withIdleClients records no writes for a client that made no request. Without
-// it, an operator that starts writing while idle would have no baseline.
-func withIdleClients(metrics []metric.Value, tested []string) []metric.Value {
-	for _, client := range append(slices.Clone(tested), result.AllClients) {
-		name := "api." + client + ".writes"
-		entry, _ := metric.Lookup(name)
-		if !slices.ContainsFunc(metrics, func(m metric.Value) bool { return m.Name == name }) {
-			metrics = append(metrics, metric.Value{Entry: entry, Name: name, Owner: client})
+// withIdleClients lists a process that made no request, in a step that counted
+// them. Otherwise an operator that starts writing while idle would have no baseline.
+func withIdleClients(step result.Step, tested []string) *result.Step {
+	for _, name := range tested {
+		if len(step.API) > 0 && !slices.ContainsFunc(step.API, func(c result.ClientCost) bool { return c.Client == name }) {
+			step.API = append(slices.Clip(step.API), result.ClientCost{Client: name})
 		}
 	}
-	return metrics
+	return &step
 }
 
 var ownProcess = regexp.MustCompile(`^(scalesim|etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kwok(-controller)?(-shard)?(-\d+)?)$`)
@@ -150,18 +141,6 @@ func ProcessesUnderTest(r *result.Result) []string {
 		add(r.Steps[i].Components)
 	}
 	return names
-}
-
-func isHeadline(verb string, value metric.Value, tested []string) bool {
-	switch {
-	case value.Gate == metric.Ungated, value.Gate == metric.GatedUnderTest && value.Owner != result.AllClients && !slices.Contains(tested, value.Owner):
-		return false
-	case value.Name == metric.Duration:
-		return verb != "hold" // the scenario sets it
-	}
-	// A repeat bounded by time does more work when it gets faster, so its
-	// totals mislead. Its steps are judged instead.
-	return verb != "repeat" || value.Unit == metric.Bytes
 }
 
 // Median is the middle of at least one value.
