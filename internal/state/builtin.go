@@ -16,25 +16,39 @@ import (
 //go:embed rules/*.yaml
 var ruleFiles embed.FS
 
+// bundledRules is a file of ruleFiles.
+type bundledRules struct {
+	Rules `json:",inline"`
+	// AlsoFor names more kinds of the same group that have the same status.
+	AlsoFor []string `json:"alsoFor,omitempty"`
+}
+
 // Builtin returns the classifier with the bundled rules. A kind's CEL is
 // compiled when the kind is first used.
 func Builtin() *Classifier { return builtin() }
 
 var builtin = sync.OnceValue(func() *Classifier {
-	c := &Classifier{kinds: map[schema.GroupKind]func() *kindRules{}}
+	c := &Classifier{kinds: map[schema.GroupKind]func() *kindRules{}, users: map[schema.GroupKind]bool{}}
 	names, err := fs.Glob(ruleFiles, "rules/*.yaml")
 	mustBeSound("rules", err)
 	for _, name := range names {
 		data, err := ruleFiles.ReadFile(name)
 		mustBeSound(name, err)
-		var set Rules
+		var set bundledRules
 		mustBeSound(name, yaml.UnmarshalStrict(data, &set))
-		c.kinds[set.For.groupKind()] = sync.OnceValue(func() *kindRules {
+		rules := sync.OnceValue(func() *kindRules {
 			b := builder{builtin: true}
-			kind := b.build(set, unknownKind)
+			kind := b.build(set.Rules, unknownKind)
 			mustBeSound(name, errors.Join(b.errs...))
 			return kind
 		})
+		for _, kind := range append(set.AlsoFor, set.For.Kind) {
+			gk := schema.GroupKind{Group: set.For.Group, Kind: kind}
+			if c.kinds[gk] != nil {
+				mustBeSound(name, fmt.Errorf("%s has rules in another file", gk))
+			}
+			c.kinds[gk] = rules
+		}
 	}
 	return c
 })

@@ -19,6 +19,8 @@ const (
 // Classifier reads objects' states. It is immutable and safe for concurrent use.
 type Classifier struct {
 	kinds map[schema.GroupKind]func() *kindRules
+	// users holds the kinds that With was given rules for.
+	users map[schema.GroupKind]bool
 }
 
 func (c *Classifier) lookup(gk schema.GroupKind) *kindRules {
@@ -33,6 +35,9 @@ func (c *Classifier) lookup(gk schema.GroupKind) *kindRules {
 
 // Kind says how to wait for a kind. It has an answer for unknown kinds too.
 func (c *Classifier) Kind(gk schema.GroupKind) Kind { return c.lookup(gk).summary() }
+
+// IsUsers reports whether the user has given rules for a kind.
+func (c *Classifier) IsUsers(gk schema.GroupKind) bool { return c.users[gk] }
 
 // CanReach reports whether waiting for a kind to be in a state could ever
 // succeed. It is false for Undefined.
@@ -91,24 +96,28 @@ func (c *Classifier) classify(object map[string]any) Reading {
 	return undefined(object, err.Error())
 }
 
-// byReadyCondition reads a kind that has no rules.
+// byReadyCondition reads a kind that has no rules, unless a Suspended condition comes first.
 func byReadyCondition(gk schema.GroupKind, object map[string]any) Reading {
 	if !hasStatus(object) {
 		return Reading{Initializing, "no status yet; if " + gk.String() + " never gets one, declare it passive in state rules"}
 	}
-	ready := findCondition(object, "Ready")
-	if isStale(object) || isBehind(ready["observedGeneration"], object) {
+	name, met := "Ready", Running
+	if conditionStatus(findCondition(object, "Suspended")) == "True" {
+		name, met = "Suspended", Suspended
+	}
+	condition := findCondition(object, name)
+	if isStale(object) || isBehind(condition["observedGeneration"], object) {
 		return Reading{Initializing, "the controller has not seen the latest spec"}
 	}
-	if ready == nil {
+	if condition == nil {
 		return undefined(object, gk.String()+" has no state rules and no Ready condition")
 	}
-	status := conditionStatus(ready)
-	reading := Reading{Initializing, "Ready=" + status}
+	status := conditionStatus(condition)
+	reading := Reading{Initializing, name + "=" + status}
 	if status == "True" {
-		reading.State = Running
+		reading.State = met
 	}
-	if why := explain(ready); why != "" {
+	if why := explain(condition); why != "" {
 		reading.Reason += " " + why
 	}
 	return reading

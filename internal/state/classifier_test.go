@@ -88,13 +88,9 @@ func TestCases(t *testing.T) {
 }
 
 func TestEveryBundledKindStartsInitializing(t *testing.T) {
-	files, err := ruleFiles.ReadDir("rules")
-	if err != nil || len(files) != len(Builtin().kinds) {
-		t.Fatalf("%d files for %d kinds: %v", len(files), len(Builtin().kinds), err)
-	}
 	for gk := range Builtin().kinds {
 		want := Initializing
-		if gk.Kind == "CronJob" {
+		if gk.Kind == "CronJob" || Builtin().Kind(gk).Passive {
 			want = Running
 		}
 		if got := Builtin().Classify(map[string]any{"apiVersion": gk.WithVersion("v9").GroupVersion().String(), "kind": gk.Kind}); got.State != want {

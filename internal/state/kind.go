@@ -61,7 +61,7 @@ func (k *kindRules) canReach(s State) bool {
 	case s == Initializing:
 		return !k.passive
 	case len(k.rules) == 0:
-		return s == Running
+		return s == Running || s == Suspended && !k.passive
 	}
 	return slices.ContainsFunc(k.rules, func(r compiledRule) bool { return r.state == s })
 }

@@ -85,7 +85,7 @@ func (e *RuleError) Unwrap() error { return e.Err }
 // With returns a classifier that also has these rules; c is unchanged. Later
 // sets go in front of earlier ones. The error joins a *RuleError per mistake.
 func (c *Classifier) With(rules ...Rules) (*Classifier, error) {
-	next := &Classifier{kinds: maps.Clone(c.kinds)}
+	next := &Classifier{kinds: maps.Clone(c.kinds), users: maps.Clone(c.users)}
 	var errs []error
 	for i, set := range rules {
 		gk := set.For.groupKind()
@@ -94,6 +94,7 @@ func (c *Classifier) With(rules ...Rules) (*Classifier, error) {
 		errs = append(errs, b.errs...)
 		if len(b.errs) == 0 {
 			next.kinds[gk] = func() *kindRules { return kind }
+			next.users[gk] = true
 		}
 	}
 	if len(errs) > 0 {

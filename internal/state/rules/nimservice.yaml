@@ -7,6 +7,10 @@ rules:
   - state: Running
     when: self.text('status.state') == 'Ready'
     reason: Ready
+  # The operator says Failed for any failed write of a child, such as a conflict, and then tries again.
+  - state: Initializing
+    when: self.text('status.state') == 'Failed' && self.reason('Failed').endsWith('Failed') && self.reason('Failed') != 'NIMCacheFailed'
+    reasonExpression: "'retrying after ' + self.why('Failed')"
   - state: Failed
     when: self.text('status.state') == 'Failed'
     reason: Failed

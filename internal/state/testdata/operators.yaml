@@ -82,6 +82,8 @@ apps.nvidia.com/v1alpha1 NIMService:
   borrowed state: {is: Initializing, reason: PVC-Created, status: {state: PVC-Created}}
   ready: {is: Running, status: {state: Ready}}
   failed: {is: Failed, reason: NoCache, status: {state: Failed, conditions: [Failed=True/NoCache]}}
+  a write is retried: {is: Initializing, reason: DeploymentFailed, status: {state: Failed, conditions: [Failed=True/DeploymentFailed]}}
+  its cache failed: {is: Failed, status: {state: Failed, conditions: [Failed=True/NIMCacheFailed]}}
 spark.apache.org/v1beta1 SparkApplication:
   no status: {is: Initializing, goal: Completed}
   submitted: {is: Initializing, status: {currentState: {currentStateSummary: Submitted}}}
@@ -114,3 +116,87 @@ grove.io/v1alpha1 PodCliqueSet:
   not updated: {is: Initializing, spec: {replicas: 3}, status: {observedGeneration: 1, availableReplicas: 3, updatedReplicas: 2}}
   update open: {is: Initializing, spec: {replicas: 3}, status: {<<: *available, updateProgress: {updateStartedAt: x}}}
   update ended: {is: Running, spec: {replicas: 3}, status: {<<: *available, updateProgress: {updateEndedAt: x}}}
+kubeflow.org/v1 PyTorchJob:
+  created: {is: Initializing, goal: Completed, status: {conditions: [Created=True]}}
+  running: {is: Running, status: {conditions: [Created=True, Running=True]}}
+  restarting: {is: Degraded, status: {conditions: [Created=True, Restarting=True]}}
+  succeeded: {is: Completed, status: {conditions: [Created=True, Running=False, Succeeded=True]}}
+  suspended: {is: Suspended, goal: Suspended, spec: {runPolicy: {suspend: true}}}
+  queued: {is: Suspended, goal: Completed, metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {runPolicy: {suspend: true}}}
+  resuming: {is: Initializing, reason: resuming, status: {conditions: [Suspended=True]}}
+kubeflow.org/v2beta1 MPIJob:
+  failed: {is: Failed, reason: BackoffLimitExceeded, status: {conditions: [Running=False, Failed=True/BackoffLimitExceeded]}}
+kubeflow.org/v1 TFJob:
+  succeeded: {is: Completed, goal: Completed, status: {conditions: [Succeeded=True]}}
+trainer.kubeflow.org/v1alpha1 TrainJob:
+  starting: {is: Initializing, goal: Completed, reason: 1 active, status: {jobsStatus: [{active: 1, ready: 0}]}}
+  running: {is: Running, status: {jobsStatus: [{active: 1, ready: 1}]}}
+  complete: {is: Completed, status: {conditions: [Complete=True]}}
+  failed: {is: Failed, status: {conditions: [Failed=True/DeadlineExceeded]}}
+  suspended: {is: Suspended, goal: Suspended, spec: {suspend: true}}
+  resuming: {is: Initializing, status: {jobsStatus: [{succeeded: 1}], conditions: [Suspended=True]}}
+batch.volcano.sh/v1alpha1 Job:
+  pending: {is: Initializing, goal: Completed, status: {state: {phase: Pending}}}
+  running: {is: Running, status: {state: {phase: Running}}}
+  cleaning up: {is: Running, status: {state: {phase: Completing}}}
+  completed: {is: Completed, status: {state: {phase: Completed}}}
+  restarting: {is: Degraded, status: {state: {phase: Restarting}}}
+  aborted: {is: Suspended, status: {state: {phase: Aborted}}}
+  terminated: {is: Failed, reason: PodEvicted, status: {state: {phase: Terminated, reason: PodEvicted}}}
+  a phase of a later release: {is: Undefined, status: {state: {phase: Migrating}}}
+kueue.x-k8s.io/v1beta2 Workload:
+  queued: {is: Initializing, goal: Completed, reason: no quota, metadata: {ownerReferences: [{kind: Job}]}, status: {conditions: [QuotaReserved=False/Pending/no quota]}}
+  being checked: {is: Initializing, reason: admission checks, status: {conditions: [QuotaReserved=True]}}
+  admitted with no owner: {is: Running, goal: Running, status: {conditions: [QuotaReserved=True, Admitted=True]}}
+  pods starting: {is: Initializing, status: {conditions: [Admitted=True, PodsReady=False]}}
+  preempted: {is: Degraded, reason: Preempted, status: {conditions: [Admitted=True, Evicted=True/Preempted]}}
+  deactivated: {is: Suspended, goal: Suspended, spec: {active: false}}
+  succeeded: {is: Completed, status: {conditions: [Admitted=True, Finished=True/Succeeded]}}
+  failed: {is: Failed, status: {conditions: [Admitted=True, Finished=True/Failed]}}
+kueue.x-k8s.io/v1beta2 ClusterQueue:
+  active: {is: Running, goal: Running, spec: {stopPolicy: None}, status: {conditions: [Active=True]}}
+  no flavor: {is: Initializing, reason: FlavorNotFound, status: {conditions: [Active=False/FlavorNotFound]}}
+  stale: {is: Initializing, metadata: {generation: 2}, status: {conditions: [{type: Active, status: "True", observedGeneration: 1}]}}
+kueue.x-k8s.io/v1beta2 LocalQueue:
+  held: {is: Suspended, goal: Suspended, spec: {stopPolicy: Hold}, status: {conditions: [Active=False/Stopped]}}
+kueue.x-k8s.io/v1beta2 AdmissionCheck:
+  active: {is: Running, status: {conditions: [Active=True]}}
+  inactive: {is: Initializing, reason: BadConfig, status: {conditions: [Active=False/BadConfig]}}
+kueue.x-k8s.io/v1beta2 Cohort:
+  nothing to wait for: {is: Running, status: {fairSharing: {weightedShare: 0}}}
+argoproj.io/v1alpha1 Rollout:
+  healthy: {is: Running, goal: Running, status: {phase: Healthy, observedGeneration: "1"}}
+  stale: {is: Initializing, metadata: {generation: 2}, status: {phase: Healthy, observedGeneration: "1"}}
+  progressing: {is: Initializing, reason: more replicas, status: {phase: Progressing, message: more replicas need to be updated}}
+  at a pause step: {is: Suspended, goal: Running, status: {phase: Paused, controllerPause: true, pauseConditions: [{reason: CanaryPauseStep}]}}
+  promoted: {is: Initializing, status: {phase: Paused, controllerPause: true}}
+  paused by hand: {is: Suspended, goal: Suspended, spec: {paused: true}}
+  its Service is yet to come: {is: Initializing, status: {phase: Degraded, conditions: [InvalidSpec=True]}}
+  aborted: {is: Failed, reason: RolloutAborted, status: {phase: Degraded, message: RolloutAborted}}
+apps.kruise.io/v1alpha1 CloneSet:
+  available: {is: Running, goal: Running, spec: {replicas: 2}, status: {replicas: 2, availableReplicas: 2, updatedReplicas: 2}}
+  stale: {is: Initializing, metadata: {generation: 2}, status: {observedGeneration: 1, replicas: 1, availableReplicas: 1, updatedReplicas: 1}}
+  updating: {is: Initializing, reason: 1 of 2 updated, spec: {replicas: 2}, status: {replicas: 2, availableReplicas: 2, updatedReplicas: 1, expectedUpdatedReplicas: 2}}
+  surge pods not ready: {is: Initializing, status: {replicas: 2, availableReplicas: 1, updatedReplicas: 1, expectedUpdatedReplicas: 1}}
+  at its partition: {is: Running, spec: {replicas: 2, updateStrategy: {partition: 50%}}, status: {replicas: 2, availableReplicas: 2, updatedReplicas: 1, expectedUpdatedReplicas: 1}}
+  all held back: {is: Running, spec: {replicas: 2, updateStrategy: {partition: 2}}, status: {replicas: 2, availableReplicas: 2}}
+  refused: {is: Initializing, reason: quota, status: {replicas: 1, updatedReplicas: 1, conditions: [FailedScale=True//quota]}}
+apps.nvidia.com/v1alpha1 NIMCache:
+  has a claim: {is: Initializing, goal: Completed, reason: PVC-Created, status: {state: PVC-Created}}
+  caching: {is: Running, status: {state: InProgress}}
+  cached: {is: Completed, status: {state: Ready}}
+  failed: {is: Failed, reason: JobFailed, status: {state: Failed, conditions: [NIM_CACHE_JOB_COMPLETED=False/JobFailed]}}
+grove.io/v1alpha1 PodClique:
+  defaulted status: {is: Initializing, goal: Running, spec: {replicas: 0}, status: {readyReplicas: 0}}
+  gated: {is: Initializing, reason: 2 gated, spec: {replicas: 2}, status: {observedGeneration: 1, scheduleGatedReplicas: 2}}
+  updating: {is: Initializing, reason: updating, status: {observedGeneration: 1, readyReplicas: 1, updatedReplicas: 1, updateProgress: {podTemplateHash: a}}}
+  ready: {is: Running, status: {observedGeneration: 1, readyReplicas: 1, updatedReplicas: 1}}
+scheduler.grove.io/v1alpha1 PodGang:
+  pods are being made: {is: Initializing, goal: Running, reason: PodsPending, status: {conditions: [Initialized=False/PodsPending]}}
+  running: {is: Running, status: {phase: Running}}
+  running and not ready: {is: Initializing, status: {phase: Running, conditions: [Ready=False]}}
+  unhealthy: {is: Degraded, status: {phase: Running, conditions: [Unhealthy=True]}}
+agents.x-k8s.io/v1beta1 Sandbox:
+  suspended, with no rules: {is: Suspended, goal: Running, status: {conditions: [Suspended=True, Ready=False]}}
+  resumed: {is: Running, status: {conditions: [Suspended=False, Ready=True]}}
+  suspended before the latest spec: {is: Initializing, metadata: {generation: 2}, status: {conditions: [{type: Suspended, status: "True", observedGeneration: 1}]}}
