@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -37,7 +38,7 @@ func ForApply(objects []Object) ([]Object, error) {
 	var kept []Object
 	for _, object := range objects {
 		exported := isExport(object)
-		if exported && (isClusterMade(object) || hasControllerIn(object, sources)) {
+		if exported && isMadeAgain(object, sources) {
 			continue
 		}
 		object.Unstructured = object.DeepCopy()
@@ -67,19 +68,24 @@ func isExport(object Object) bool {
 	})
 }
 
-// isClusterMade reports objects that every cluster has. Applying one would
-// mark it as scalesim's to delete.
-func isClusterMade(object Object) bool {
-	if object.GetAPIVersion() != "v1" {
-		return false
+// isMadeAgain reports whether the new cluster will make an exported object by
+// itself, or has no use for it.
+func isMadeAgain(object Object, input map[identity]string) bool {
+	id := identityOf(object)
+	switch id.kind.String() {
+	case "Endpoints":
+		// They have no owner. Those of a Service without a selector are written by hand, and have neither mark.
+		if object.GetLabels()["endpoints.kubernetes.io/managed-by"] != "" || object.GetAnnotations()[corev1.EndpointsLastChangeTriggerTime] != "" {
+			return true
+		}
+	case "PersistentVolume":
+		// Its claim gets a new one, which is not tied to the old cluster's disks and zones.
+		claim := identity{schema.GroupKind{Kind: "PersistentVolumeClaim"}, textAt(object.Object, "spec", "claimRef", "namespace"), textAt(object.Object, "spec", "claimRef", "name")}
+		if input[claim] != "" && object.GetAnnotations()["pv.kubernetes.io/provisioned-by"] != "" {
+			return true
+		}
 	}
-	switch object.GetKind() + "/" + object.GetName() {
-	case "Service/kubernetes", "Endpoints/kubernetes":
-		return object.GetNamespace() == "default"
-	case "ConfigMap/kube-root-ca.crt":
-		return true
-	}
-	return false
+	return IsClusterMade(id.kind, object) || hasControllerIn(object, input)
 }
 
 func hasControllerIn(object Object, input map[identity]string) bool {
@@ -136,7 +142,8 @@ func removeAllocations(object Object) {
 			}
 		}
 	case "Pod":
-		deleteKeys(spec, "nodeName", "ephemeralContainers")
+		// Admission fills in the last three, and refuses values that differ from its own.
+		deleteKeys(spec, "nodeName", "ephemeralContainers", "priority", "preemptionPolicy", "overhead")
 		deleteItems(metadata, "finalizers", func(item any) bool { return item == "batch.kubernetes.io/job-tracking" })
 		deleteItems(spec, "volumes", isTokenVolume)
 		for _, container := range slices.Concat(mapsIn(spec, "containers"), mapsIn(spec, "initContainers")) {

@@ -20,30 +20,16 @@ import (
 // IsBuiltin reports whether the kind is one of those that client-go knows.
 func IsBuiltin(kind schema.GroupVersionKind) bool { return scheme.Scheme.Recognizes(kind) }
 
-// CheckKind refuses a kind that a built-in API version does not have.
-func CheckKind(kind schema.GroupVersionKind) error {
-	if IsBuiltin(kind) || !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) {
-		return nil
-	}
-	hint := Suggest(kind.Kind, slices.Collect(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion()))))
-	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		if !strings.Contains(version.Version, "alpha") && !strings.Contains(version.Version, "beta") && IsBuiltin(version.WithKind(kind.Kind)) {
-			hint = fmt.Sprintf("; it is in apiVersion %s", version)
-		}
-	}
-	return fmt.Errorf("%s has no kind %+q%s", kind.GroupVersion(), kind.Kind, hint)
-}
-
 // checkFields compares an object with its Go type; of a custom resource only
 // the metadata is known. The scheme's strict decoder would stop at the first
 // mistyped field, and gives no line.
 func checkFields(object Object) Problems {
 	c := fieldChecker{kind: object.GetKind(), object: object}
 	kind := object.GroupVersionKind()
-	if goType, builtin := scheme.Scheme.AllKnownTypes()[kind]; builtin {
-		c.check(object.Object, goType)
-	} else if err := CheckKind(kind); err != nil {
+	if err := CheckKind(kind); err != nil {
 		c.problems.Include(object.Position("kind"), err)
+	} else if goType, builtin := scheme.Scheme.AllKnownTypes()[kind]; builtin {
+		c.check(object.Object, goType)
 	} else {
 		c.checkChild("metadata", object.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta]())
 	}

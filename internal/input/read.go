@@ -15,11 +15,18 @@ const stdinName = "<stdin>"
 
 // Read returns the objects in files, folders, kustomizations and, for "-",
 // stdin. A path that holds no object is an error. Errors are Problems.
-func Read(paths []string, stdin io.Reader) ([]Object, error) {
+func Read(paths []string, stdin io.Reader) ([]Object, error) { return reader{}.read(paths, stdin) }
+
+// ReadTopLevel is Read without the folders inside a folder.
+func ReadTopLevel(paths []string, stdin io.Reader) ([]Object, error) {
+	return reader{topLevel: true}.read(paths, stdin)
+}
+
+func (r reader) read(paths []string, stdin io.Reader) ([]Object, error) {
 	var problems Problems
 	var documents []*Node
 	for _, path := range paths {
-		found, err := ReadDocuments(path, stdin)
+		found, err := r.readDocuments(path, stdin)
 		problems.Include(Position{File: path}, err)
 		documents = append(documents, found...)
 	}
@@ -34,7 +41,11 @@ func Read(paths []string, stdin io.Reader) ([]Object, error) {
 // ReadDocuments is Read for one path, but stops before the documents are taken
 // for objects. Like Documents, it may return some together with an error.
 func ReadDocuments(path string, stdin io.Reader) ([]*Node, error) {
-	var r reader
+	return reader{}.readDocuments(path, stdin)
+}
+
+// readDocuments works on a copy of r, so each path starts afresh.
+func (r reader) readDocuments(path string, stdin io.Reader) ([]*Node, error) {
 	if path == "-" && stdin != nil {
 		path = stdinName
 		data, err := readLimited(stdin)
@@ -77,6 +88,7 @@ func fileProblem(path string, err error) error {
 }
 
 type reader struct {
+	topLevel  bool
 	documents []*Node
 	problems  Problems
 }
@@ -121,7 +133,7 @@ func (r *reader) folder(dir string) {
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), "."):
+		case strings.HasPrefix(entry.Name(), "."), entry.IsDir() && r.topLevel:
 		case entry.IsDir():
 			r.folder(path)
 		case isManifest(path):

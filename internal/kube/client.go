@@ -64,7 +64,8 @@ func New(config *rest.Config) (*Client, error) {
 }
 
 // Version asks the server for its version, once. Any user may, so it also
-// serves to find out whether the server answers.
+// serves to find out whether the server answers. One that emulates an older
+// release counts as that release, such as v1.33.0+emulated.
 func (c *Client) Version(ctx context.Context) (string, error) {
 	body, err := c.Typed.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
 	if err != nil {
@@ -72,6 +73,9 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 	}
 	var info version.Info
 	err = json.Unmarshal(body, &info)
+	if info.EmulationMinor != "" && !strings.HasPrefix(info.GitVersion, "v"+info.EmulationMajor+"."+strings.TrimSuffix(info.EmulationMinor, "+")+".") {
+		return fmt.Sprintf("v%s.%s.0+emulated", info.EmulationMajor, info.EmulationMinor), err
+	}
 	return info.GitVersion, err
 }
 
@@ -86,7 +90,11 @@ type Resource struct {
 }
 
 // NotServedError says that discovery does not list a kind, or not yet.
-type NotServedError struct{ Kind schema.GroupVersionKind }
+type NotServedError struct {
+	Kind schema.GroupVersionKind
+	// Advice says what the user can do about it.
+	Advice string
+}
 
 func (e *NotServedError) Error() string {
 	return fmt.Sprintf("the cluster does not serve kind %s in %s", e.Kind.Kind, e.Kind.GroupVersion())
@@ -112,17 +120,25 @@ func (c *Client) Resource(ctx context.Context, kind schema.GroupVersionKind) (Re
 // Discover asks the server about one kind. It reads that kind's group version
 // alone, so a broken aggregated API elsewhere does no harm.
 func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	resource, served, err := c.discover(ctx, kind)
+	if err == nil && !served {
+		err = &NotServedError{kind, c.adviseOn(ctx, kind)}
+	}
+	return resource, err
+}
+
+func (c *Client) discover(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, served bool, err error) {
 	path := "/apis/" + kind.GroupVersion().String()
 	if kind.Group == "" {
 		path = "/api/" + kind.Version
 	}
 	var list metav1.APIResourceList
-	err := Retry(ctx, func() error {
+	err = Retry(ctx, func() error {
 		return c.Typed.Discovery().RESTClient().Get().AbsPath(path).
 			SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Into(&list)
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return Resource{}, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
+		return Resource{}, false, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
 	}
 	names := map[string]bool{}
 	for _, r := range list.APIResources {
@@ -138,11 +154,8 @@ func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (Re
 			}
 		}
 	}
-	resource, ok := c.served[kind]
-	if !ok {
-		return Resource{}, &NotServedError{kind}
-	}
-	return resource, nil
+	resource, served = c.served[kind]
+	return resource, served, nil
 }
 
 // For returns the client for a resource, in the namespace if it has namespaces.
