@@ -86,6 +86,15 @@ func (h Home) open(dir string) (*Cluster, error) {
 	return h.newCluster(dir, record), nil
 }
 
+// ReadRecord is for a component, which runs in its cluster's state directory.
+func ReadRecord() (Record, error) {
+	c, err := Home{}.open(".")
+	if err != nil {
+		return Record{}, err
+	}
+	return c.Record, nil
+}
+
 // Save writes the record.
 func (c *Cluster) Save() error {
 	data, err := json.MarshalIndent(c.Record, "", "  ")

@@ -46,7 +46,7 @@ type Settings struct {
 	// NodeGracePeriod is zero for defaultGracePeriod.
 	NodeGracePeriod   time.Duration  `json:"nodeGracePeriod,omitempty"`
 	DefaultToleration *time.Duration `json:"defaultToleration,omitempty"`
-	// KubernetesVersion is the older minor release to emulate, such as "1.33", or empty.
+	// KubernetesVersion is the minor release to act as, such as "1.33". Empty is the one that is linked.
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 	// Events keeps the control plane's Normal events, and has a kubelet's written.
 	Events bool `json:"events,omitempty"`
@@ -104,17 +104,11 @@ func (s Settings) args(component string) []string {
 	default:
 		return nil
 	}
-	gates := map[string]bool{}
-	if s.Profile == Fast && component == APIServer {
-		// A snapshot of the cache for every write, and two background scans of it.
-		gates = map[string]bool{"ListFromCacheSnapshot": false, "DetectCacheInconsistency": false, "SizeBasedListCostEstimate": false}
-	}
-	if s.Profile == Fast && component == Scheduler {
-		// It signs every pod, to reuse results that help only at one pod a node.
-		gates["OpportunisticBatching"] = false
-	}
-	if maps.Copy(gates, s.FeatureGates); len(gates) > 0 {
+	if gates := s.gates(component); len(gates) > 0 {
 		flags["feature-gates"] = switches(gates)
+	}
+	if s.Emulates() {
+		flags["emulated-version"] = s.Release()
 	}
 	maps.Copy(flags, s.Flags[component])
 	var args []string
@@ -122,6 +116,31 @@ func (s Settings) args(component string) []string {
 		args = append(args, "--"+name+"="+flags[name])
 	}
 	return args
+}
+
+// costlyGates are the feature gates that the fast profile turns off. A component
+// refuses a gate that the release it emulates did not have.
+var costlyGates = []struct {
+	component, name string
+	sinceMinor      uint
+}{
+	// A snapshot of the cache for every write, and two background scans of it.
+	{APIServer, "ListFromCacheSnapshot", 34},
+	{APIServer, "DetectCacheInconsistency", 34},
+	{APIServer, "SizeBasedListCostEstimate", 34},
+	// It signs every pod, to reuse results that help only at one pod a node.
+	{Scheduler, "OpportunisticBatching", 35},
+}
+
+func (s Settings) gates(component string) map[string]bool {
+	gates := map[string]bool{}
+	for _, gate := range costlyGates {
+		if s.Profile == Fast && gate.component == component && s.minor() >= gate.sinceMinor {
+			gates[gate.name] = false
+		}
+	}
+	maps.Copy(gates, s.FeatureGates)
+	return gates
 }
 
 func switches(values map[string]bool) string {
@@ -183,6 +202,9 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		// The default is a directory under /usr that the controller tries to create.
 		"flex-volume-plugin-dir":           "run/flexvolume",
 		"service-account-private-key-file": serviceAccountKey,
+		// A claim that comes just before its static volume is Available waits this
+		// long. Upstream's 15 seconds would pass for a dead end.
+		"pvclaimbinder-sync-period": "2s",
 	}
 	if s.NodeGracePeriod != 0 {
 		// Upstream taints one silent node every ten seconds, and none in a small
@@ -204,17 +226,6 @@ func (s Settings) controllerManagerFlags() map[string]string {
 
 func workersPerController() int { return min(5, max(1, runtime.NumCPU()/4)) }
 
-// fastScheduler drops soft default preferences and the scoring of every node.
-const fastScheduler = `{
-  "percentageOfNodesToScore": 1,
-  "parallelism": %d,
-  "profiles": [{
-    "schedulerName": "default-scheduler",
-    "plugins": {"multiPoint": {"disabled": [{"name": "ImageLocality"}, {"name": "NodeResourcesBalancedAllocation"}]}},
-    "pluginConfig": [{"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
-  }]
-}`
-
 // schedulerConfig is the user's or the profile's configuration, connected to
 // this cluster. It stays untyped so that the user's keys pass through whole.
 func (s Settings) schedulerConfig() ([]byte, error) {
@@ -222,7 +233,7 @@ func (s Settings) schedulerConfig() ([]byte, error) {
 	if len(base) == 0 {
 		base = []byte("{}")
 		if s.Profile == Fast {
-			base = fmt.Appendf(nil, fastScheduler, workersPerController())
+			base = fmt.Appendf(nil, `{"parallelism": %d}`, workersPerController())
 		}
 	}
 	config := map[string]any{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
@@ -244,6 +255,12 @@ func (s Settings) Describe() map[string]string {
 	}
 	if s.DefaultToleration != nil {
 		settings["defaultToleration"] = s.DefaultToleration.String()
+	}
+	if s.Emulates() {
+		settings["emulatedVersion"] = s.Release()
+	}
+	if s.Events {
+		settings["events"] = "kept"
 	}
 	if len(s.FeatureGates) > 0 {
 		settings["featureGates"] = switches(s.FeatureGates)

@@ -73,6 +73,18 @@ func SimulateStorage(object *unstructured.Unstructured) {
 	}
 }
 
+// WithoutDefaultClass keeps the embedded cluster's default class off the claims
+// that name a volume and no class. It would not match the volume's.
+func WithoutDefaultClass(object *unstructured.Unstructured) {
+	if object.GetKind() != "CustomResourceDefinition" {
+		eachClaim(object.Object, func(spec map[string]any) {
+			if name, _ := spec["volumeName"].(string); name != "" && spec["storageClassName"] == nil {
+				spec["storageClassName"] = ""
+			}
+		})
+	}
+}
+
 // eachClaim finds claim specs by their shape, wherever a kind keeps them.
 func eachClaim(value any, visit func(spec map[string]any)) {
 	switch value := value.(type) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/component-base/logs"
@@ -24,6 +25,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/storage"
 )
 
 // Main runs "COMPONENT PROFILE [FLAG...]" or a guarded command, and returns the exit code.
@@ -55,17 +57,21 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 	} else if fast {
 		SpareCollections(32, 100)
 	}
+	record, err := cluster.ReadRecord()
+	if err != nil {
+		return err
+	}
 	switch name {
 	case cluster.Etcd:
 		return runEtcd(fast)
 	case cluster.APIServer:
 		return runAPIServer(ctx, fast, args)
 	case cluster.ControllerManager:
-		return runControllerManager(ctx, fast, args)
+		return runControllerManager(ctx, record.Settings, args)
 	case cluster.Scheduler:
-		return runScheduler(ctx, fast, args)
+		return runScheduler(ctx, record.Settings, args)
 	case cluster.KWOK:
-		return runKWOK(ctx, args)
+		return runKWOK(ctx, record.Embedded(), args)
 	}
 	return fmt.Errorf("unknown component %q", name)
 }
@@ -83,7 +89,7 @@ func SpareCollections(mebibytes, gcPercent int) {
 	}
 }
 
-func runKWOK(ctx context.Context, args []string) error {
+func runKWOK(ctx context.Context, embedded bool, args []string) error {
 	if len(args) != 1 {
 		return errors.New("kwok takes the path of its configuration")
 	}
@@ -96,7 +102,17 @@ func runKWOK(ctx context.Context, args []string) error {
 		return err
 	}
 	controller.Kubeconfig = cluster.KubeconfigFile
-	return kwok.Run(ctx, config, controller)
+	if !embedded {
+		return kwok.Run(ctx, config, controller)
+	}
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return kwok.Run(ctx, config, controller) })
+	group.Go(func() error { return storage.Provision(ctx, client.Typed) })
+	return group.Wait()
 }
 
 // parseFlags does for a component's options what upstream's command does before it runs.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 	schedulerapp "k8s.io/kubernetes/cmd/kube-scheduler/app"
@@ -13,7 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 )
 
-func runControllerManager(ctx context.Context, fast bool, args []string) error {
+func runControllerManager(ctx context.Context, settings cluster.Settings, args []string) error {
 	opts, err := options.NewKubeControllerManagerOptions()
 	if err != nil {
 		return err
@@ -26,7 +27,7 @@ func runControllerManager(ctx context.Context, fast bool, args []string) error {
 	if err != nil {
 		return err
 	}
-	if fast {
+	if dropsNormalEvents(settings) {
 		config.Kubeconfig.Wrap(muteNormalEvents())
 	}
 	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return servingIsHealthy{next} })
@@ -49,7 +50,7 @@ func (s servingIsHealthy) RoundTrip(request *http.Request) (*http.Response, erro
 	return s.next.RoundTrip(request)
 }
 
-func runScheduler(ctx context.Context, fast bool, args []string) error {
+func runScheduler(ctx context.Context, settings cluster.Settings, args []string) error {
 	opts := scheduleroptions.NewOptions()
 	if err := parseFlags(*opts.Flags, args, opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
@@ -61,7 +62,14 @@ func runScheduler(ctx context.Context, fast bool, args []string) error {
 	if err != nil {
 		return err
 	}
-	if fast {
+	if settings.SavesOnScoring() {
+		fullRequested, err := cluster.WatchFullScoring()
+		if err != nil {
+			return err
+		}
+		scheduler.Profiles[corev1.DefaultSchedulerName] = newThriftyProfile(scheduler.Profiles[corev1.DefaultSchedulerName], fullRequested)
+	}
+	if dropsNormalEvents(settings) {
 		for name, profile := range scheduler.Profiles {
 			scheduler.Profiles[name] = quietProfile{profile}
 		}

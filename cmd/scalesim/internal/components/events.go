@@ -12,10 +12,15 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/lru"
+
+	"github.com/scalesim/scalesim/internal/cluster"
 )
 
-// The fast profile does not store the control plane's Normal events, which are
-// best effort by contract. Warning events, which explain failures, all pass.
+// dropsNormalEvents is the fast profile's default, since events are best effort
+// by contract. Warning events, which explain failures, all pass.
+func dropsNormalEvents(settings cluster.Settings) bool {
+	return settings.Profile == cluster.Fast && !settings.Events
+}
 
 // quietProfile is a scheduling profile that records only warnings.
 type quietProfile struct{ framework.Framework }
