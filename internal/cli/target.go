@@ -22,6 +22,7 @@ type targetFlags struct {
 	command                   *cobra.Command
 	name, kubeconfig, context string
 	profile, controller       string
+	kubernetesVersion         string
 	shards                    int
 	kwokManifest, stages      string
 	yes                       bool
@@ -54,9 +55,14 @@ func (t *targetFlags) withInstall() *targetFlags {
 	return t
 }
 
+// withProfile adds the flags of the commands that start an embedded cluster.
 func (t *targetFlags) withProfile() *targetFlags {
 	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast or stock (default "fast")`)
 	completeWith(t.command, "profile", profiles...)
+	versions := cluster.KubernetesVersions()
+	t.command.Flags().StringVar(&t.kubernetesVersion, "kubernetes-version", "",
+		"the release that the embedded cluster acts as: "+strings.Join(versions, ", ")+" (default: the last)")
+	completeWith(t.command, "kubernetes-version", versions...)
 	return t
 }
 
@@ -99,6 +105,10 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	if given("profile") {
 		problems = append(problems, oneOf("profile", t.profile, profiles...))
 	}
+	if given("kubernetes-version") {
+		target.KubernetesVersion = strings.TrimPrefix(t.kubernetesVersion, "v")
+		problems = append(problems, oneOf("kubernetes-version", target.KubernetesVersion, cluster.KubernetesVersions()...))
+	}
 	if given("shards") && (t.shards < 1 || t.shards > installer.MaxShards) {
 		problems = append(problems, fmt.Errorf("--shards must be from 1 to %d", installer.MaxShards))
 	}
@@ -113,6 +123,8 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	switch existing := target.Flags != ""; {
 	case existing && given("profile"):
 		problems = append(problems, errors.New("--profile tunes the embedded cluster, and cannot change an existing one"))
+	case existing && given("kubernetes-version"):
+		problems = append(problems, errors.New("--kubernetes-version is for the embedded cluster, and cannot change an existing one"))
 	case existing:
 		target.Existing, err = cluster.LoadExisting(t.kubeconfig, t.context)
 		problems = append(problems, err)

@@ -38,11 +38,14 @@ that is left out stays as it was.`,
 	}
 	var nodes, pods int
 	var files, rules []string
+	var recursive, events bool
 	var options lifecycle.UpOptions
 	flags := command.Flags()
 	flags.IntVar(&nodes, "nodes", lifecycle.DefaultNodes, "fake nodes, each with 64 CPUs, 512Gi and room for 110 pods")
 	flags.IntVar(&pods, "pods", lifecycle.DefaultPods, "pods, in Deployments of up to 100 replicas; none with -f")
 	flags.StringArrayVarP(&files, "filename", "f", nil, "manifests to apply: a file, a folder, or - for stdin; repeatable")
+	flags.BoolVarP(&recursive, "recursive", "R", true, "read the folders inside a folder too")
+	flags.BoolVar(&events, "events", false, "keep the control plane's Normal events, and write a kubelet's")
 	flags.StringArrayVar(&rules, "rules", nil, "a file of state rules for your own kinds; repeatable")
 	flags.BoolVar(&options.Untainted, "untainted", false, "on an existing cluster, let any pod land on the fake nodes")
 	flags.BoolVar(&options.Foreground, "foreground", false, "stay until stdin closes or Ctrl-C, then remove everything")
@@ -56,15 +59,17 @@ that is left out stays as it was.`,
 		if flags.Changed("pods") {
 			options.Pods = &pods
 		}
-		var filesErr, rulesErr error
-		if len(files) > 0 {
-			if options.Objects, filesErr = input.Read(files, a.In); filesErr == nil {
-				options.Objects, filesErr = input.ForApply(options.Objects)
+		var eventsErr, filesErr, rulesErr error
+		if flags.Changed("events") {
+			options.Events = &events
+			if t.Existing != nil {
+				eventsErr = errors.New("--events configures the embedded cluster, and cannot change an existing one")
 			}
 		}
+		options.Objects, filesErr = readManifests(files, recursive, a.In)
 		options.Rules, rulesErr = scenario.LoadRules(rules...)
 		filesErr = errors.Join(filesErr, kwok.CheckStages(options.Objects))
-		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), filesErr, rulesErr); err != nil {
+		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), eventsErr, filesErr, rulesErr); err != nil {
 			return asInput(err)
 		}
 		running, err := lifecycle.Up(ctx, t, options)
@@ -78,6 +83,23 @@ that is left out stays as it was.`,
 		return err
 	})
 	return command
+}
+
+func readManifests(paths []string, recursive bool, stdin io.Reader) ([]input.Object, error) {
+	read := input.ReadTopLevel
+	if recursive {
+		read = input.Read
+	}
+	objects, err := read(paths, stdin)
+	if err == nil {
+		objects, err = input.ForApply(objects)
+	}
+	if err != nil && recursive {
+		if _, topLevelErr := readManifests(paths, false, nil); topLevelErr == nil {
+			err = fmt.Errorf("%w\nthe top level alone is fine: --recursive=false reads only that, as kubectl does", err)
+		}
+	}
+	return objects, err
 }
 
 func inRange(flag string, n, most int) error {

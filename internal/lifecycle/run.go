@@ -45,7 +45,7 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 		problems = append(problems, undertest.Check(process))
 	}
 	host, err := t.host(keep)
-	problems = append(problems, err)
+	problems = append(problems, err, t.checkSettings(plan.Cluster, host))
 	if t.Existing != nil || host != nil {
 		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
 			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
@@ -164,6 +164,7 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		plan = &withNodes
 	}
 	settings := settingsFor(plan, cmp.Or(s.Profile, cluster.Fast))
+	settings.KubernetesVersion = cmp.Or(s.KubernetesVersion, settings.KubernetesVersion)
 	if s.state.Embedded() || s.host != nil {
 		s.warnOfMemory(plan, settings.Profile)
 	}
@@ -184,6 +185,11 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	if err := s.awaitReady(ctx); err != nil {
 		return nil, err
 	}
+	releaseScoring, err := s.requestScoring(plan)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseScoring()
 
 	env := s.runnerEnv()
 	env.OutDir = s.state.Dir // saveEvidence takes the profiles from there
@@ -203,6 +209,11 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	stopWatching := s.watchForStrays(ctx)
 	err = engine.Run(ctx)
 	res.Warnings = append(res.Warnings, stopWatching()...)
+	if err == nil {
+		var unbound []string
+		unbound, err = s.reviewClaims(ctx)
+		res.Warnings = append(res.Warnings, unbound...)
+	}
 	return engine, cmp.Or(err, closeRecording())
 }
 
@@ -211,6 +222,7 @@ func settingsFor(plan *scenario.Plan, profile string) cluster.Settings {
 	settings := cluster.Settings{
 		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
 		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
+		KubernetesVersion: c.KubernetesVersion, Events: c.Events,
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
 		if step.Verb == "failNodes" {

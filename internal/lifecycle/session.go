@@ -42,7 +42,8 @@ type Target struct {
 	// Flags is how the user named it, for the commands that are suggested next.
 	Flags string
 
-	// Profile is empty if the user gave none.
+	// Profile and KubernetesVersion are empty if the user gave none.
+	KubernetesVersion    string
 	Profile              string
 	Controller           installer.Mode
 	Shards               int
@@ -130,7 +131,8 @@ func (s *session) connect(ctx context.Context, settings cluster.Settings) error 
 	var err error
 	if !s.state.Embedded() {
 		err = s.state.Connect(s.Existing)
-	} else if s.state.Created || !s.state.ControlPlaneRunning() || settings.Profile != s.state.Settings.Profile {
+	} else if s.state.Created || !s.state.ControlPlaneRunning() ||
+		settings.Profile != s.state.Settings.Profile || settings.Events != s.state.Settings.Events {
 		err = s.startControlPlane(ctx, settings)
 	}
 	if err != nil {
@@ -165,7 +167,11 @@ func (s *session) startControlPlane(ctx context.Context, settings cluster.Settin
 		s.empty, err = true, s.state.StartControlPlane(ctx)
 	}
 	if err == nil {
-		s.Progress.Phase(fmt.Sprintf("Kubernetes %s is up, %s profile (%s)", version.Kubernetes(), settings.Profile, since(began)))
+		release := version.Kubernetes()
+		if settings.Emulates() {
+			release = settings.Release() + ", emulated by " + release + ","
+		}
+		s.Progress.Phase(fmt.Sprintf("Kubernetes %s is up, %s profile (%s)", release, settings.Profile, since(began)))
 	}
 	return err
 }

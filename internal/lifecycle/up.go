@@ -33,6 +33,8 @@ type UpOptions struct {
 	Objects     []input.Object
 	Rules       *state.Classifier
 	Untainted   bool
+	// Events is nil for what the embedded cluster has.
+	Events *bool
 	// Foreground makes the cluster last only until Running.Close, or this process's end.
 	Foreground bool
 }
@@ -91,9 +93,14 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		defaultPods = 0
 	}
 	s.state.Nodes, s.state.Pods = cmp.Or(options.Nodes, s.state.Nodes, new(DefaultNodes)), cmp.Or(options.Pods, s.state.Pods, &defaultPods)
+	settings, err := s.upSettings(options.Events)
+	if err != nil {
+		return nil, err
+	}
+	if s.state.Embedded() {
+		options.Objects = s.withoutUnserved(options.Objects)
+	}
 	plan := upPlan(*s.state.Nodes, *s.state.Pods, options)
-	settings := s.state.Settings
-	settings.Profile = cmp.Or(s.Profile, settings.Profile, cluster.Fast)
 	if s.state.Embedded() {
 		s.warnOfMemory(plan, settings.Profile)
 	}
@@ -115,6 +122,11 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 			return nil, err
 		}
 	}
+	if s.state.Embedded() {
+		if err := s.excuseUnanswered(ctx, plan, options.Objects); err != nil {
+			return nil, err
+		}
+	}
 	var res result.Result
 	stopWatching := s.watchForStrays(ctx)
 	err = engine.New(env, plan, &res).Run(ctx)
@@ -123,6 +135,9 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		return nil, err
 	}
 	if err := s.awaitReady(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := s.reviewClaims(ctx); err != nil {
 		return nil, err
 	}
 	running := &Running{Nodes: res.Nodes, Took: time.Since(s.start), Kubeconfig: s.state.Kubeconfig(), Namespace: env.Namespace, session: s}

@@ -15,17 +15,29 @@ import (
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
-// runAnywhere uses the shared cluster unless the scenario needs one to itself.
-func runAnywhere(t *testing.T, code int, text string, args ...string) *e2e.Command {
+// runAnywhere uses the host's cluster unless the scenario needs one to itself.
+func runAnywhere(t *testing.T, host *e2e.User, code int, text string, args ...string) *e2e.Command {
 	t.Helper()
 	if strings.Contains(text, "\ncluster:") {
 		return e2e.NewUser(t).Run(t, code, args...)
 	}
-	return shared.Run(t, code, append(args, "--name", "default")...)
+	return host.Run(t, code, append(args, "--name", "default")...)
 }
 
+// Each must get the same verdict in both profiles.
 func TestBundledScenarios(t *testing.T) {
 	t.Parallel()
+	stock := e2e.NewUser(t)
+	stock.Run(t, 0, "up", "--profile", "stock", "--nodes", "0", "--pods", "0")
+	for profile, host := range map[string]*e2e.User{"fast": shared, "stock": stock} {
+		t.Run(profile, func(t *testing.T) {
+			t.Parallel()
+			testBundledScenarios(t, profile, host)
+		})
+	}
+}
+
+func testBundledScenarios(t *testing.T, profile string, host *e2e.User) {
 	var sizes map[string]struct{ Small, Impossible map[string]string }
 	if err := yaml.Unmarshal(e2e.Must(os.ReadFile("../../../scenarios/testdata/small.yaml"))(t), &sizes); err != nil {
 		t.Fatal(err)
@@ -34,7 +46,7 @@ func TestBundledScenarios(t *testing.T) {
 	for _, name := range scenarios.Names() {
 		run := func(t *testing.T, code int, sets ...map[string]string) *e2e.Command {
 			t.Parallel()
-			args, values := []string{"run", name}, map[string]string{}
+			args, values := []string{"run", name, "--profile", profile}, map[string]string{}
 			for _, set := range sets {
 				maps.Copy(values, set)
 			}
@@ -42,7 +54,7 @@ func TestBundledScenarios(t *testing.T) {
 				args = append(args, "--set", key+"="+value)
 			}
 			text, _ := scenarios.Read(name)
-			return runAnywhere(t, code, string(text), args...)
+			return runAnywhere(t, host, code, string(text), args...)
 		}
 		t.Run(name, func(t *testing.T) {
 			res := run(t, 0, sizes[name].Small).Result()
@@ -65,7 +77,7 @@ func TestExamplesInTheDocsPass(t *testing.T) {
 	for i, example := range examples {
 		t.Run(fmt.Sprint(i+1), func(t *testing.T) {
 			t.Parallel()
-			runAnywhere(t, 0, example[1], "run", e2e.File(t, "example.yaml", example[1])).Says("PASSED")
+			runAnywhere(t, shared, 0, example[1], "run", e2e.File(t, "example.yaml", example[1])).Says("PASSED")
 		})
 	}
 }

@@ -19,7 +19,7 @@ func apply(object, more string) string {
 func TestFailuresAreDiagnosed(t *testing.T) {
 	t.Parallel()
 	web := e2e.Deployment("web", 2, e2e.Container)
-	claim := "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+	claim := "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
 	quota := "{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {pods: 1}}}"
 	for name, test := range map[string]struct {
 		steps string
