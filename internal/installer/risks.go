@@ -37,7 +37,7 @@ const (
 // nodeCounters are the programs that act on the number of nodes, by a part of their image's name.
 var nodeCounters = map[string]risk{
 	"cluster-proportional-": riskProportion, "cpvpa": riskProportion, "addon-resizer": riskProportion,
-	"cluster-autoscaler": riskCloud, "karpenter": riskCloud,
+	"cluster-autoscaler": riskCloud, "karpenter/controller": riskCloud,
 }
 
 // survey collects the real workloads that some planned nodes put at risk.
