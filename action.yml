@@ -67,7 +67,7 @@ runs:
 
     - name: Upload the results
       if: always() && steps.install.outcome == 'success' && inputs.artifact-name != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact-name }}
         path: ${{ inputs.out || 'scalesim-results' }}

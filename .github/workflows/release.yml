@@ -28,7 +28,7 @@ jobs:
           # Go's latest fixes, and nothing that another job cached.
           go-version: stable
           cache: false
-      - uses: goreleaser/goreleaser-action@v6
+      - uses: goreleaser/goreleaser-action@v7
         with:
           version: "~> v2"
           # Each target compiles all of Kubernetes, so they take turns.

@@ -26,7 +26,7 @@ jobs:
         with:
           go-version-file: go.mod
       - run: go build -o scalesim ./cmd/scalesim
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: binary
           path: scalesim
@@ -44,7 +44,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: binary
       - uses: ./
@@ -65,12 +65,14 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: binary
-      - uses: helm/kind-action@v1
+      - uses: actions/setup-go@v6
         with:
-          install_only: true
+          go-version: stable
+          cache: false
+      - run: go install sigs.k8s.io/kind@latest
       - run: kind create cluster --kubeconfig "$RUNNER_TEMP/kubeconfig" --wait 3m
       - uses: ./
         with:

@@ -25,7 +25,7 @@ jobs:
         with:
           go-version-file: go.mod
       # .ci/run installs its own tools with it.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - run: .ci/run
