@@ -24,6 +24,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -132,19 +133,20 @@ func (c *Cluster) up(ctx context.Context, options Options) error {
 			c.exitErr = fmt.Errorf("scalesim up: %w\n%s", err, printed())
 		}
 	}()
-	for !bytes.Contains(printed(), []byte(readyLine)) {
+	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
 		select {
 		case <-c.exited:
-			return c.whyGone()
-		case <-ctx.Done():
-			err := fmt.Errorf("scalesim up: %w\n%s", context.Cause(ctx), printed())
-			_ = cmd.Process.Signal(os.Interrupt) // fails only if it has exited
-			_ = c.Stop()                         // reports the interruption
-			return err
-		case <-time.After(20 * time.Millisecond):
+			return false, c.whyGone()
+		default:
+			return bytes.Contains(printed(), []byte(readyLine)), nil
 		}
+	})
+	if wait.Interrupted(err) {
+		err = fmt.Errorf("scalesim up: %w\n%s", context.Cause(ctx), printed())
+		_ = cmd.Process.Signal(os.Interrupt) // fails only if it has exited
+		_ = c.Stop()                         // reports the interruption
 	}
-	return nil
+	return err
 }
 
 // whyGone may be called once exited is closed.

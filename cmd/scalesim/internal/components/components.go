@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/component-base/logs"
@@ -142,10 +143,9 @@ func awaitAPIServer(ctx context.Context, component string) error {
 	if err != nil {
 		return err
 	}
-	for client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error() != nil {
-		time.Sleep(25 * time.Millisecond)
-	}
-	return nil
+	return wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error() == nil, nil
+	})
 }
 
 // startProfile takes a CPU profile until SIGUSR1, and a heap profile then, if
