@@ -72,7 +72,7 @@ func (a *app) eachObject(path string, visit func(map[string]any)) error {
 			defer file.Close()
 		}
 	}
-	reader := bufio.NewReader(source)
+	reader := bufio.NewReaderSize(source, recording.PieceSize)
 	if start, _ := reader.Peek(reader.Size()); recording.Detect(start) {
 		err := recording.Read(reader, func(frame recording.Frame) error {
 			visit(frame.Object)

@@ -7,53 +7,54 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/scalesim/scalesim/internal/input"
 )
 
-// maxLine is far above the largest object that an API server stores.
-const maxLine = 64 << 20
+// PieceSize is how much of a recording is read at once, and what Detect needs to
+// see. It is far above the largest object that an API server stores.
+const PieceSize = input.MaxFileSize / 2
 
 // Detect reports whether data starts like a recording, of any version.
 func Detect(data []byte) bool {
-	for lines := scanLines(bytes.NewReader(data)); lines.Scan(); {
-		if line := trim(lines.Bytes()); len(line) > 0 {
-			return isHeader(line)
-		}
-	}
-	return false
+	_, piece, _ := wholeLines(data, len(data) < PieceSize)
+	text, _ := input.Text("", piece) // what is not text has no header
+	first, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
+	return isHeader(first)
 }
 
 // Read calls each for every frame in order, with integers as int64. It stops at
 // the first error, and returns one from each unchanged. Recordings that were
 // joined end to end are read as one.
 func Read(r io.Reader, each func(Frame) error) error {
-	lines, number, started := scanLines(r), 0, false
-	for lines.Scan() {
-		number++
-		line := trim(lines.Bytes())
-		if len(line) == 0 {
-			continue
+	pieces, number, started := bufio.NewScanner(r), 1, false
+	pieces.Buffer(nil, PieceSize)
+	pieces.Split(wholeLines)
+	for pieces.Scan() && pieces.Err() == nil {
+		text, err := input.Text("", pieces.Bytes())
+		if problems, ok := errors.AsType[input.Problems](err); ok {
+			return fmt.Errorf("line %d: %s", number+max(problems[0].Line-1, 0), problems[0].Message)
 		}
-		frame, err := parseLine(line, started)
-		if err != nil {
-			if lines.Err() != nil {
-				err = lines.Err() // The failed read cut the line short.
+		for line := range bytes.Lines(bytes.TrimSuffix(text, []byte("\n"))) {
+			if len(bytes.TrimSpace(line)) > 0 {
+				frame, err := parseLine(bytes.TrimSpace(line), started)
+				if err != nil {
+					return fmt.Errorf("line %d: %w", number, err)
+				}
+				if frame != nil {
+					frame.Line = number
+					if err := each(*frame); err != nil {
+						return err
+					}
+				}
+				started = true
 			}
-			return fmt.Errorf("line %d: %w", number, err)
-		}
-		started = true
-		if frame == nil {
-			continue
-		}
-		frame.Line = number
-		if err := each(*frame); err != nil {
-			return err
+			number += bytes.Count(line, []byte("\n"))
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("line %d: %w", number+1, err)
+	if err := pieces.Err(); err != nil {
+		return fmt.Errorf("line %d: %w", number, err)
 	}
 	if !started {
 		return errors.New("line 1: not a recording: the file is empty")
@@ -61,15 +62,16 @@ func Read(r io.Reader, each func(Frame) error) error {
 	return nil
 }
 
-// scanLines also takes UTF-16, which a redirect in PowerShell produces.
-func scanLines(r io.Reader) *bufio.Scanner {
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxLine)
-	return lines
+// wholeLines cuts a recording, which may be larger than input.Text accepts, before line breaks.
+func wholeLines(data []byte, atEOF bool) (advance int, piece []byte, err error) {
+	if atEOF {
+		return len(data), data, bufio.ErrFinalToken
+	}
+	if end := bytes.LastIndexByte(data, '\n'); len(data) >= PieceSize && end > 0 {
+		return end, data[:end], nil
+	}
+	return 0, nil, nil
 }
-
-// trim also drops the byte order mark of a file that was joined to another.
-func trim(line []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))) }
 
 // parseLine returns no frame for a header.
 func parseLine(line []byte, started bool) (*Frame, error) {

@@ -15,6 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/scalesim/scalesim/internal/input"
 )
 
 const headerLine = `{"format":"scalesim/recording","schemaVersion":1}` + "\n"
@@ -178,6 +180,7 @@ func TestBadFiles(t *testing.T) {
 		{`{"format":"scalesim/recording"}`, true, "line 1: the header needs a schemaVersion"},
 		{"\n" + `{"format":"scalesim/recording","schemaVersion":2}`, true, "line 2: the recording has version 2 and this scalesim reads up to 1"},
 		{headerLine + `{"at":1,"object":{"ki`, true, "line 2: the frame is damaged or cut short"},
+		{headerLine + "\xff", false, "line 2: byte 0xFF is not UTF-8"},
 		{headerLine + "\n" + `{"at":1}`, true, "line 3: the frame has no object"},
 	}
 	for _, test := range tests {
@@ -187,6 +190,15 @@ func TestBadFiles(t *testing.T) {
 		if got := Detect([]byte(test.text)); got != test.detected {
 			t.Errorf("%q: detected is %v", test.text, got)
 		}
+	}
+}
+
+func TestRecordingLargerThanAManifest(t *testing.T) {
+	frame := `{"object":{"a":"é"}}` + strings.Repeat(" ", input.MaxFileSize/10) + "\r\n"
+	text := headerLine + strings.Repeat(frame, 11)
+	frames, err := readAll(text)
+	if err != nil || len(frames) != 11 || frames[10].Line != 12 || !Detect([]byte(text[:PieceSize])) {
+		t.Errorf("got %+v, %v", frames, err)
 	}
 }
 
