@@ -4,29 +4,28 @@ package atomicfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/google/renameio/v2"
 )
 
-// Write replaces the file atomically, creating its folder if need be. On
-// failure the old content stays and no partial file is left. A link is followed,
-// and a device or pipe such as /dev/stdout is written to, never replaced.
+// Write is Stream for data that is at hand.
 func Write(path string, data []byte) error {
-	var err error
-	if info, statErr := os.Stat(path); statErr == nil && !info.Mode().IsRegular() {
-		err = os.WriteFile(path, data, 0o644)
-	} else {
-		err = replace(Resolve(path), func(f *os.File) error {
-			_, err := f.Write(data)
-			return err
-		})
-	}
-	return explainWrite(path, err)
+	return Stream(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
 
-func explainWrite(path string, err error) error {
+// Stream replaces the file with what fill writes, creating its folder if need be.
+// On failure the old content stays and no partial file is left. A link is
+// followed, and a device or pipe such as /dev/stdout is written to, never replaced.
+func Stream(path string, fill func(io.Writer) error) error {
+	err := replace(Resolve(path), fill)
 	switch {
 	case err == nil:
 		return nil
@@ -36,38 +35,32 @@ func explainWrite(path string, err error) error {
 	return fmt.Errorf("write %s: %w", path, err)
 }
 
-func replace(path string, fill func(*os.File) error) (err error) {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+func replace(path string, fill func(io.Writer) error) error {
+	mode := fs.FileMode(0o644)
+	if old, err := os.Stat(path); err == nil {
+		mode = old.Mode()
+	}
+	if !mode.IsRegular() {
+		device, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(fill(device), device.Close())
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(dir, ".scalesim-*.tmp")
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			_ = temp.Close()
-			_ = os.Remove(temp.Name())
-		}
-	}()
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
-		mode = old.Mode().Perm()
-	}
+	defer func() { _ = file.Cleanup() }()
 	// Some file systems have no modes, which is no reason to lose a result.
-	_ = temp.Chmod(mode)
-	if err := fill(temp); err != nil {
+	_ = file.Chmod(mode)
+	if err := fill(file); err != nil {
 		return err
 	}
-	// Some file systems report a full disk only when the data is flushed.
-	if err := temp.Sync(); err != nil {
-		return err
-	}
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
+	return file.CloseAtomicallyReplace()
 }
 
 // Resolve is one name for a file however it was reached. Pipes keep their given name.

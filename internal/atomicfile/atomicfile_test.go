@@ -28,10 +28,10 @@ func TestFullDiskKeepsTheOldFile(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
 	check(t, Write(path, []byte("old")))
-	err := explainWrite(path, replace(path, func(f *os.File) error {
-		_, err := f.WriteString("half of the n")
+	err := Stream(path, func(w io.Writer) error {
+		_, err := io.WriteString(w, "half of the n")
 		return errors.Join(err, syscall.ENOSPC)
-	}))
+	})
 	if !errors.Is(err, syscall.ENOSPC) || !strings.HasPrefix(err.Error(), "write "+path+": the disk is full") {
 		t.Errorf("got %v", err)
 	}
