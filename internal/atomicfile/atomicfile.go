@@ -2,6 +2,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,19 +14,68 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Write is Stream for data that is at hand.
+// Write replaces the file with data, as Create does.
 func Write(path string, data []byte) error {
-	return Stream(path, func(w io.Writer) error {
-		_, err := w.Write(data)
+	file, err := Create(path)
+	if err != nil {
 		return err
-	})
+	}
+	_, _ = file.Write(data) // Close reports it
+	return file.Close()
 }
 
-// Stream replaces the file with what fill writes, creating its folder if need be.
-// On failure the old content stays and no partial file is left. A link is
-// followed, and a device or pipe such as /dev/stdout is written to, never replaced.
-func Stream(path string, fill func(io.Writer) error) error {
-	err := replace(Resolve(path), fill)
+// File takes the place of the file at its path when it is closed, unless a write
+// failed. Then the old content stays and no partial file is left.
+type File struct {
+	path   string
+	out    io.WriteCloser
+	failed error
+}
+
+// Create starts a file, and its folder if need be. A link is followed, and a
+// device or pipe such as /dev/stdout is written to, never replaced.
+func Create(path string) (*File, error) {
+	out, err := open(Resolve(path))
+	return &File{path: path, out: out}, explain(path, err)
+}
+
+func open(path string) (io.WriteCloser, error) {
+	mode := fs.FileMode(0o644)
+	if old, err := os.Stat(path); err == nil {
+		mode = old.Mode()
+	}
+	if !mode.IsRegular() {
+		return os.OpenFile(path, os.O_WRONLY, 0)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	if err == nil {
+		_ = pending.Chmod(mode) // some file systems have no modes, which is no reason to lose a result
+	}
+	return pending, err
+}
+
+func (f *File) Write(data []byte) (int, error) {
+	n, err := f.out.Write(data)
+	f.failed = cmp.Or(f.failed, err)
+	return n, err
+}
+
+// Close puts the file in place, or reports the first failure.
+func (f *File) Close() error {
+	pending, ok := f.out.(*renameio.PendingFile)
+	if !ok {
+		return explain(f.path, cmp.Or(f.failed, f.out.Close()))
+	}
+	if f.failed == nil {
+		f.failed = pending.CloseAtomicallyReplace()
+	}
+	return explain(f.path, cmp.Or(f.failed, pending.Cleanup()))
+}
+
+func explain(path string, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -33,34 +83,6 @@ func Stream(path string, fill func(io.Writer) error) error {
 		return fmt.Errorf("write %s: the disk is full; free some space or write elsewhere: %w", path, err)
 	}
 	return fmt.Errorf("write %s: %w", path, err)
-}
-
-func replace(path string, fill func(io.Writer) error) error {
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
-		mode = old.Mode()
-	}
-	if !mode.IsRegular() {
-		device, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return errors.Join(fill(device), device.Close())
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Cleanup() }()
-	// Some file systems have no modes, which is no reason to lose a result.
-	_ = file.Chmod(mode)
-	if err := fill(file); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }
 
 // Resolve is one name for a file however it was reached. Pipes keep their given name.

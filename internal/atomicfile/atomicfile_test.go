@@ -28,10 +28,15 @@ func TestFullDiskKeepsTheOldFile(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
 	check(t, Write(path, []byte("old")))
-	err := Stream(path, func(w io.Writer) error {
-		_, err := io.WriteString(w, "half of the n")
-		return errors.Join(err, syscall.ENOSPC)
-	})
+	file, err := Create(path)
+	check(t, err)
+	_, err = io.WriteString(file, "half of the n")
+	check(t, err)
+	if got := read(t, path); got != "old" {
+		t.Errorf("before Close the file holds %q", got)
+	}
+	file.failed = syscall.ENOSPC
+	err = file.Close()
 	if !errors.Is(err, syscall.ENOSPC) || !strings.HasPrefix(err.Error(), "write "+path+": the disk is full") {
 		t.Errorf("got %v", err)
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/shirou/gopsutil/v4/cpu"
 	"github.com/shirou/gopsutil/v4/mem"
 
+	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/installer"
@@ -198,7 +198,7 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	}
 	closeRecording := func() error { return nil }
 	if options.Record {
-		file, err := os.Create(filepath.Join(options.OutDir, recordingFile))
+		file, err := atomicfile.Create(filepath.Join(options.OutDir, recordingFile))
 		if err != nil {
 			return nil, err
 		}
