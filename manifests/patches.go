@@ -3,6 +3,7 @@ package manifests
 import (
 	_ "embed"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"text/template"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 const (
@@ -26,7 +28,8 @@ const (
 	aDuration       = "a duration such as 30s"
 )
 
-var annotationRules = []annotationRule{
+// ownRules are those of scalesim's annotations.
+var ownRules = []annotationRule{
 	{labels.StartDelay, durationPattern, aDuration},
 	{labels.StartDelayMax, durationPattern, aDuration},
 	{labels.RunTime, durationPattern + "|" + labels.Forever, aDuration + ", or " + labels.Forever},
@@ -36,6 +39,31 @@ var annotationRules = []annotationRule{
 	{labels.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
 	{labels.ReadinessGates, labels.Honor, labels.Honor},
 	{labels.ImagePull, labels.Fail, labels.Fail},
+	{labels.References, labels.Honor, labels.Honor},
+}
+
+// kwokDelays names the annotations with which upstream's stages of these names take their delay.
+func kwokDelays(stages ...string) (keys []string) {
+	for _, name := range stages {
+		keys = append(keys, name+kubelet.StageAnnotations+"delay", name+kubelet.StageAnnotations+"jitter-delay")
+	}
+	return keys
+}
+
+var (
+	startDelays = append(kwokDelays("pod-create", "pod-init-container-running", "pod-init-container-completed", "pod-ready"),
+		labels.StartDelay, labels.StartDelayMax)
+	runTimes = append(kwokDelays("pod-complete"), labels.RunTime, labels.RunTimeMax)
+)
+
+func annotationRules() []annotationRule {
+	rules := slices.Clone(ownRules)
+	for _, key := range slices.Concat(startDelays, runTimes, kwokDelays("pod-delete")) {
+		if strings.Contains(key, kubelet.StageAnnotations) {
+			rules = append(rules, annotationRule{key, durationPattern, aDuration})
+		}
+	}
+	return rules
 }
 
 //go:embed patches.tmpl
@@ -51,8 +79,9 @@ var blankLines = regexp.MustCompile(`\n\s*\n`)
 func stageTemplate(name string) string {
 	var out strings.Builder
 	must(patches().ExecuteTemplate(&out, name, map[string]any{
-		"Rules": annotationRules, "Since": sinceAnnotation,
-		"StartDelay": labels.StartDelay, "StartDelayMax": labels.StartDelayMax,
+		"Rules": annotationRules(), "Since": sinceAnnotation,
+		"StartDelays": startDelays, "Clocks": slices.Concat(startDelays, runTimes), "References": labels.References,
+		"StrayReason": kubelet.StrayReason, "StrayMessage": kubelet.StrayMessage, "UntaintedOctet": kubelet.UntaintedOctet,
 		"RunTime": labels.RunTime, "RunTimeMax": labels.RunTimeMax, "Forever": labels.Forever,
 		"ExitCode": labels.ExitCode, "FailurePercent": labels.FailurePercent,
 		"ReadinessGates": labels.ReadinessGates, "Honor": labels.Honor, "ImagePull": labels.ImagePull,

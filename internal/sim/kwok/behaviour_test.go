@@ -19,6 +19,7 @@ import (
 	podfast "sigs.k8s.io/kwok/kustomize/stage/pod/fast"
 
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 // TestBehaviour runs one table against each controller that scalesim works with.
@@ -66,7 +67,7 @@ var behaviours = map[string]func(f fleet, node string){
 				{Name: "init", Image: "i"}, {Name: "123", Image: `odd "image`, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
 			}
 		}))
-		equal(f, "PodScheduled", condition(pod, corev1.PodScheduled).Status, corev1.ConditionTrue)
+		equal(f, "PodScheduled", findCondition(pod, corev1.PodScheduled).Status, corev1.ConditionTrue)
 		equal(f, "host IP", pod.Status.HostIP, "192.0.2.1")
 		equal(f, "has a pod IP", strings.HasPrefix(pod.Status.PodIP, "100.64."), true)
 		equal(f, "init container ended", pod.Status.InitContainerStatuses[0].State.Terminated != nil, true)
@@ -90,7 +91,7 @@ var behaviours = map[string]func(f fleet, node string){
 			return isReady(pod)
 		})
 		equal(f, "waited", time.Since(begin) >= 1500*time.Millisecond, true)
-		equal(f, "another writer's condition", condition(pod, "example.com/other").Status, corev1.ConditionTrue)
+		equal(f, "another writer's condition", findCondition(pod, "example.com/other").Status, corev1.ConditionTrue)
 	},
 	"a delayed pod shows ContainerCreating": func(f fleet, node string) {
 		name := f.addPod(node, annotations{labels.StartDelay: "1h"})
@@ -107,12 +108,12 @@ var behaviours = map[string]func(f fleet, node string){
 			return pod.Status.Phase == corev1.PodSucceeded
 		})
 		equal(f, "ran long enough", time.Since(begin) >= 1500*time.Millisecond, true)
-		equal(f, "Ready", condition(pod, corev1.PodReady).Status, corev1.ConditionFalse)
+		equal(f, "Ready", findCondition(pod, corev1.PodReady).Status, corev1.ConditionFalse)
 	},
 	"a bare pod fails with its exit code": func(f fleet, node string) {
 		pod := f.awaitPhase(f.addPod(node, annotations{labels.ExitCode: "42"}, restartPolicy(corev1.RestartPolicyNever)), corev1.PodFailed)
 		equal(f, "exit code", pod.Status.ContainerStatuses[0].State.Terminated.ExitCode, 42)
-		equal(f, "Ready", condition(pod, corev1.PodReady).Status, corev1.ConditionFalse)
+		equal(f, "Ready", findCondition(pod, corev1.PodReady).Status, corev1.ConditionFalse)
 	},
 	"the UID decides which pods fail": func(f fleet, node string) {
 		var names []string
@@ -151,7 +152,7 @@ var behaviours = map[string]func(f fleet, node string){
 		for event := range watch.ResultChan() {
 			pod := event.Object.(*corev1.Pod)
 			ran = ran || isReady(pod)
-			if pod.Status.Phase == corev1.PodSucceeded && condition(pod, corev1.PodReady).Status == corev1.ConditionFalse {
+			if pod.Status.Phase == corev1.PodSucceeded && findCondition(pod, corev1.PodReady).Status == corev1.ConditionFalse {
 				equal(f, "was Running", ran, true)
 				f.awaitJob(job, batchv1.JobComplete)
 				return
@@ -178,15 +179,90 @@ var behaviours = map[string]func(f fleet, node string){
 		f.patchPod(f.awaitReady(f.podOf(job)).Name, fmt.Sprintf(`{"metadata": {"annotations": {%q: "1ms"}}}`, labels.RunTime))
 		f.awaitJob(job, batchv1.JobComplete)
 	},
+	"a stray pod is held, and only on a tainted node": func(f fleet, node string) {
+		tainted, untainted := kubelet.GuestPrefix+node+"-tainted", kubelet.GuestPrefix+node+"-untainted"
+		f.addNodeNamed(tainted, func(n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{{Key: labels.KWOKNode, Value: labels.Fake, Effect: corev1.TaintEffectNoSchedule}}
+		})
+		f.addNodeNamed(untainted, func(n *corev1.Node) { n.Status.Addresses[0].Address = kubelet.UntaintedOctet + "0.0.1" })
+		tolerant := func(pod *corev1.Pod) {
+			pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}
+		unasked := func(pod *corev1.Pod) { pod.Spec.NodeSelector = nil }
+		stray := f.addPod(tainted, nil, tolerant, unasked)
+		f.awaitPod(stray, "held", func(pod *corev1.Pod) bool { return waiting(pod).Reason == kubelet.StrayReason })
+		f.nudge(stray)
+		f.awaitReady(f.addPod(untainted, nil, tolerant, unasked))
+		f.awaitReady(f.addPod(tainted, nil, tolerant))
+		equal(f, "phase", f.pod(stray).Status.Phase, corev1.PodPending)
+		equal(f, "pod IP", f.pod(stray).Status.PodIP, "")
+		f.deletePod(stray)
+	},
+	"the deadline cuts every wait short": func(f fleet, node string) {
+		var names []string
+		for _, with := range []annotations{nil, {labels.StartDelay: "1h"}, {labels.RunTime: "1h"}, {labels.RunTime: labels.Forever},
+			{labels.ImagePull: labels.Fail}, {labels.FailurePercent: "0"}, {labels.ExitCode: "1", labels.RestartDelay: "1h"}} {
+			names = append(names, f.addPod(node, with, func(pod *corev1.Pod) { pod.Spec.ActiveDeadlineSeconds = new(int64(2)) }))
+		}
+		for _, name := range names {
+			pod := f.awaitPhase(name, corev1.PodFailed)
+			equal(f, "reason", pod.Status.Reason, "DeadlineExceeded")
+			equal(f, "waited", time.Since(pod.Status.StartTime.Time) >= 2*time.Second, true)
+		}
+		f.awaitPhase(f.addPod(node, annotations{labels.RunTime: "10ms"}, restartPolicy(corev1.RestartPolicyNever),
+			func(pod *corev1.Pod) { pod.Spec.ActiveDeadlineSeconds = new(int64(3600)) }), corev1.PodSucceeded)
+	},
+	"KWOK's delay annotations are honoured": func(f fleet, node string) {
+		if strings.Contains(f.Name(), "own_stages") {
+			// Upstream's fast stages ignore them, and scalesim's own annotation is what selects its stages.
+			f.awaitReady(f.addPod(node, annotations{"pod-ready.stage.kwok.x-k8s.io/delay": "1h"}))
+			return
+		}
+		begin := time.Now()
+		job := f.addJob(node, annotations{
+			"pod-create.stage.kwok.x-k8s.io/delay": "500ms", "pod-ready.stage.kwok.x-k8s.io/delay": "0.5s",
+			"pod-complete.stage.kwok.x-k8s.io/delay": "1s", "pod-complete.stage.kwok.x-k8s.io/jitter-delay": "1.5s",
+		}, corev1.RestartPolicyNever)
+		f.awaitJob(job, batchv1.JobComplete)
+		equal(f, "waited to start and to end", time.Since(begin) >= 2*time.Second, true)
+		name := f.awaitReady(f.addPod(node, annotations{"pod-delete.stage.kwok.x-k8s.io/delay": "1s"})).Name
+		begin = time.Now()
+		f.deletePod(name)
+		equal(f, "waited to go", time.Since(begin) >= time.Second, true)
+	},
+	"an ephemeral volume comes and goes with its pod": func(f fleet, node string) {
+		f.patchNode(node, fmt.Sprintf(`{"metadata": {"labels": {"test/ephemeral": %q}}}`, node))
+		f.apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: scratch}, spec: {nodeSelector: {test/ephemeral: %s}, containers: [{name: c, image: i}],
+			volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}}`,
+			node, labels.StorageClass))
+		f.deletePod(f.awaitReady("scratch").Name)
+		f.eventually("the claim gone", func() (bool, any) {
+			claim, err := f.Typed.CoreV1().PersistentVolumeClaims(f.name).Get(f.Context(), "scratch-v", metav1.GetOptions{})
+			return apierrors.IsNotFound(err), claim
+		})
+	},
+	"a pod that honours its references does not start without them": func(f fleet, node string) {
+		name := f.addPod(node, annotations{labels.References: labels.Honor}, func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "late"}}}}
+		})
+		pod := f.awaitPod(name, "waiting", func(pod *corev1.Pod) bool { return waiting(pod).Reason == "CreateContainerConfigError" })
+		if strings.Contains(f.Name(), "stock") {
+			equal(f, "says what to do", strings.Contains(waiting(pod).Message, "--controller local"), true)
+			return
+		}
+		equal(f, "message", waiting(pod).Message, `secret "late" not found`)
+		f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: late}}`)
+		equal(f, "pod IP", f.awaitReady(name).Status.PodIP, pod.Status.PodIP)
+	},
 	"gates are opened unless honoured": func(f fleet, node string) {
 		const gate = "example.com/gate"
 		gated := func(pod *corev1.Pod) { pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: gate}} }
-		equal(f, "gate", condition(f.awaitReady(f.addPod(node, nil, gated)), gate).Status, corev1.ConditionTrue)
+		equal(f, "gate", findCondition(f.awaitReady(f.addPod(node, nil, gated)), gate).Status, corev1.ConditionTrue)
 
 		name := f.addPod(node, annotations{labels.ReadinessGates: labels.Honor}, gated)
 		pod := f.awaitPhase(name, corev1.PodRunning)
-		equal(f, "reason", condition(pod, corev1.PodReady).Reason, "ReadinessGatesNotReady")
-		equal(f, "gate", condition(pod, gate).Status, "")
+		equal(f, "reason", findCondition(pod, corev1.PodReady).Reason, "ReadinessGatesNotReady")
+		equal(f, "gate", findCondition(pod, gate).Status, "")
 		f.setCondition(name, gate, "True")
 		f.awaitReady(name)
 		f.setCondition(name, gate, "False")

@@ -28,7 +28,7 @@ type feed[T object] struct {
 	blank func() T
 
 	stages atomic.Pointer[lifecycle.Lifecycle]
-	queue  *workqueue.Typed[feedItem]
+	queue  workqueue.TypedDelayingInterface[feedItem]
 	events chan informer.Event[T]
 	lost   chan struct{}
 }
@@ -42,7 +42,7 @@ type feedItem struct {
 func newFeed[T object](blank func() T, lookup func(cache.ObjectName) (T, bool), all func(func(cache.ObjectName))) *feed[T] {
 	f := &feed[T]{
 		lookup: lookup, all: all, blank: blank,
-		queue:  workqueue.NewTyped[feedItem](),
+		queue:  workqueue.NewTypedDelayingQueue[feedItem](),
 		events: make(chan informer.Event[T], 64),
 		lost:   make(chan struct{}, 1),
 	}
@@ -51,6 +51,10 @@ func newFeed[T object](blank func() T, lookup func(cache.ObjectName) (T, bool), 
 }
 
 func (f *feed[T]) add(key cache.ObjectName) { f.queue.Add(feedItem{key: key}) }
+
+func (f *feed[T]) addAfter(key cache.ObjectName, pause time.Duration) {
+	f.queue.AddAfter(feedItem{key: key}, pause)
+}
 
 // setStages replaces the stages and applies them to the objects that exist.
 func (f *feed[T]) setStages(stages lifecycle.Lifecycle) {

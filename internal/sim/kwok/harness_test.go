@@ -216,10 +216,10 @@ func (f fleet) addNode() string {
 	return name
 }
 
-func (f fleet) addNodeNamed(name string) {
+func (f fleet) addNodeNamed(name string, edits ...func(*corev1.Node)) {
 	f.Helper()
 	capacity := corev1.ResourceList{"cpu": resource.MustParse("64"), "memory": resource.MustParse("512Gi"), "pods": resource.MustParse("110")}
-	_, err := f.Typed.CoreV1().Nodes().Create(f.Context(), &corev1.Node{
+	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: map[string]string{fleetLabel: f.name, labels.Node: labels.Fake},
 			Annotations: map[string]string{labels.KWOKNode: labels.Fake},
@@ -232,7 +232,11 @@ func (f fleet) addNodeNamed(name string) {
 				Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 			}},
 		},
-	}, metav1.CreateOptions{})
+	}
+	for _, edit := range edits {
+		edit(node)
+	}
+	_, err := f.Typed.CoreV1().Nodes().Create(f.Context(), node, metav1.CreateOptions{})
 	f.check(err)
 }
 
@@ -330,17 +334,8 @@ func (f fleet) catchUp(node string) {
 	f.awaitReady(f.addPod(node, annotations{labels.StartDelay: "200ms"}))
 }
 
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
-}
-
 func isReady(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodRunning && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return pod.Status.Phase == corev1.PodRunning && findCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 func waiting(pod *corev1.Pod) corev1.ContainerStateWaiting {

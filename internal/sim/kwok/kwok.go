@@ -3,8 +3,8 @@
 //
 // The controllers are upstream's. What surrounds them is not: they are fed from
 // caches, so an object is looked at again when its node, its lease or a stage
-// arrives, and their clients retry. Leases and the start of plain pods are
-// handled here; leases.go and shortcut.go say why.
+// arrives, and their clients retry. Leases, admission and the start of plain
+// pods are handled here; leases.go and direct.go say why.
 package kwok
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -57,12 +58,14 @@ type Config struct {
 
 // controller is what the parts of one Run share.
 type controller struct {
-	config   Config
-	client   *kube.Client
-	recorder record.EventRecorder
-	nodes    *nodes
-	leases   *leases
-	pods     *pods
+	config     Config
+	client     *kube.Client
+	recorder   record.EventRecorder
+	nodes      *nodes
+	leases     *leases
+	pods       *pods
+	events     *events
+	references *references
 	// background counts the goroutines that Run waits for.
 	background sync.WaitGroup
 }
@@ -109,6 +112,11 @@ func newController(config *rest.Config, c Config) (*controller, error) {
 		return nil, err
 	}
 	ctl := &controller{config: c, client: client}
+	user, err := kube.New(config)
+	if err != nil {
+		return nil, err
+	}
+	ctl.events, ctl.references = newEvents(ctl), &references{client: user, recent: cache.NewExpiring()}
 	ctl.nodes, ctl.leases, ctl.pods = newNodes(ctl, annotations), newLeases(ctl), newPods(ctl, addresses)
 	return ctl, nil
 }
@@ -123,6 +131,7 @@ func (c *controller) run(ctx context.Context) error {
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.client.Typed.CoreV1().Events("")})
 	c.recorder = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kwok_controller"})
 
+	c.events.start(ctx)
 	c.leases.start(ctx)
 	if err := errors.Join(c.nodes.start(ctx), c.pods.start(ctx)); err != nil {
 		return fmt.Errorf("start KWOK: %w", err)

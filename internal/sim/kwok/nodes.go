@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/kwok/pkg/kwok/controllers"
+
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 const nodeWorkers = 8
@@ -62,14 +64,22 @@ func (n *nodes) get(name string) *corev1.Node {
 }
 
 // managed reports whether stages may be played for a node and its pods.
-func (n *nodes) managed(name string) bool {
-	return n.get(name) != nil && n.ctl.leases.held(name)
+func (n *nodes) managed(name string) bool { return n.getManaged(name) != nil }
+
+// getManaged returns nil for a node that is not managed.
+func (n *nodes) getManaged(name string) *corev1.Node {
+	if !n.ctl.leases.held(name) {
+		return nil
+	}
+	return n.get(name)
 }
 
 func (n *nodes) changed(key cache.ObjectName, before, after *corev1.Node) {
 	n.feed.add(key)
 	if before == nil || after == nil || before.UID != after.UID {
 		n.ctl.leases.due.Add(key.Name)
+		n.ctl.pods.nodeChanged(key.Name)
+	} else if kubelet.IsTainted(before) != kubelet.IsTainted(after) {
 		n.ctl.pods.nodeChanged(key.Name)
 	}
 }

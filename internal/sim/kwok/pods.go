@@ -15,6 +15,9 @@ import (
 	"sigs.k8s.io/kwok/pkg/kwok/controllers"
 	"sigs.k8s.io/kwok/pkg/utils/gotpl"
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
+
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 const podWorkers = 32
@@ -27,21 +30,29 @@ type pods struct {
 	// custom says that some pod stage is not a bundled one, so that any field
 	// of any pod may matter.
 	custom atomic.Bool
-	// shortcut says that plain pods go to the plain queue and not to the stages.
+	// shortcut says that plain pods go to the direct queue and not to the stages.
 	shortcut atomic.Bool
-	plain    *workqueue.Typed[cache.ObjectName]
+	direct   *workqueue.Typed[cache.ObjectName]
+	// referencesFound has the UID of each Pending pod that need wait no longer for ConfigMaps and Secrets.
+	referencesFound sync.Map
 
 	mu     sync.Mutex
-	onNode map[string]map[cache.ObjectName]struct{}
+	onNode map[string]*residents
 	pool   *addressPool
 	// addresses holds what each pod has, or has been promised.
 	addresses map[types.UID]netip.Addr
 }
 
+// residents are the pods bound to one node.
+type residents struct {
+	keys map[cache.ObjectName]struct{}
+	load kubelet.Load
+}
+
 func newPods(ctl *controller, pool *addressPool) *pods {
 	p := &pods{
-		ctl: ctl, pool: pool, plain: workqueue.NewTyped[cache.ObjectName](),
-		onNode:    map[string]map[cache.ObjectName]struct{}{},
+		ctl: ctl, pool: pool, direct: workqueue.NewTyped[cache.ObjectName](),
+		onNode:    map[string]*residents{},
 		addresses: map[types.UID]netip.Addr{},
 	}
 	p.records = newMirror(newPodRecord, p.podChanged)
@@ -57,7 +68,7 @@ func newPods(ctl *controller, pool *addressPool) *pods {
 
 func (p *pods) start(ctx context.Context) error {
 	ctl := p.ctl
-	context.AfterFunc(ctx, p.plain.ShutDown)
+	context.AfterFunc(ctx, p.direct.ShutDown)
 	player, err := controllers.NewPodController(controllers.PodControllerConfig{
 		TypedClient:              guardedClient{ctl.client.Typed, ctl},
 		DynamicClient:            ctl.client.Dynamic,
@@ -82,7 +93,7 @@ func (p *pods) start(ctx context.Context) error {
 		p.feed.run(ctx)
 	})
 	for range podWorkers {
-		ctl.background.Go(func() { p.startPlainPods(p.feed.watchWrites(ctx)) })
+		ctl.background.Go(func() { p.workDirectly(p.feed.watchWrites(ctx)) })
 	}
 	return player.Start(p.feed.watchWrites(ctx), p.feed.events)
 }
@@ -101,18 +112,36 @@ func (p *pods) mayMatch(record *podRecord) bool {
 	return !record.settled || p.custom.Load()
 }
 
+// lookup returns a pod as the stages are to see it. It admits pods in the order
+// in which they were bound, and passes some on to the direct queue.
 func (p *pods) lookup(key cache.ObjectName) (*corev1.Pod, bool) {
 	record := p.records.get(key)
-	if record == nil || !p.mayMatch(record) || !p.ctl.nodes.managed(record.node) {
+	if record == nil || !p.mayMatch(record) {
 		return nil, false
 	}
-	if record.plain && p.shortcut.Load() {
-		p.plain.Add(key)
+	node := p.ctl.nodes.getManaged(record.node)
+	if node == nil {
+		return nil, false
+	}
+	refusal, err := p.admit(key, record, node)
+	if err != nil {
+		return nil, false
+	}
+	if p.isDirect(record, node, refusal == nil) {
+		p.direct.Add(key)
 		return nil, false
 	}
 	pod, err := record.decode()
 	if err != nil {
 		return nil, false
+	}
+	if record.resizeDeferred {
+		undoResize(pod)
+		p.feed.addAfter(key, recheckPause)
+	}
+	if record.honorsReferences {
+		// They have been found. A stage that sees the annotation takes it that nobody looked.
+		delete(pod.Annotations, labels.References)
 	}
 	if !p.custom.Load() {
 		trimForBundledStages(pod)
@@ -124,32 +153,63 @@ func (p *pods) podChanged(key cache.ObjectName, before, after *podRecord) {
 	replaced := before != nil && (after == nil || after.uid != before.uid)
 	p.mu.Lock()
 	if replaced {
-		p.setAddress(before.uid, netip.Addr{})
-		if delete(p.onNode[before.node], key); len(p.onNode[before.node]) == 0 {
-			delete(p.onNode, before.node)
-		}
+		p.forget(key, before)
 	}
 	if after != nil {
-		if after.address.IsValid() {
-			p.setAddress(after.uid, after.address)
-		}
-		if p.onNode[after.node] == nil {
-			p.onNode[after.node] = map[cache.ObjectName]struct{}{}
-		}
-		p.onNode[after.node][key] = struct{}{}
+		p.note(key, after)
 	}
 	p.mu.Unlock()
+	if before != nil && before.honorsReferences && (replaced || !after.honorsReferences) {
+		p.referencesFound.Delete(before.uid)
+	}
+	if p.ctl.config.Events && before != nil && !replaced && p.ctl.nodes.managed(after.node) {
+		p.ctl.events.announceStarts(before, after)
+	}
 	if after == nil || p.mayMatch(after) {
 		p.feed.add(key)
 	}
 }
 
-// nodeChanged looks at a node's pods again, since it became managed or ceased to be.
+// note records a pod's address and the room that it takes. The caller holds mu.
+func (p *pods) note(key cache.ObjectName, record *podRecord) {
+	if record.address.IsValid() {
+		p.setAddress(record.uid, record.address)
+	}
+	here := p.onNode[record.node]
+	if here == nil {
+		here = &residents{keys: map[cache.ObjectName]struct{}{}}
+		p.onNode[record.node] = here
+	}
+	here.keys[key] = struct{}{}
+	switch {
+	case record.demand == nil:
+		here.load.Release(record.uid)
+	case record.resizing && here.load.Holds(record.uid):
+		// The new size may have been admitted already.
+	case record.allocated != nil:
+		here.load.Hold(record.uid, record.allocated)
+	}
+}
+
+// forget undoes note. The caller holds mu.
+func (p *pods) forget(key cache.ObjectName, record *podRecord) {
+	p.setAddress(record.uid, netip.Addr{})
+	here := p.onNode[record.node]
+	here.load.Release(record.uid)
+	delete(here.keys, key)
+	if len(here.keys) == 0 {
+		delete(p.onNode, record.node)
+	}
+}
+
+// nodeChanged looks at a node's pods again, since its lease or its taint changed.
 func (p *pods) nodeChanged(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for key := range p.onNode[name] {
-		p.feed.add(key)
+	if here := p.onNode[name]; here != nil {
+		for key := range here.keys {
+			p.feed.add(key)
+		}
 	}
 }
 

@@ -24,6 +24,9 @@ import (
 	"github.com/scalesim/scalesim/manifests"
 )
 
+// inClusterOnly marks a stage that only a stock KWOK has a use for.
+const inClusterOnly = "scalesim/in-cluster-only"
+
 var stagesResource = v1alpha1.GroupVersion.WithResource("stages")
 
 // playable is a Stage object made ready to play.
@@ -56,6 +59,9 @@ func (s *stages) run(ctx context.Context) {
 		log.FromContext(ctx).Error("Cannot read the bundled stages", "err", err)
 	}
 	s.objects = newMirror(func(obj *unstructured.Unstructured) (*playable, bool) {
+		if obj.GetAnnotations()[inClusterOnly] == "true" {
+			return nil, false
+		}
 		parsed, err := parseStage(ctx, obj, bundled)
 		if err != nil {
 			log.FromContext(ctx).Error("Ignoring a stage", "stage", obj.GetName(), "err", err)

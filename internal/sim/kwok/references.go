@@ -1,0 +1,71 @@
+package kwok
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
+)
+
+// references looks up the ConfigMaps and Secrets of pods that ask for it.
+type references struct {
+	// client has the user's own credentials, so that KWOK's account needs no right to read Secrets.
+	client *kube.Client
+	// recent spares a request for each replica.
+	recent *cache.Expiring
+}
+
+type objectKeys struct {
+	keys []string
+	err  error
+}
+
+// missing returns the state of a pod's containers if it lacks something, or nil.
+func (r *references) missing(ctx context.Context, pod *corev1.Pod) *corev1.ContainerStateWaiting {
+	for _, reference := range kubelet.References(&pod.Spec) {
+		id := [3]string{reference.Kind, pod.Namespace, reference.Name}
+		found, known := r.recent.Get(id)
+		if !known {
+			found = r.read(ctx, pod.Namespace, reference)
+			r.recent.Set(id, found, recheckPause/2)
+		}
+		object := found.(objectKeys)
+		if waiting := reference.Waiting(pod.Namespace, object.keys, object.err); waiting != nil {
+			return waiting
+		}
+	}
+	return nil
+}
+
+func (r *references) read(ctx context.Context, namespace string, reference kubelet.Reference) (object objectKeys) {
+	core := r.client.Typed.CoreV1()
+	object.err = kube.Retry(ctx, func() error {
+		if reference.Kind == kubelet.Secret {
+			secret, err := core.Secrets(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
+			if err == nil {
+				object.keys = slices.Collect(maps.Keys(secret.Data))
+			}
+			return err
+		}
+		configMap, err := core.ConfigMaps(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
+		if err == nil {
+			object.keys = slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
+		}
+		return err
+	})
+	if apierrors.IsNotFound(object.err) {
+		object.err = fmt.Errorf("%s %q not found", strings.ToLower(reference.Kind), reference.Name)
+	} else if object.err != nil {
+		object.err = fmt.Errorf("cannot read %s %q: %w", strings.ToLower(reference.Kind), reference.Name, object.err)
+	}
+	return object
+}
