@@ -52,7 +52,9 @@ type canary struct {
 
 func (in *install) newCanary(shard int) *canary {
 	nodeLabels := in.result.NodeLabels(shard)
-	maps.Copy(nodeLabels, map[string]string{labels.Owner: in.options.Owner, labels.Node: labels.Fake, "type": "kwok"})
+	maps.Copy(nodeLabels, map[string]string{
+		labels.Owner: in.options.Owner, labels.Node: labels.Fake, "type": "kwok", corev1.LabelNodeExcludeBalancers: "true",
+	})
 	return &canary{in.client, "scalesim-canary-" + rand.String(8), nodeLabels, in.result.NodeIP(MaxNodes + shard)}
 }
 
