@@ -16,7 +16,7 @@ linters:
     depguard:
       rules:
         control-plane:
-          files: ["$all", "!**/cmd/scalesim/internal/components/**"]
+          files: ["$all", "!**/cmd/scalesim/internal/components/**", "!**/test/kubelet/*_test.go"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: "only components links the control plane; importers of the public packages must not compile it"}
             - {pkg: go.etcd.io/etcd/server, desc: only components links etcd}

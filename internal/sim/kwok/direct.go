@@ -130,6 +130,7 @@ func (p *pods) checkReferences(ctx context.Context, key cache.ObjectName, pod *c
 	}
 	p.feed.addAfter(key, recheckPause)
 	if waiting.Reason == containerCreating {
+		setAddresses(pod, p.ctl.nodes.addresses(pod.Spec.NodeName), nil)
 		return p.keepWaiting(ctx, pod, waiting, "FailedMount")
 	}
 	if err := p.giveAddresses(pod); err != nil {

@@ -112,11 +112,7 @@ func newController(config *rest.Config, c Config) (*controller, error) {
 		return nil, err
 	}
 	ctl := &controller{config: c, client: client}
-	user, err := kube.New(config)
-	if err != nil {
-		return nil, err
-	}
-	ctl.events, ctl.references = newEvents(ctl), &references{client: user, recent: cache.NewExpiring()}
+	ctl.events, ctl.references = newEvents(ctl), &references{login: config, kubeconfig: c.Kubeconfig, recent: cache.NewExpiring()}
 	ctl.nodes, ctl.leases, ctl.pods = newNodes(ctl, annotations), newLeases(ctl), newPods(ctl, addresses)
 	return ctl, nil
 }

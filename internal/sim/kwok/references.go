@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/sim/kubelet"
@@ -18,8 +19,9 @@ import (
 
 // references looks up the ConfigMaps and Secrets of pods that ask for it.
 type references struct {
-	// client has the user's own credentials, so that KWOK's account needs no right to read Secrets.
-	client *kube.Client
+	// It uses the user's own login, so that KWOK's account needs no right to read Secrets.
+	login      *rest.Config
+	kubeconfig string
 	// recent spares a request for each replica.
 	recent *cache.Expiring
 }
@@ -46,26 +48,40 @@ func (r *references) missing(ctx context.Context, pod *corev1.Pod) *corev1.Conta
 	return nil
 }
 
-func (r *references) read(ctx context.Context, namespace string, reference kubelet.Reference) (object objectKeys) {
-	core := r.client.Typed.CoreV1()
-	object.err = kube.Retry(ctx, func() error {
+func (r *references) read(ctx context.Context, namespace string, reference kubelet.Reference) objectKeys {
+	login, err := currentLogin(r.login, r.kubeconfig)
+	var client *kube.Client
+	if err == nil {
+		client, err = kube.New(login)
+	}
+	var keys []string
+	if err == nil {
+		keys, err = readKeys(ctx, client, namespace, reference)
+	}
+	switch kind := strings.ToLower(reference.Kind); {
+	case apierrors.IsNotFound(err):
+		err = fmt.Errorf("%s %q not found", kind, reference.Name)
+	case err != nil:
+		err = fmt.Errorf("cannot read %s %q: %w", kind, reference.Name, err)
+	}
+	return objectKeys{keys, err}
+}
+
+func readKeys(ctx context.Context, client *kube.Client, namespace string, reference kubelet.Reference) (keys []string, err error) {
+	core := client.Typed.CoreV1()
+	err = kube.Retry(ctx, func() error {
 		if reference.Kind == kubelet.Secret {
 			secret, err := core.Secrets(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
 			if err == nil {
-				object.keys = slices.Collect(maps.Keys(secret.Data))
+				keys = slices.Collect(maps.Keys(secret.Data))
 			}
 			return err
 		}
 		configMap, err := core.ConfigMaps(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
 		if err == nil {
-			object.keys = slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
+			keys = slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
 		}
 		return err
 	})
-	if apierrors.IsNotFound(object.err) {
-		object.err = fmt.Errorf("%s %q not found", strings.ToLower(reference.Kind), reference.Name)
-	} else if object.err != nil {
-		object.err = fmt.Errorf("cannot read %s %q: %w", strings.ToLower(reference.Kind), reference.Name, object.err)
-	}
-	return object
+	return keys, err
 }

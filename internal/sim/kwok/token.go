@@ -79,18 +79,23 @@ func (s *tokenSource) renew(ctx context.Context) error {
 }
 
 func (s *tokenSource) mintAsUser(ctx context.Context) error {
-	if s.kubeconfig == "" {
-		return s.mint(ctx, s.login)
-	}
-	stored, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: s.kubeconfig}).Load()
-	if err != nil {
-		return err
-	}
-	login, err := clientcmd.NewNonInteractiveClientConfig(*stored, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	login, err := currentLogin(s.login, s.kubeconfig)
 	if err != nil {
 		return err
 	}
 	return s.mint(ctx, login)
+}
+
+// currentLogin reads the user's login from kubeconfig, or returns the first one if there is no such file to read.
+func currentLogin(first *rest.Config, kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		return first, nil
+	}
+	stored, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.NewNonInteractiveClientConfig(*stored, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 }
 
 func (s *tokenSource) mint(ctx context.Context, as *rest.Config) error {
