@@ -48,7 +48,7 @@ const workloads = widgetCRD + `---
   spec: {storageClassName: scalesim, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 ---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: default}, spec: {replicas: 20, selector: {matchLabels: {app: web}},
-  template: {metadata: {labels: {app: web}}, spec: {tolerations: [{operator: Exists}], containers: [{name: c, image: c}]}}}}
+  template: {metadata: {labels: {app: web}}, spec: {tolerations: [{key: kwok.x-k8s.io/node, operator: Exists}], containers: [{name: c, image: c}]}}}}
 ---
 {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: shop}, spec: {replicas: 2, selector: {matchLabels: {app: db}},
   template: {metadata: {labels: {app: db}}, spec: {tolerations: [{key: kwok.x-k8s.io/node, operator: Exists}], containers: [{name: c, image: c}]}},

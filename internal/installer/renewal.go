@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+const renewalRole = "scalesim-token-renewal"
+
 // allowRenewal lets KWOK's account ask for its own tokens, so that a local
 // controller outlives the login that started it. It is no part of the manifest,
 // which may be upstream's, and a pod gets its tokens from its kubelet.
@@ -19,7 +21,7 @@ func (in *install) allowRenewal(ctx context.Context) {
 		return
 	}
 	home, account, _ := strings.Cut(in.record.ServiceAccount, "/")
-	meta := metav1.ObjectMeta{Namespace: home, Name: "scalesim-token-renewal"}
+	meta := metav1.ObjectMeta{Namespace: home, Name: renewalRole}
 	kind := func(name string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: name}
 	}

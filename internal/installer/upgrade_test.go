@@ -60,9 +60,13 @@ func TestUpgradeHoldsWhileARunIsInFlight(t *testing.T) {
 		t.Error("the CRD or a stage was made anew")
 	}
 	for name := range snapshot(sharedLabel) {
-		if strings.Contains(name, "scalesim") {
+		if strings.Contains(name, "scalesim") && !strings.HasSuffix(name, renewalRole) {
 			t.Errorf("%s is left from the old version", name)
 		}
+	}
+	role := must(client.Typed.RbacV1().Roles(namespace).Get(t.Context(), renewalRole, metav1.GetOptions{}))
+	if accounts := role.Rules[0].ResourceNames; !slices.Equal(accounts, []string{"kwok-controller"}) {
+		t.Errorf("tokens can be renewed for %v", accounts)
 	}
 	if got := holder(nodeLease(up.nodeName(3))); got != labels.FaultHolder {
 		t.Errorf("the node that was down is now held by %q", got)
