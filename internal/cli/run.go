@@ -20,6 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -138,7 +139,7 @@ func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string
 		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
 	}
 	for _, variant := range variants {
-		plan, err := scenario.Load(source, variant)
+		plan, err := scenario.Load(source, variant, verb.Table)
 		if err != nil {
 			return nil, "", err
 		}

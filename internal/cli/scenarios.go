@@ -11,6 +11,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/internal/words"
 	"github.com/scalesim/scalesim/scenarios"
 )
@@ -32,7 +33,7 @@ func (a *app) validateCommand() *cobra.Command {
 		}
 		var problems []error
 		for _, source := range args {
-			plan, err := scenario.Load(source, set)
+			plan, err := scenario.Load(source, set, verb.Table)
 			if err != nil {
 				// Bare, so that editors and CI can read each line as file:line:column.
 				a.progress.print(err.Error())
@@ -75,7 +76,7 @@ func (a *app) schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "schema", Short: "Print the JSON Schema of scenarios, for editors", Args: cobra.NoArgs,
 		RunE: a.do(func(context.Context, []string) error {
-			return a.printf("%s\n", strings.TrimSpace(string(scenario.Schema())))
+			return a.printf("%s\n", strings.TrimSpace(string(scenario.Schema(verb.Table))))
 		}),
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/fleet"
 	"github.com/scalesim/scalesim/internal/sim/kubelet"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -37,7 +38,7 @@ func sampleNodes(f fleet.Fleet, plan *scenario.Plan) (nodes []*corev1.Node) {
 		sample(pool)
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		if add, ok := step.Action.(*scenario.AddNodes); ok {
+		if add, ok := step.Action.(*verb.AddNodes); ok {
 			sample(add.Pool)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/observe"
 	"github.com/scalesim/scalesim/internal/result"
@@ -189,22 +190,27 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 	if err != nil {
 		return err
 	}
-	observer.Do(func() { s.count(observer) })
+	seen := world.New(world.Options{Owner: owner})
+	batches, _ := observer.Take()
+	for _, batch := range batches {
+		seen.Apply(batch)
+	}
+	s.count(seen)
 	if down := s.Nodes.Total - s.Nodes.Ready; down > 0 {
 		s.problem("%s not Ready", words.Plural(down, "node"))
 	}
 	return nil
 }
 
-func (s *Status) count(observer *observe.Observer) {
-	for _, node := range observer.Nodes {
+func (s *Status) count(w *world.World) {
+	for _, node := range w.Nodes {
 		if node.Mine {
 			s.Nodes.Total++
 		}
 	}
-	s.Nodes.Ready = observer.NodesReady
-	observer.EachPod(func(pod *observe.Pod) {
-		node := observer.Nodes[pod.Node]
+	s.Nodes.Ready = w.NodesReady
+	w.EachPod(func(pod *world.Pod) {
+		node := w.Nodes[pod.Node]
 		if s.Cluster != "embedded" && (node == nil || !node.Mine) && pod.Namespace != "scalesim-"+s.Name {
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -60,7 +61,7 @@ func planNodes(plan *scenario.Plan) (nodes int) {
 		nodes += pool.Count
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		if add, ok := step.Action.(*scenario.AddNodes); ok {
+		if add, ok := step.Action.(*verb.AddNodes); ok {
 			nodes += add.Pool.Count
 		}
 	})
@@ -72,15 +73,15 @@ func planPods(plan *scenario.Plan) (peak int) {
 	pods, copies := map[string]int{}, map[string]int{}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
 		switch action := step.Action.(type) {
-		case *scenario.Apply:
+		case *verb.Apply:
 			objects, _ := action.Objects(0) // the step itself reports an error
 			for _, object := range objects {
 				pods[step.Name] += action.Count * podsOf(object)
 			}
 			copies[step.Name] = action.Count
-		case *scenario.Scale:
+		case *verb.Scale:
 			pods[action.Target] = copies[action.Target] * action.Replicas
-		case *scenario.Delete:
+		case *verb.Delete:
 			delete(pods, action.Target)
 		}
 		total := 0

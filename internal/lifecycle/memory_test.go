@@ -7,6 +7,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 )
 
 type warnings struct{ text []string }
@@ -17,7 +18,7 @@ func (*warnings) Update(engine.Status) {}
 
 func TestARequestTooLargeForMemoryIsWarnedOf(t *testing.T) {
 	for replicas, warned := range map[string]bool{"1": false, "1000000": true} {
-		plan, err := scenario.Load("scale-1000", map[string]string{"nodes": "40", "deployments": "100", "replicas": replicas})
+		plan, err := scenario.Load("scale-1000", map[string]string{"nodes": "40", "deployments": "100", "replicas": replicas}, verb.Table)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verb"
 )
 
 // upPlan is `up` in the runner's terms: one pool and one step.
@@ -35,12 +36,12 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 		}
 	}
 	for i := 0; i*podsPerDeployment < pods; i++ {
-		objects = append(objects, deployment(fmt.Sprintf("web-%d", i), min(podsPerDeployment, pods-i*podsPerDeployment)))
+		objects = append(objects, deployment(generatedName(i), min(podsPerDeployment, pods-i*podsPerDeployment)))
 	}
 	if len(objects) == 0 {
 		return plan
 	}
-	plan.Steps = []scenario.Step{{Name: "workloads", Verb: "apply", Action: &scenario.Apply{
+	plan.Steps = []scenario.Step{verb.Step("workloads", "apply", &verb.Apply{Copies: scenario.Copies{
 		Count: 1, Namespaces: 1,
 		Objects: func(int) ([]input.Object, error) {
 			copies := make([]input.Object, len(objects))
@@ -49,9 +50,23 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 			}
 			return copies, nil
 		},
-	}}}
+	}})}
 	return plan
 }
+
+// converge removes the nodes and generated Deployments of an earlier up that this one lacks.
+func converge(plan *scenario.Plan, pods int, objects []input.Object) *verb.Converge {
+	keep := map[string]bool{}
+	for i := 0; i*podsPerDeployment < pods; i++ {
+		keep[generatedName(i)] = true
+	}
+	for _, object := range objects {
+		keep[object.GetName()] = keep[object.GetName()] || object.GetKind() == "Deployment"
+	}
+	return &verb.Converge{Deployments: keep, Pools: plan.Nodes}
+}
+
+func generatedName(i int) string { return fmt.Sprintf("web-%d", i) }
 
 // progressDeadlineSeconds replaces the default of 10 minutes, which one of a
 // thousand Deployments can spend just queueing. The runner notices real stalls.

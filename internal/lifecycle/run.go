@@ -18,7 +18,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/measure"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/result"
@@ -27,6 +27,7 @@ import (
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 	"github.com/scalesim/scalesim/internal/undertest"
 	"github.com/scalesim/scalesim/internal/version"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // RunOptions is how one run of a scenario is to be made and kept.
@@ -44,6 +45,9 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 	for _, process := range plan.Processes {
 		problems = append(problems, undertest.Check(process))
 	}
+	if nodes := planNodes(plan); nodes > installer.MaxNodes {
+		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))
+	}
 	host, err := t.host(keep)
 	problems = append(problems, err, t.checkSettings(plan.Cluster, host))
 	if t.Existing != nil || host != nil {
@@ -56,7 +60,7 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
 		for _, limit := range step.Limits {
-			if t.Existing != nil && strings.HasPrefix(limit.Metric, "api.") {
+			if entry, _ := metric.Lookup(limit.Metric); t.Existing != nil && entry.Needs&metric.Requests != 0 {
 				problems = append(problems, fmt.Errorf("step %s limits %s, but only the embedded cluster counts requests", step.Name, limit.Metric))
 			}
 		}
@@ -95,7 +99,7 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	}
 	began := time.Now()
 	write := func(err error) error {
-		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", measure.Seconds(time.Since(began))
+		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", metric.InSeconds(time.Since(began))
 		if err != nil {
 			res.Reason = err.Error()
 		}
@@ -158,7 +162,7 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 const stockGracePeriod = 50 * time.Second
 
 func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptions, res *result.Result) (*engine.Runner, error) {
-	if len(plan.Nodes) == 0 && !s.onUpNodes {
+	if plan.Nodes == nil && !s.onUpNodes {
 		withNodes := *plan
 		withNodes.Nodes = []scenario.Pool{{Name: "node", Count: DefaultNodes}}
 		plan = &withNodes
@@ -225,7 +229,7 @@ func settingsFor(plan *scenario.Plan, profile string) cluster.Settings {
 		KubernetesVersion: c.KubernetesVersion, Events: c.Events,
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		if step.Verb == "failNodes" {
+		if step.Traits.Has(scenario.SilencesNodes) {
 			settings.NodeGracePeriod = cmp.Or(settings.NodeGracePeriod, stockGracePeriod)
 		}
 	})

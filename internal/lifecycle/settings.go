@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/outcome"
@@ -60,9 +59,8 @@ func (s *session) requestScoring(plan *scenario.Plan) (release func(), err error
 }
 
 func dependsOnPlacement(plan *scenario.Plan) (depends bool) {
-	faults := []string{"failNodes", "deleteNodes", "cordon", "drain", "killPods", "evictPods", "crashPods", "churn"}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		depends = depends || len(step.Expect.Placement) > 0 || slices.Contains(faults, step.Verb)
+		depends = depends || len(step.Expect.Placement) > 0 || step.Traits.Has(scenario.Fault|scenario.PicksNodes)
 	})
 	return depends
 }

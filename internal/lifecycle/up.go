@@ -113,7 +113,10 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		return nil, err
 	}
 	env := s.runnerEnv()
-	if env.Converge = !s.empty; s.state.Embedded() {
+	if !s.empty {
+		env.First = converge(plan, *s.state.Pods, options.Objects)
+	}
+	if s.state.Embedded() {
 		env.Namespace = metav1.NamespaceDefault
 	}
 	// Nodes and generated pods need none of what is still starting, so they overlap with it.

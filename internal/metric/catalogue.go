@@ -71,11 +71,16 @@ const (
 	// Fault is a disruption, and Detection one that the cluster notices at one moment.
 	Fault
 	Detection
+	// Whole is a fault from which every workload recovers.
+	Whole
 	// Requests are counted by the embedded API server alone.
 	Requests
 	// Usage and Scrape are of a local process.
 	Usage
 	Scrape
+
+	// Sampled is any need for samples of pods.
+	Sampled = Starts | Deletions | Pods
 )
 
 // Value is one measurement of a step.
@@ -135,7 +140,7 @@ var catalogue = compile(slices.Concat(
 	[]Entry{
 		{Name: "detection", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Fault | Detection,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},
-		{Name: Recovery, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: openEnded, Needs: Fault,
+		{Name: Recovery, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: openEnded, Needs: Fault | Whole,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Recovery })},
 		{Name: "availability", Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Exempt: openEnded, Needs: Fault,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Availability })},

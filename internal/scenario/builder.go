@@ -36,6 +36,7 @@ type file struct {
 	params      map[string]any
 	rules       *state.Classifier
 	processes   []Process
+	verbs       Verbs
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
 	// programs maps an expression to its *program, and documents a path to its
@@ -72,8 +73,8 @@ func (b *builder) with(name string, value any) *builder {
 // fresh returns a builder with its own tally, for use after Load has returned.
 func (b *builder) fresh() *builder { return &builder{b.file, &tally{}, b.variables} }
 
-// problem reports a value that was read but makes no sense.
-func (b *builder) problem(at input.Position, format string, args ...any) {
+// Problem reports a value that was read but makes no sense.
+func (b *builder) Problem(at input.Position, format string, args ...any) {
 	if !b.silenced[at] && b.spent <= maxScenarioCost {
 		b.problems.Add(at, format, args...)
 	}
@@ -139,7 +140,7 @@ func (b *builder) readDocuments(path string, at input.Position) ([]*input.Node, 
 // fileOrInline returns the expanded documents of a value that is a file's name,
 // {file: NAME} or the document itself.
 func (b *builder) fileOrInline(key string, node *input.Node) []*input.Node {
-	node, ok := b.expand(node)
+	node, ok := b.Expand(node)
 	if !ok {
 		return nil
 	}
@@ -154,7 +155,7 @@ func (b *builder) fileOrInline(key string, node *input.Node) []*input.Node {
 		return nil
 	}
 	documents, _ := b.readDocuments(node.Text, node.Position)
-	if all, ok := b.expand(&input.Node{Kind: input.List, Items: documents}); ok {
+	if all, ok := b.Expand(&input.Node{Kind: input.List, Items: documents}); ok {
 		return all.Items
 	}
 	return nil
@@ -167,44 +168,46 @@ func joinPath(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// exclusive reports more than one of the keys and, if one is required, none.
-func (b *builder) exclusive(what string, w written, required bool, keys ...string) {
+// Exclusive reports more than one of the keys and, if one is required, none.
+func (b *builder) Exclusive(what string, w Written, required bool, keys ...string) {
 	var given []string
 	for _, key := range keys {
-		if w.has(key) {
+		if w.Has(key) {
 			given = append(given, key)
 		}
 	}
 	if len(given) > 1 {
-		b.problem(w.node.KeyAt(given[1]), "%s takes %s or %s, not both", what, given[0], given[1])
+		b.Problem(w.Node.KeyAt(given[1]), "%s takes %s or %s, not both", what, given[0], given[1])
 	} else if len(given) == 0 && required {
-		b.problem(w.at(), "%s needs %s", what, words.Or(keys))
+		b.Problem(w.At(), "%s needs %s", what, words.Or(keys))
 	}
 }
 
-func (b *builder) checkDNSLabel(what, name string, at input.Position) {
+// CheckDNSLabel refuses a name that is not a DNS label.
+func (b *builder) CheckDNSLabel(what, name string, at input.Position) {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		b.problem(at, "%s %.70q must be at most 63 lower-case letters, digits and dashes, and start and end with a letter or digit", what, name)
+		b.Problem(at, "%s %.70q must be at most 63 lower-case letters, digits and dashes, and start and end with a letter or digit", what, name)
 	}
 }
 
-func (b *builder) checkLabelKey(what, key string, at input.Position) {
+// CheckLabelKey refuses what cannot be the key of a label.
+func (b *builder) CheckLabelKey(what, key string, at input.Position) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		b.problem(at, `%s %.70q must be a name of at most 63 letters, digits, "-", "_" and ".", after an optional prefix such as example.com/`, what, key)
+		b.Problem(at, `%s %.70q must be a name of at most 63 letters, digits, "-", "_" and ".", after an optional prefix such as example.com/`, what, key)
 	}
 }
 
 func (b *builder) checkLabelValue(what, value string, at input.Position) {
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		b.problem(at, `%s %.70q must be at most 63 letters, digits, "-", "_" and ".", and start and end with a letter or digit`, what, value)
+		b.Problem(at, `%s %.70q must be at most 63 letters, digits, "-", "_" and ".", and start and end with a letter or digit`, what, value)
 	}
 }
 
-// checkLabels checks the labels that w holds under key.
-func (b *builder) checkLabels(w written, key string, labels map[string]string) {
+// CheckLabels checks the labels that w holds under key.
+func (b *builder) CheckLabels(w Written, key string, labels map[string]string) {
 	for label, value := range labels {
-		b.checkLabelKey("label", label, w.node.Get(key).KeyAt(label))
-		b.checkLabelValue("label value", value, w.at(key, label))
+		b.CheckLabelKey("label", label, w.Node.Get(key).KeyAt(label))
+		b.checkLabelValue("label value", value, w.At(key, label))
 	}
 }
 

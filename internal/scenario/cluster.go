@@ -46,24 +46,24 @@ var refusedFlags = []struct {
 
 func (b *builder) cluster(spec *clusterSpec) Cluster {
 	cluster := Cluster{
-		FeatureGates: spec.FeatureGates, APIGroups: spec.APIGroups, APICost: spec.APICost,
+		FeatureGates: spec.FeatureGates, APIGroups: spec.APIGroups, APICost: spec.APICost, KubernetesVersion: spec.KubernetesVersion, Events: spec.Events,
 		NodeGracePeriod: time.Duration(spec.NodeGracePeriod), DefaultToleration: (*time.Duration)(spec.DefaultToleration),
 	}
 	for name := range spec.FeatureGates {
 		if !featureGateName.MatchString(name) {
-			b.problem(spec.node.Get("featureGates").KeyAt(name), "%.60q is not the name of a feature gate", name)
+			b.Problem(spec.Node.Get("featureGates").KeyAt(name), "%.60q is not the name of a feature gate", name)
 		}
 	}
 	for name := range spec.APIGroups {
 		if !apiGroupName.MatchString(name) {
-			b.problem(spec.node.Get("apiGroups").KeyAt(name), "%.60q must be a group and version, such as resource.k8s.io/v1alpha3", name)
+			b.Problem(spec.Node.Get("apiGroups").KeyAt(name), "%.60q must be a group and version, such as resource.k8s.io/v1alpha3", name)
 		}
 	}
 	if cluster.NodeGracePeriod > 0 && cluster.NodeGracePeriod < time.Second {
-		b.problem(spec.at("nodeGracePeriod"), "nodeGracePeriod must be at least 1s")
+		b.Problem(spec.At("nodeGracePeriod"), "nodeGracePeriod must be at least 1s")
 	}
 	if toleration := cluster.DefaultToleration; toleration != nil && *toleration%time.Second != 0 {
-		b.problem(spec.at("defaultToleration"), "defaultToleration must be whole seconds, as tolerations are")
+		b.Problem(spec.At("defaultToleration"), "defaultToleration must be whole seconds, as tolerations are")
 	}
 	if flags := spec.Flags; flags != nil {
 		cluster.Flags = map[string]map[string]string{}
@@ -71,12 +71,12 @@ func (b *builder) cluster(spec *clusterSpec) Cluster {
 			"kube-apiserver": flags.APIServer, "kube-controller-manager": flags.ControllerManager, "kube-scheduler": flags.Scheduler,
 		} {
 			if len(given) > 0 {
-				cluster.Flags[component] = b.flags(given, flags.node.Get(component))
+				cluster.Flags[component] = b.flags(given, flags.Node.Get(component))
 			}
 		}
 	}
-	if spec.Scheduler.node != nil {
-		cluster.Scheduler = b.scheduler(spec.Scheduler.node)
+	if spec.Scheduler.Node != nil {
+		cluster.Scheduler = b.scheduler(spec.Scheduler.Node)
 	}
 	return cluster
 }
@@ -87,14 +87,14 @@ func (b *builder) flags(given map[string]string, node *input.Node) map[string]st
 		// Kubernetes reads an underscore in a flag's name as a dash.
 		name := strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-")
 		if !flagName.MatchString(name) {
-			b.problem(node.KeyAt(key), "%.60q is not the name of a flag; write name: value", key)
+			b.Problem(node.KeyAt(key), "%.60q is not the name of a flag; write name: value", key)
 		}
 		if _, repeated := flags[name]; repeated {
-			b.problem(node.KeyAt(key), "the flag %s is given twice", name)
+			b.Problem(node.KeyAt(key), "the flag %s is given twice", name)
 		}
 		for _, refused := range refusedFlags {
 			if refused.names.MatchString(name) {
-				b.problem(node.KeyAt(key), "the flag %s cannot be set: %s", name, refused.reason)
+				b.Problem(node.KeyAt(key), "the flag %s cannot be set: %s", name, refused.reason)
 			}
 		}
 		flags[name] = given[key]
@@ -110,18 +110,18 @@ func (b *builder) scheduler(node *input.Node) []byte {
 	document := documents[0]
 	config, isMapping := document.Plain().(map[string]any)
 	if !isMapping || len(documents) > 1 {
-		b.problem(node.Position, "scheduler must be one KubeSchedulerConfiguration")
+		b.Problem(node.Position, "scheduler must be one KubeSchedulerConfiguration")
 		return nil
 	}
 	for key, want := range map[string]string{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"} {
 		if given := document.Get(key); given != nil && given.Text != want {
-			b.problem(given.Position, "the scheduler's %s must be %s", key, want)
+			b.Problem(given.Position, "the scheduler's %s must be %s", key, want)
 		}
 		config[key] = want
 	}
 	b.problems.Include(document.Position, input.CheckFields("scheduler", document, schedulerv1.KubeSchedulerConfiguration{}))
 	if kubeconfig := document.Get("clientConnection", "kubeconfig"); kubeconfig != nil && kubeconfig.Text != "" {
-		b.problem(kubeconfig.Position, "leave out clientConnection.kubeconfig: scalesim connects the scheduler to its own cluster")
+		b.Problem(kubeconfig.Position, "leave out clientConnection.kubeconfig: scalesim connects the scheduler to its own cluster")
 	}
 	if extenders := document.Get("extenders"); extenders != nil {
 		for _, extender := range extenders.Items {

@@ -1,4 +1,4 @@
-package scenario
+package scenario_test
 
 import (
 	"bytes"
@@ -14,11 +14,18 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
-const sampleV1 = "testdata/v1/scenario.yaml"
+const (
+	// sampleV1 is as the first release of the format had it, and sampleAdded has the keys added since.
+	sampleV1    = "testdata/v1/scenario.yaml"
+	sampleAdded = "testdata/v1/added.yaml"
+)
 
 var update = flag.Bool("update", false, "rewrite testdata/v1/plan.json")
 
@@ -39,18 +46,21 @@ func flatPlan(t *testing.T, value any) any {
 		return json.RawMessage(value)
 	case func(int) ([]input.Object, error):
 		return called(value(1))
-	case func(int) ([]Step, error):
+	case func(int) ([]scenario.Step, error):
 		return called(value(1))
-	case func(Runtime) (Launch, error):
-		return called(value(Runtime{"/k", "/certs", "/scratch", map[string]int{"webhook": 1, "http": 2}}))
+	case func(scenario.Runtime) (scenario.Launch, error):
+		return called(value(scenario.Runtime{Kubeconfig: "/k", CertDir: "/certs", Dir: "/scratch", Ports: map[string]int{"webhook": 1, "http": 2}}))
 	case interface{ String() string }:
 		return value.String()
 	}
 	switch v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() {
 	case reflect.Struct:
 		fields := map[string]any{}
-		for field, content := range v.Fields() {
-			if field.IsExported() && !content.IsZero() {
+		for _, field := range reflect.VisibleFields(v.Type()) {
+			// A verb's embedded parts count as its own fields. Traits come from the table, not from the file.
+			_, isVerb := value.(engine.Action)
+			own := isVerb && !field.Anonymous || !isVerb && len(field.Index) == 1
+			if content := v.FieldByIndex(field.Index); field.IsExported() && own && !content.IsZero() && field.Name != "Traits" {
 				fields[field.Name] = flatPlan(t, content.Interface())
 			}
 		}
@@ -66,7 +76,7 @@ func flatPlan(t *testing.T, value any) any {
 }
 
 func TestVersion1KeepsItsMeaning(t *testing.T) {
-	plan, err := Load(sampleV1, nil)
+	plan, err := scenario.Load(sampleV1, nil, verb.Table)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,11 +112,14 @@ func TestEveryKeyIsInTheSampleAndTheDocs(t *testing.T) {
 		definition
 		Definitions map[string]definition `json:"$defs"`
 	}
-	if err := json.Unmarshal(Schema(), &schema); err != nil {
+	if err := json.Unmarshal(scenario.Schema(verb.Table), &schema); err != nil {
 		t.Fatal(err)
 	}
 	schema.Definitions["scenario"] = schema.definition
-	sample, docs := readText(t, sampleV1), readText(t, docsPage)
+	if _, err := scenario.Load(sampleAdded, nil, verb.Table); err != nil {
+		t.Error(err)
+	}
+	sample, docs := readText(t, sampleV1)+readText(t, sampleAdded), readText(t, docsPage)+readText(t, "../../docs/operators.md")
 	for name, definition := range schema.Definitions {
 		for key := range definition.Properties {
 			if !strings.Contains(sample, key+":") {
@@ -134,7 +147,7 @@ func docExamples(t testing.TB) []string {
 
 func TestDocExamplesLoad(t *testing.T) {
 	for i, example := range docExamples(t) {
-		if _, err := parse("example.yaml", []byte(example), nil); err != nil {
+		if _, err := scenario.Parse("example.yaml", []byte(example), nil, verb.Table); err != nil {
 			t.Errorf("example %d: %v", i+1, err)
 		}
 	}
@@ -146,7 +159,7 @@ func TestBundledScenariosLoadAtEverySize(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range scenarios.Names() {
-		plan, err := Load(name, nil)
+		plan, err := scenario.Load(name, nil, verb.Table)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -169,7 +182,7 @@ func TestBundledScenariosLoadAtEverySize(t *testing.T) {
 			for _, field := range values.Fields {
 				set[field.Key] = field.Value.Text
 			}
-			if _, err := Load(name, set); err != nil {
+			if _, err := scenario.Load(name, set, verb.Table); err != nil {
 				t.Errorf("%s: %v", size, err)
 			}
 		}

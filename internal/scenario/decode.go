@@ -13,23 +13,24 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-// written is embedded in every struct of the format. It remembers the mapping
+// Written is embedded in every struct of the format. It remembers the mapping
 // that the struct was read from.
-type written struct{ node *input.Node }
+type Written struct{ Node *input.Node }
 
-func (w *written) setNode(node *input.Node) { w.node = node }
+func (w *Written) setNode(node *input.Node) { w.Node = node }
 
-// at is the position of the value at path, or of its nearest parent.
-func (w written) at(path ...string) input.Position { return w.node.At(path...) }
+// At is the position of the value at path, or of its nearest parent.
+func (w Written) At(path ...string) input.Position { return w.Node.At(path...) }
 
-func (w written) has(key string) bool { return w.node.Get(key) != nil }
+// Has reports whether the key was written.
+func (w Written) Has(key string) bool { return w.Node.Get(key) != nil }
 
-// deferred is a value that is kept as written, because its templates need a
+// Deferred is a value that is kept as written, because its templates need a
 // variable that exists only later. T says what the schema allows there.
-type deferred[T any] struct{ node *input.Node }
+type Deferred[T any] struct{ Node *input.Node }
 
-func (d *deferred[T]) keep(node *input.Node) { d.node = node }
-func (deferred[T]) shape() reflect.Type      { return reflect.TypeFor[T]() }
+func (d *Deferred[T]) keep(node *input.Node) { d.Node = node }
+func (Deferred[T]) shape() reflect.Type      { return reflect.TypeFor[T]() }
 
 // parser is a type with its own syntax. Its error completes "KEY ...".
 type parser interface{ parse(*input.Node) error }
@@ -40,22 +41,23 @@ func (b *builder) decode(key string, node *input.Node, target any) {
 	b.decodeValue(key, node, reflect.ValueOf(target).Elem(), constraints{})
 }
 
-func (b *builder) decodeValue(key string, node *input.Node, target reflect.Value, rules constraints) {
+func (b *builder) decodeValue(key string, node *input.Node, target reflect.Value, rules constraints) (read bool) {
 	if later, isDeferred := target.Addr().Interface().(interface{ keep(*input.Node) }); isDeferred {
 		later.keep(node)
-		return
+		return true
 	}
 	if node = b.resolve(node); node == nil {
-		return
+		return false
 	}
-	if target.Kind() == reflect.Pointer {
-		value := reflect.New(target.Type().Elem())
-		if b.decodeResolved(key, node, value.Elem(), rules) {
-			target.Set(value)
-		}
-		return
+	if target.Kind() != reflect.Pointer {
+		return b.decodeResolved(key, node, target, rules)
 	}
-	b.decodeResolved(key, node, target, rules)
+	value := reflect.New(target.Type().Elem())
+	read = b.decodeResolved(key, node, value.Elem(), rules)
+	if read {
+		target.Set(value)
+	}
+	return read
 }
 
 func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Value, rules constraints) bool {
@@ -171,10 +173,18 @@ func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Valu
 			names, known[name] = append(names, name), field
 		}
 	}
+	step, isStep := target.Addr().Interface().(*stepSpec)
+	if isStep {
+		names = append(names, slices.DeleteFunc(b.verbs.names(0), func(name string) bool { return slices.Contains(names, name) })...)
+	}
 	misspelt := map[string]bool{}
 	for _, field := range node.Fields {
 		if declared, found := known[field.Key]; found {
 			b.decodeValue(field.Key, field.Value, target.FieldByIndex(declared.Index), constraintsOf(declared))
+			continue
+		}
+		if verb := b.verbs.named(field.Key); isStep && verb != nil {
+			step.readVerb(b, verb, field.Value)
 			continue
 		}
 		hint := input.Suggest(field.Key, names)

@@ -4,50 +4,53 @@ package scenario
 // decoder and the JSON Schema are driven by their tags.
 
 type scenarioSpec struct {
-	written
+	Written
 	Schema     string                        `json:"$schema" doc:"Ignored; lets an editor find this schema."`
 	APIVersion string                        `json:"apiVersion" jsonschema:"required,enum=scalesim/v1"`
 	Kind       string                        `json:"kind" jsonschema:"required,enum=Scenario"`
 	Metadata   *metadataSpec                 `json:"metadata" jsonschema:"required"`
-	Params     deferred[map[string]anything] `json:"params" doc:"Defaults that --set overrides."`
+	Params     Deferred[map[string]Anything] `json:"params" doc:"Defaults that --set overrides."`
 	Seed       *int64                        `json:"seed" doc:"Drives every random choice. Default 1."`
 	Cluster    *clusterSpec                  `json:"cluster" doc:"Settings of the embedded control plane."`
-	Nodes      []*poolSpec                   `json:"nodes" doc:"Pools of fake nodes."`
-	Rules      []deferred[fileOrInline]      `json:"rules" doc:"State rules: file names or inline rule sets."`
-	Stages     []deferred[fileOrInline]      `json:"stages" doc:"KWOK Stage objects: file names or inline objects."`
+	Nodes      []*PoolKeys                   `json:"nodes" doc:"Pools of fake nodes."`
+	Rules      []Deferred[fileOrInline]      `json:"rules" doc:"State rules: file names or inline rule sets."`
+	Stages     []Deferred[fileOrInline]      `json:"stages" doc:"KWOK Stage objects: file names or inline objects."`
 	Processes  []*processSpec                `json:"processes" doc:"Local commands under test."`
 	Installed  []*installedSpec              `json:"installed" doc:"Operators already in the cluster, whose pods must not restart."`
-	Steps      deferred[[]*stepSpec]         `json:"steps" jsonschema:"required"`
+	Steps      Steps                         `json:"steps" jsonschema:"required"`
 }
 
 type metadataSpec struct {
-	written
+	Written
 	Name        string       `json:"name" jsonschema:"required"`
 	Description optionalText `json:"description"`
 }
 
 type clusterSpec struct {
-	written
+	Written
 	FeatureGates      map[string]bool        `json:"featureGates"`
 	APIGroups         map[string]bool        `json:"apiGroups" doc:"API versions to switch on or off, such as resource.k8s.io/v1alpha3."`
 	Flags             *flagsSpec             `json:"flags" doc:"Extra flags of each component."`
-	Scheduler         deferred[fileOrInline] `json:"scheduler" doc:"A KubeSchedulerConfiguration, or the name of its file."`
-	NodeGracePeriod   period                 `json:"nodeGracePeriod" doc:"How long a silent node stays Ready."`
+	Scheduler         Deferred[fileOrInline] `json:"scheduler" doc:"A KubeSchedulerConfiguration, or the name of its file."`
+	NodeGracePeriod   Period                 `json:"nodeGracePeriod" doc:"How long a silent node stays Ready."`
 	DefaultToleration *duration              `json:"defaultToleration" doc:"How long pods stay on a node that is not Ready."`
+	KubernetesVersion string                 `json:"kubernetesVersion" doc:"The minor release to emulate, such as 1.33."`
+	Events            bool                   `json:"events" doc:"Keep Normal events, and write those of a kubelet."`
 	APICost           bool                   `json:"apiCost" doc:"Count each client's requests."`
 }
 
 type flagsSpec struct {
-	written
+	Written
 	APIServer         map[string]string `json:"kube-apiserver"`
 	ControllerManager map[string]string `json:"kube-controller-manager"`
 	Scheduler         map[string]string `json:"kube-scheduler"`
 }
 
-type poolSpec struct {
-	written
+// PoolKeys are the keys of a pool of nodes.
+type PoolKeys struct {
+	Written
 	Name       string              `json:"name" jsonschema:"required"`
-	Count      int                 `json:"count" jsonschema:"required,minimum=1,maximum=1000000"`
+	Count      int                 `json:"count" jsonschema:"required,minimum=1,maximum=262111"`
 	Resources  map[string]quantity `json:"resources" doc:"Of each node, laid over 64 CPU, 512Gi and 110 pods."`
 	Labels     map[string]string   `json:"labels"`
 	Taints     []*taintSpec        `json:"taints"`
@@ -57,49 +60,49 @@ type poolSpec struct {
 }
 
 type taintSpec struct {
-	written
+	Written
 	Key    string       `json:"key" jsonschema:"required"`
 	Value  optionalText `json:"value"`
 	Effect string       `json:"effect" jsonschema:"required,enum=NoSchedule,enum=PreferNoSchedule,enum=NoExecute"`
 }
 
 type levelSpec struct {
-	written
+	Written
 	Label string `json:"label" jsonschema:"required"`
 	Count int    `json:"count" jsonschema:"required,minimum=1,maximum=1000000" doc:"Parts in each domain of the level above."`
 }
 
 type processSpec struct {
-	written
+	Written
 	Name           string                      `json:"name" jsonschema:"required"`
-	Command        deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
-	Env            deferred[map[string]string] `json:"env"`
+	Command        Deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
+	Env            Deferred[map[string]string] `json:"env"`
 	Dir            string                      `json:"dir" doc:"Working folder. Default: the scenario's."`
 	Manifests      oneOrMore                   `json:"manifests" doc:"Install manifests: files, folders or kustomizations."`
 	Replaces       string                      `json:"replaces" doc:"The Deployment to leave out. Default: the only one."`
 	ServiceAccount string                      `json:"serviceAccount" doc:"namespace/name. Default: the replaced Deployment's."`
 	Ports          []*located                  `json:"ports" doc:"Names of free ports to pick; webhook always exists."`
-	Files          deferred[map[string]string] `json:"files" doc:"Text to write into process.dir, by file name."`
-	Ready          deferred[string]            `json:"ready" doc:"A loopback URL that answers once the process is ready."`
+	Files          Deferred[map[string]string] `json:"files" doc:"Text to write into process.dir, by file name."`
+	Ready          Deferred[string]            `json:"ready" doc:"A loopback URL that answers once the process is ready."`
 	Metrics        *metricsSpec                `json:"metrics"`
 	Pprof          *pprofSpec                  `json:"pprof"`
-	StartTimeout   period                      `json:"startTimeout" doc:"Default 1m."`
+	StartTimeout   Period                      `json:"startTimeout" doc:"Default 1m."`
 }
 
 type metricsSpec struct {
-	written
-	URL   deferred[string] `json:"url" jsonschema:"required"`
+	Written
+	URL   Deferred[string] `json:"url" jsonschema:"required"`
 	Names []*located       `json:"names" jsonschema:"required" doc:"Prometheus metrics to scrape after each step."`
 }
 
 type pprofSpec struct {
-	written
-	URL      deferred[string] `json:"url" jsonschema:"required" doc:"The address of /debug/pprof."`
+	Written
+	URL      Deferred[string] `json:"url" jsonschema:"required" doc:"The address of /debug/pprof."`
 	Profiles []*located       `json:"profiles" doc:"Profiles to save after each step. Default: heap."`
 }
 
 type installedSpec struct {
-	written
+	Written
 	Namespace string            `json:"namespace" jsonschema:"required"`
 	Selector  map[string]string `json:"selector" jsonschema:"required"`
 }

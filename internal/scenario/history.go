@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
 )
 
 // history is what the steps so far have done, as far as the file shows it.
@@ -17,7 +16,7 @@ type history struct {
 	// finished holds the steps that have ended. The others in verbs are the
 	// enclosing steps and parallel siblings.
 	finished map[string]bool
-	applied  map[string]*contents
+	applied  map[string]*Contents
 	// deletedBy maps an apply step to the step that deleted its objects.
 	deletedBy map[string]string
 	pools     map[string]Pool
@@ -31,20 +30,20 @@ type use struct {
 	at           input.Position
 }
 
-// contents describes the objects of an apply step.
-type contents struct {
-	// kinds is empty when the objects could not be read; nothing is then concluded.
-	kinds []schema.GroupVersionKind
-	// objects counts all copies. It is zero if they differ in number.
-	objects int
-	// podless means that certainly no pod belongs to the step, and endless that
+// Contents describes the objects of an apply step.
+type Contents struct {
+	// Kinds is empty when the objects could not be read; nothing is then concluded.
+	Kinds []schema.GroupVersionKind
+	// Objects counts all copies. It is zero if they differ in number.
+	Objects int
+	// Podless means that certainly no pod belongs to the step, and Endless that
 	// certainly none of its pods can complete.
-	podless, endless bool
+	Podless, Endless bool
 }
 
 func newHistory() *history {
 	return &history{
-		verbs: map[string]string{}, finished: map[string]bool{}, applied: map[string]*contents{},
+		verbs: map[string]string{}, finished: map[string]bool{}, applied: map[string]*Contents{},
 		deletedBy: map[string]string{}, pools: map[string]Pool{},
 	}
 }
@@ -78,60 +77,10 @@ func (h *history) earlier(verbs ...string) []string {
 	return names
 }
 
-// everything describes the objects that have not been deleted.
-func (h *history) everything() *contents {
-	all := &contents{podless: true}
-	for _, name := range h.earlier("apply") {
-		if applied := h.applied[name]; h.deletedBy[name] == "" && applied != nil {
-			all.kinds = append(all.kinds, applied.kinds...)
-			all.podless = all.podless && applied.podless
-		}
-	}
-	return all
-}
-
-// refersToEarlier checks that name is a finished step with one of the verbs.
-func (b *builder) refersToEarlier(name string, at input.Position, past *history, verbs ...string) bool {
-	switch verb, known := past.verbs[name]; {
-	case !known:
-		b.problem(at, "no earlier %s step is named %.70q%s", words.Or(verbs), name, input.Suggest(name, past.earlier(verbs...)))
-	case verb == "":
-		// The step's verb was unreadable, which has been reported.
-	case !slices.Contains(verbs, verb):
-		b.problem(at, "the target must be an earlier %s step, and the verb of %q is %s", words.Or(verbs), name, verb)
-	case !past.finished[name]:
-		b.problem(at, "%q runs in parallel with this step, so it cannot be its target; move one of them", name)
-	default:
-		return true
-	}
-	return false
-}
-
-// target resolves w's reference to an apply step. It never returns nil.
-func (b *builder) target(step *Step, name string, w written, past *history) *contents {
-	at := w.at("target")
-	if name == "" || !b.refersToEarlier(name, at, past, "apply") || past.applied[name] == nil {
-		return &contents{}
-	}
-	if deleter := past.deletedBy[name]; deleter != "" {
-		b.problem(at, "the objects of %q were already deleted by step %q", name, deleter)
-	}
-	past.uses = append(past.uses, use{step.Name, name, at})
-	return past.applied[name]
-}
-
-// targetOrEverything is target for verbs that act on the whole run by default.
-func (b *builder) targetOrEverything(step *Step, name string, w written, past *history) *contents {
-	if w.has("target") {
-		return b.target(step, name, w, past)
-	}
-	return past.everything()
-}
-
-// kindNames lists the kinds for a message.
-func (c *contents) kindNames() []string {
+// KindNames lists the kinds for a message.
+func (c *Contents) KindNames() []string {
 	var names []string
-	for _, kind := range c.kinds {
+	for _, kind := range c.Kinds {
 		names = appendNew(names, kind.Kind)
 	}
 	return names

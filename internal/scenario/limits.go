@@ -13,42 +13,36 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-var (
-	// components are the processes that an embedded run has besides the user's.
-	components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok", "scalesim"}
-	// disruptions are the verbs that measure detection, recovery and availability.
-	disruptions = []string{"failNodes", "healNodes", "deleteNodes", "drain", "killPods", "evictPods", "crashPods", "churn"}
-	// timesNoPods are the verbs that neither start nor delete pods themselves.
-	timesNoPods = []string{"hold", "cordon", "exec", "restart"}
-)
+// components are the processes that an embedded run has besides the user's.
+var components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok", "scalesim"}
 
-func (b *builder) limits(step *Step, spec *stepSpec, subject *contents) []Limit {
-	node := spec.node.Get("limits")
+func (d *Draft) limits(spec *stepSpec) []Limit {
+	b, node := d.builder, spec.Node.Get("limits")
 	var limits []Limit
 	for _, measured := range keysInOrder(node, spec.Limits) {
 		at := node.KeyAt(measured)
-		entry, _ := metric.Lookup(measured)
+		entry, given := metric.Lookup(measured)
 		if entry == nil {
-			b.problem(at, "no measurement is named %.70q%s", measured, b.suggestMetric(measured))
+			b.Problem(at, "no measurement is named %.70q%s", measured, b.suggestMetric(measured))
 			continue
 		}
-		b.checkMeasuredProcess(measured, at)
-		if reason := notMeasured(step, measured, subject); reason != "" {
-			b.problem(at, "%s is not measured here: %s", measured, reason)
+		b.checkMeasuredProcess(entry, given, at)
+		if reason := d.notMeasured(entry.Needs); reason != "" {
+			b.Problem(at, "%s is not measured here: %s", measured, reason)
 		}
-		b.apiCost = b.apiCost || strings.HasPrefix(measured, "api.")
+		b.apiCost = b.apiCost || entry.Needs&metric.Requests != 0
 		if len(spec.Limits[measured]) == 0 {
-			b.problem(at, "%s needs a bound", measured)
+			b.Problem(at, "%s needs a bound", measured)
 		}
 		var bounds []Limit
 		for _, text := range spec.Limits[measured] {
 			limit, err := parseLimit(measured, entry, text.text)
 			if err != nil {
-				b.problem(text.at, "%s %v", measured, err)
+				b.Problem(text.at, "%s %v", measured, err)
 				continue
 			}
-			if reason := unsatisfiable(limit, bounds, step); reason != "" {
-				b.problem(text.at, "%s can never be %s: %s", measured, text.text, reason)
+			if reason := d.unsatisfiable(entry, limit, bounds); reason != "" {
+				b.Problem(text.at, "%s can never be %s: %s", measured, text.text, reason)
 			}
 			bounds = append(bounds, limit)
 		}
@@ -98,62 +92,55 @@ func (b *builder) suggestMetric(measured string) string {
 	return "; examples are duration, podReady.p99, podsPerSecond, recovery, memory.PROCESS and api.CLIENT.writes"
 }
 
-func (b *builder) checkMeasuredProcess(measured string, at input.Position) {
-	family, rest, _ := strings.Cut(measured, ".")
+// checkMeasuredProcess checks the user's own words in a metric's name.
+func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at input.Position) {
 	known := slices.Concat(components, b.processNames())
-	switch family {
-	case "cpu", "memory":
-		if !slices.Contains(known, rest) && !strings.HasPrefix(rest, "kwok-") {
-			b.problem(at, "no process or component is named %q; it must be %s", rest, words.Or(known))
+	switch {
+	case entry.Needs&metric.Usage != 0:
+		if !slices.Contains(known, given[0]) && !strings.HasPrefix(given[0], "kwok-") {
+			b.Problem(at, "no process or component is named %q; it must be %s", given[0], words.Or(known))
 		}
-	case "api":
+	case entry.Needs&metric.Requests != 0:
 		// Any client may appear in a run, so only a slip is refused.
-		client := rest[:strings.LastIndex(rest, ".")]
 		known = append(known, result.AllClients)
-		if hint := input.Suggest(client, known); hint != "" && !slices.Contains(known, client) {
-			b.problem(at, "no client is named %q%s", client, hint)
+		if hint := input.Suggest(given[0], known); hint != "" && !slices.Contains(known, given[0]) {
+			b.Problem(at, "no client is named %q%s", given[0], hint)
 		}
-	case "metric":
-		name, scraped, _ := strings.Cut(rest, ".")
+	case entry.Needs&metric.Scrape != 0:
+		name, scraped := given[0], given[1]
 		if i := slices.Index(b.processNames(), name); i < 0 {
-			b.problem(at, "no process is named %q%s", name, input.Suggest(name, b.processNames()))
+			b.Problem(at, "no process is named %q%s", name, input.Suggest(name, b.processNames()))
 		} else if listed := b.processes[i].Metrics; !slices.Contains(listed, scraped) {
-			b.problem(at, "%s is not among the metrics.names of process %s%s", scraped, name, input.Suggest(scraped, listed))
+			b.Problem(at, "%s is not among the metrics.names of process %s%s", scraped, name, input.Suggest(scraped, listed))
 		}
 	}
 }
 
-// notMeasured says why the step can have no value for the metric, if it cannot.
-func notMeasured(step *Step, measured string, subject *contents) string {
-	family, _, _ := strings.Cut(measured, ".")
-	perPod := strings.HasPrefix(family, "pod") || family == "api" && strings.HasSuffix(measured, ".writesPerPod")
-	starts := slices.Contains([]string{"podCreated", "podBound", "podStarted", "podReady"}, family)
+// notMeasured says why the step can have no value for a metric with some needs, if it cannot.
+func (d *Draft) notMeasured(needs metric.Need) string {
+	step, perPod := d.Step, needs&metric.Sampled != 0
 	switch {
 	case step.Action == nil:
-	case family == "detection" || family == "recovery" || family == "availability":
-		if !slices.Contains(disruptions, step.Verb) {
-			return "only " + words.Or(disruptions) + " has it"
-		}
-		if family == "detection" && (step.Verb == "drain" || step.Verb == "churn") {
-			return step.Verb + " is gradual, so there is no one moment to detect"
-		}
-		if pending := step.Expect.PodsPending; family == "recovery" && pending != nil && *pending > 0 {
-			return "the step expects pods to stay Pending"
-		}
-	case perPod && step.Verb == "repeat" && plannedDuration(step.Action) > 0:
-		return "a repeat with a duration keeps no samples; put the limit on a step inside it"
-	case perPod && slices.Contains(timesNoPods, step.Verb):
+	case needs&metric.Fault != 0 && !step.Traits.Has(Fault):
+		return "only " + words.Or(d.verbs.names(Fault)) + " has it"
+	case needs&metric.Detection != 0 && step.Traits.Has(Gradual):
+		return step.Verb + " is gradual, so there is no one moment to detect"
+	case needs&metric.Whole != 0 && step.Expect.PodsPending != nil && *step.Expect.PodsPending > 0:
+		return "the step expects pods to stay Pending"
+	case perPod && step.Traits.Has(Nests) && d.Lasts > 0:
+		return "a " + step.Verb + " with a duration keeps no samples; put the limit on a step inside it"
+	case perPod && !step.Traits.Has(TimesPods|Nests):
 		return step.Verb + " itself starts and deletes no pods"
-	case perPod && subject.podless, starts:
-		return noPodsAfter(step, subject)
-	case family == "podDeleted" && step.Verb == "apply":
-		return "apply deletes no pods"
+	case perPod && d.Subject.Podless, needs&metric.Starts != 0:
+		return d.noPodsAfter()
+	case needs&metric.Deletions != 0 && step.Traits.Has(Creates):
+		return step.Verb + " deletes no pods"
 	}
 	return ""
 }
 
 // unsatisfiable says why no value can meet a limit and the earlier ones, if none can.
-func unsatisfiable(limit Limit, earlier []Limit, step *Step) string {
+func (d *Draft) unsatisfiable(entry *metric.Entry, limit Limit, earlier []Limit) string {
 	for _, other := range earlier {
 		lower, upper := limit, other
 		if other.Lower {
@@ -163,15 +150,14 @@ func unsatisfiable(limit Limit, earlier []Limit, step *Step) string {
 			return "that contradicts its other bound"
 		}
 	}
-	lasts := plannedDuration(step.Action)
 	switch {
 	case !limit.Lower && limit.Strict && limit.Value == 0:
 		return "nothing is below zero"
-	case limit.Metric == "availability" && limit.Lower && (limit.Value > 100 || limit.Value == 100 && limit.Strict):
+	case entry.Unit == metric.Percent && limit.Lower && (limit.Value > 100 || limit.Value == 100 && limit.Strict):
 		return "it is at most 100%"
-	// Churn ends with its last deletion, which can come a little early.
-	case limit.Metric == "duration" && !limit.Lower && limit.Value <= lasts.Seconds() && step.Verb != "churn":
-		return fmt.Sprintf("the step takes longer than %s", lasts)
+	// A gradual fault ends with its last request, which can come a little early.
+	case entry.Name == metric.Duration && !limit.Lower && limit.Value <= d.Lasts.Seconds() && !d.Step.Traits.Has(Gradual):
+		return fmt.Sprintf("the step takes longer than %s", d.Lasts)
 	}
 	return ""
 }
@@ -205,7 +191,7 @@ func parseAmount(unit metric.Unit, node *input.Node) (float64, error) {
 		err := value.parse(node)
 		return time.Duration(value).Seconds(), err
 	case unit == metric.Percent:
-		var value percent
+		var value Percent
 		err := value.parse(node)
 		return float64(value), err
 	case unit == metric.Bytes:

@@ -8,18 +8,18 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
 // Load reads a scenario file or, if there is no such file, the bundled scenario
 // of that name. set overrides its parameters. Errors are input.Problems.
-func Load(fileOrBundledName string, set map[string]string) (*Plan, error) {
+func Load(fileOrBundledName string, set map[string]string, verbs Verbs) (*Plan, error) {
 	data, err := readScenario(fileOrBundledName)
 	if err != nil {
 		return nil, err
 	}
-	return parse(fileOrBundledName, data, set)
+	return Parse(fileOrBundledName, data, set, verbs)
 }
 
 func readScenario(name string) ([]byte, error) {
@@ -39,9 +39,10 @@ func readScenario(name string) ([]byte, error) {
 	return nil, input.Problems{{File: name, Message: "no such file or bundled scenario" + hint}}
 }
 
-func parse(name string, data []byte, set map[string]string) (*Plan, error) {
+// Parse is Load for a file that has been read.
+func Parse(name string, data []byte, set map[string]string, verbs Verbs) (*Plan, error) {
 	params := map[string]any{}
-	b := &builder{&file{dir: filepath.Dir(name), params: params}, &tally{}, map[string]any{"params": params}}
+	b := &builder{&file{dir: filepath.Dir(name), params: params, verbs: verbs}, &tally{}, map[string]any{"params": params}}
 	start := input.Position{File: name, Line: 1, Column: 1}
 	var err error
 	b.absDir, err = filepath.Abs(b.dir)
@@ -53,12 +54,12 @@ func parse(name string, data []byte, set map[string]string) (*Plan, error) {
 	switch {
 	case len(documents) == 0 && err != nil:
 	case len(documents) == 0:
-		b.problem(start, "the file is empty; `scalesim scenarios smoke` prints a scenario to start from")
+		b.Problem(start, "the file is empty; `scalesim scenarios smoke` prints a scenario to start from")
 	case isManifest(documents[0]):
-		b.problem(documents[0].At("kind"), "this is a %s, not a Scenario; apply manifests with `scalesim up -f` or from an apply step", documents[0].Get("kind").Text)
+		b.Problem(documents[0].At("kind"), "this is a %s, not a Scenario; apply manifests with `scalesim up -f` or from an apply step", documents[0].Get("kind").Text)
 	default:
 		if len(documents) > 1 {
-			b.problem(documents[1].Position, "a scenario file holds one document; put objects in an apply step or in a file of their own")
+			b.Problem(documents[1].Position, "a scenario file holds one document; put objects in an apply step or in a file of their own")
 		}
 		plan = b.plan(documents[0], set)
 	}
@@ -83,7 +84,7 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	plan := &Plan{Params: b.params, Seed: 1}
 	if spec.Metadata != nil {
 		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(string(spec.Metadata.Description))
-		b.checkLabelValue("name", plan.Name, spec.Metadata.at("name"))
+		b.checkLabelValue("name", plan.Name, spec.Metadata.At("name"))
 	}
 	if spec.Seed != nil {
 		plan.Seed = *spec.Seed
@@ -92,6 +93,9 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 		plan.Cluster = b.cluster(spec.Cluster)
 	}
 	past := newHistory()
+	if nodes := document.Get("nodes"); nodes != nil && nodes.Kind != input.Null {
+		plan.Nodes = []Pool{}
+	}
 	for _, pool := range spec.Nodes {
 		plan.Nodes = append(plan.Nodes, b.pool(pool, past))
 	}
@@ -105,20 +109,20 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 		plan.Installed = append(plan.Installed, b.installed(operator))
 	}
 	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
-	plan.Steps = b.steps(spec.Steps.node, past)
+	plan.Steps = b.steps(spec.Steps.Node, past)
 	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
 	return plan
 }
 
-func (b *builder) stages(entries []deferred[fileOrInline]) []input.Object {
+func (b *builder) stages(entries []Deferred[fileOrInline]) []input.Object {
 	var documents []*input.Node
 	for _, entry := range entries {
-		documents = append(documents, b.fileOrInline("an item of stages", entry.node)...)
+		documents = append(documents, b.fileOrInline("an item of stages", entry.Node)...)
 	}
 	stages := b.objects(documents)
-	for _, stage := range stages {
-		if kind := stage.GroupVersionKind(); !kwok.IsStage(kind) {
-			b.problem(stage.Position("kind"), "stages holds Stage objects of kwok.x-k8s.io, not a %s of %s", kind.Kind, kind.GroupVersion())
+	for _, object := range stages {
+		if kind := object.GroupVersionKind(); !stage.Is(kind) {
+			b.Problem(object.Position("kind"), "stages holds Stage objects of kwok.x-k8s.io, not a %s of %s", kind.Kind, kind.GroupVersion())
 		}
 	}
 	return stages
@@ -131,7 +135,7 @@ func (b *builder) objects(documents []*input.Node) []input.Object {
 		objects, err = input.ForApply(objects)
 	}
 	b.problems.Include(input.Position{}, err)
-	b.problems.Include(input.Position{}, kwok.CheckStages(objects))
+	b.problems.Include(input.Position{}, stage.Check(objects))
 	return objects
 }
 
@@ -140,13 +144,8 @@ func (b *builder) objects(documents []*input.Node) []input.Object {
 func Walk(steps []Step, visit func(Step)) {
 	for _, step := range steps {
 		visit(step)
-		switch action := step.Action.(type) {
-		case *Parallel:
-			Walk(action.Steps, visit)
-		case *Repeat:
-			// Load has already expanded this iteration without an error.
-			first, _ := action.Steps(0)
-			Walk(first, visit)
+		if nest, nests := step.Action.(interface{ Inner() []Step }); nests {
+			Walk(nest.Inner(), visit)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package scenario
+package scenario_test
 
 import (
 	"errors"
@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verb"
 )
 
 const header = "apiVersion: scalesim/v1\nkind: Scenario\nmetadata: {name: test}\n"
@@ -26,8 +28,8 @@ var shorthand = strings.NewReplacer(
 	"$EXEC", `exec: {command: [x]}`,
 )
 
-func load(body string, set map[string]string) (*Plan, error) {
-	return parse("s.yaml", []byte(header+shorthand.Replace(body)), set)
+func load(body string, set map[string]string) (*scenario.Plan, error) {
+	return scenario.Parse("s.yaml", []byte(header+shorthand.Replace(body)), set, verb.Table)
 }
 
 // wantProblems requires exactly one line for each of want, which contains it.
@@ -90,7 +92,7 @@ func TestFindingTheScenario(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"smoke": "test", "density": "density", "churn": "churn"} {
-		if plan, err := Load(name, nil); err != nil || plan.Name != want {
+		if plan, err := scenario.Load(name, nil, verb.Table); err != nil || plan.Name != want {
 			t.Errorf("%s: got %v, %v; want %s", name, plan, err, want)
 		}
 	}
@@ -103,7 +105,7 @@ func TestFindingTheScenario(t *testing.T) {
 		"manifest.yaml": "this is a Deployment, not a Scenario", "two.yaml": "two.yaml:6:1: a scenario file holds one document",
 		"v2.yaml": "apiVersion must be scalesim/v1",
 	} {
-		_, err := Load(name, nil)
+		_, err := scenario.Load(name, nil, verb.Table)
 		wantProblems(t, err, want)
 	}
 }
@@ -136,12 +138,12 @@ func TestCopiesAreFreshAndNeedNoFile(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			steps, err := plan.Steps[0].Action.(*Repeat).Steps(i)
+			steps, err := plan.Steps[0].Action.(*verb.Repeat).Steps(i)
 			if err != nil {
 				t.Error(err)
 				return
 			}
-			objects, err := steps[0].Action.(*Apply).Objects(30 + i)
+			objects, err := steps[0].Action.(*verb.Apply).Objects(30 + i)
 			if err != nil || objects[0].GetName() != fmt.Sprint("job-", 30+i) || objects[0].GetNamespace() != "" || objects[0].Source != "job.yaml:1" {
 				t.Errorf("copy %d: %v, %v", i, objects, err)
 				return
@@ -162,7 +164,7 @@ func TestAMistakeInAnUncheckedCopyIsReportedLater(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = plan.Steps[0].Action.(*Apply).Objects(50)
+	_, err = plan.Steps[0].Action.(*verb.Apply).Objects(50)
 	wantProblems(t, err, "exitCode must be at most 255, not 999 (when index is 50)")
 }
 
@@ -172,20 +174,20 @@ func TestWalk(t *testing.T) {
 		t.Fatal(err)
 	}
 	var names []string
-	Walk(plan.Steps, func(step Step) { names = append(names, step.Name) })
+	scenario.Walk(plan.Steps, func(step scenario.Step) { names = append(names, step.Name) })
 	if diff := cmp.Diff([]string{"r", "p", "a", "b", "z"}, names); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestLoadRules(t *testing.T) {
-	rules, err := LoadRules("testdata/v1/rules.yaml")
+	rules, err := scenario.LoadRules("testdata/v1/rules.yaml")
 	if err != nil || !rules.CanReach(schema.GroupKind{Group: "example.com", Kind: "Widget"}, state.Completed) {
 		t.Fatalf("the rules were not loaded: %v", err)
 	}
 	t.Chdir(t.TempDir())
 	writeFile(t, "r.yaml", "for: {group: x.io, kind: A}\nrule: []\n---\nfor: {group: x.io, kind: B}\nrules:\n- state: Running\n  when: self.(\n- state: Runing\n")
-	_, err = LoadRules("r.yaml", "gone.yaml")
+	_, err = scenario.LoadRules("r.yaml", "gone.yaml")
 	wantProblems(t, err, "gone.yaml: no such file", `r.yaml:2:1: rules: unknown field "rule"; did you mean "rules"?`, "r.yaml:7:9: rules.0.when: ", "r.yaml:8:10: rules.1.state: ")
 }
 
@@ -200,18 +202,18 @@ func FuzzLoad(f *testing.F) {
 		if outside.Match(data) {
 			return
 		}
-		plan, err := parse(sampleV1, data, nil)
+		plan, err := scenario.Parse(sampleV1, data, nil, verb.Table)
 		if err != nil {
 			if !errors.As(err, new(input.Problems)) {
 				t.Fatalf("the error is a %T", err)
 			}
 			return
 		}
-		Walk(plan.Steps, func(step Step) {
+		scenario.Walk(plan.Steps, func(step scenario.Step) {
 			if step.Action == nil {
 				t.Fatalf("step %s has no action", step.Name)
 			}
-			if apply, isApply := step.Action.(*Apply); isApply {
+			if apply, isApply := step.Action.(*verb.Apply); isApply {
 				if objects, err := apply.Objects(apply.Count - 1); err != nil || len(objects) == 0 {
 					t.Fatalf("step %s: %v, %v", step.Name, objects, err)
 				}

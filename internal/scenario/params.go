@@ -28,16 +28,16 @@ func (b *builder) readParams(document *input.Node, set map[string]string) {
 	}
 	for _, field := range params.Fields {
 		if !identifier.MatchString(field.Key) {
-			b.problem(field.Position, "parameter %.60q must be letters, digits and underscores, so that ${{ params.NAME }} can name it", field.Key)
+			b.Problem(field.Position, "parameter %.60q must be letters, digits and underscores, so that ${{ params.NAME }} can name it", field.Key)
 		}
-		node, _ := b.expand(field.Value)
+		node, _ := b.Expand(field.Value)
 		b.params[field.Key] = b.defaultValue(field.Key, node)
 		text, overridden := set[field.Key]
 		if !overridden {
 			continue
 		}
 		if value, err := overrideValue(b.params[field.Key], text); err != nil {
-			b.problem(field.Position, "--set %s=%.60s: %v", field.Key, text, err)
+			b.Problem(field.Position, "--set %s=%.60s: %v", field.Key, text, err)
 		} else {
 			b.params[field.Key] = value
 		}
@@ -59,10 +59,10 @@ func (b *builder) defaultValue(name string, node *input.Node) any {
 	whole, isWhole := node.Value.(int64)
 	switch {
 	case node.Kind == input.Null:
-		b.problem(node.Position, `parameter %s needs a default, which also gives its type; write "" for empty text`, name)
+		b.Problem(node.Position, `parameter %s needs a default, which also gives its type; write "" for empty text`, name)
 		return ""
 	case isWhole && leadingZero.MatchString(node.Text):
-		b.problem(node.Position, "parameter %s is written %s, which YAML may read as octal; drop the leading zero or add quotes", name, node.Text)
+		b.Problem(node.Position, "parameter %s is written %s, which YAML may read as octal; drop the leading zero or add quotes", name, node.Text)
 	case isWhole && strings.Contains(node.Text, "."):
 		// 1.0 declares a parameter that --set may make 1.5.
 		return float64(whole)

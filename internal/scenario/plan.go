@@ -20,7 +20,8 @@ type Plan struct {
 	// Seed drives every random choice of the run.
 	Seed    int64
 	Cluster Cluster
-	Nodes   []Pool
+	// Nodes is nil if the scenario leaves them to the cluster, and empty if it asks for none.
+	Nodes []Pool
 	// Rules is the built-in state rules with the scenario's own on top. Never nil.
 	Rules *state.Classifier
 	// Stages are the user's KWOK Stage objects, applied before any node exists.

@@ -10,7 +10,7 @@ import (
 
 // podAnnotations translates an apply step's pods into what the stages act on.
 func (b *builder) podAnnotations(node *input.Node) map[string]string {
-	var spec *podsSpec
+	var spec *PodsKeys
 	if node != nil {
 		b.decode("pods", node, &spec)
 	}
@@ -22,6 +22,9 @@ func (b *builder) podAnnotations(node *input.Node) map[string]string {
 	b.exitAnnotations(spec, annotations)
 	if spec.ReadinessGates != "" {
 		annotations[labels.ReadinessGates] = labels.Honor
+	}
+	if spec.References != "" {
+		annotations[labels.References] = labels.Honor
 	}
 	if spec.ImagePull != "" {
 		annotations[labels.ImagePull] = labels.Fail
@@ -35,8 +38,8 @@ func (b *builder) podAnnotations(node *input.Node) map[string]string {
 // annotation rounds to the milliseconds in which KWOK counts.
 func (d duration) annotation() string { return time.Duration(d).Round(time.Millisecond).String() }
 
-func (b *builder) startAnnotations(spec *podsSpec, annotations map[string]string) {
-	b.exclusive("pods", spec.written, false, "startDelayMax", "jitter")
+func (b *builder) startAnnotations(spec *PodsKeys, annotations map[string]string) {
+	b.Exclusive("pods", spec.Written, false, "startDelayMax", "jitter")
 	var shortest duration
 	if spec.StartDelay != nil {
 		shortest = *spec.StartDelay
@@ -50,17 +53,17 @@ func (b *builder) startAnnotations(spec *podsSpec, annotations map[string]string
 		return
 	}
 	if *longest < shortest {
-		b.problem(spec.at("startDelayMax"), "startDelayMax must be at least startDelay, which is %s", shortest)
+		b.Problem(spec.At("startDelayMax"), "startDelayMax must be at least startDelay, which is %s", shortest)
 	}
 	annotations[labels.StartDelay], annotations[labels.StartDelayMax] = shortest.annotation(), longest.annotation()
 }
 
-func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string) {
+func (b *builder) exitAnnotations(spec *PodsKeys, annotations map[string]string) {
 	if spec.RunTime != nil && spec.RunTime.forever {
 		annotations[labels.RunTime] = labels.Forever
 		for _, key := range []string{"runTimeMax", "exitCode", "failurePercent"} {
-			if spec.has(key) {
-				b.problem(spec.node.KeyAt(key), "%s has no effect on pods that run forever", key)
+			if spec.Has(key) {
+				b.Problem(spec.Node.KeyAt(key), "%s has no effect on pods that run forever", key)
 			}
 		}
 		return
@@ -72,7 +75,7 @@ func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string)
 	}
 	if longest := spec.RunTimeMax; longest != nil {
 		if *longest < shortest {
-			b.problem(spec.at("runTimeMax"), "runTimeMax must be at least runTime, which is %s", shortest)
+			b.Problem(spec.At("runTimeMax"), "runTimeMax must be at least runTime, which is %s", shortest)
 		}
 		annotations[labels.RunTime], annotations[labels.RunTimeMax] = shortest.annotation(), longest.annotation()
 	}
@@ -82,7 +85,7 @@ func (b *builder) exitAnnotations(spec *podsSpec, annotations map[string]string)
 	if spec.FailurePercent != nil {
 		annotations[labels.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
 		if spec.ExitCode != nil && *spec.ExitCode == 0 && *spec.FailurePercent > 0 {
-			b.problem(spec.at("exitCode"), "failurePercent needs an exitCode other than 0")
+			b.Problem(spec.At("exitCode"), "failurePercent needs an exitCode other than 0")
 		}
 	}
 }

@@ -33,23 +33,23 @@ func (b *builder) process(spec *processSpec) Process {
 		StartTimeout: cmp.Or(time.Duration(spec.StartTimeout), defaultStartTimeout),
 		Manifests:    b.manifests(spec), Ports: b.ports(spec),
 	}
-	b.checkDNSLabel("process name", spec.Name, spec.at("name"))
+	b.CheckDNSLabel("process name", spec.Name, spec.At("name"))
 	if reservedProcess.MatchString(spec.Name) {
-		b.problem(spec.at("name"), "a process cannot be named %q: etcd, kube-*, kwok*, scalesim and total are taken in results", spec.Name)
+		b.Problem(spec.At("name"), "a process cannot be named %q: etcd, kube-*, kwok*, scalesim and total are taken in results", spec.Name)
 	} else if slices.Contains(b.processNames(), spec.Name) {
-		b.problem(spec.at("name"), "there is already a process named %q", spec.Name)
+		b.Problem(spec.At("name"), "there is already a process named %q", spec.Name)
 	}
 	if namespace, name, _ := strings.Cut(spec.ServiceAccount, "/"); spec.ServiceAccount != "" &&
 		len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		b.problem(spec.at("serviceAccount"), "serviceAccount must be namespace/name, not %.70q", spec.ServiceAccount)
+		b.Problem(spec.At("serviceAccount"), "serviceAccount must be namespace/name, not %.70q", spec.ServiceAccount)
 	}
 	if info, err := os.Stat(joinPath(b.absDir, spec.Dir)); spec.Dir != "" && (err != nil || !info.IsDir()) {
-		b.problem(spec.at("dir"), "there is no folder %s", joinPath(b.dir, spec.Dir))
+		b.Problem(spec.At("dir"), "there is no folder %s", joinPath(b.dir, spec.Dir))
 	}
 	if spec.Metrics != nil {
 		for _, name := range spec.Metrics.Names {
 			if !prometheusMetric.MatchString(name.text) {
-				b.problem(name.at, "%.70q is not the name of a Prometheus metric", name.text)
+				b.Problem(name.at, "%.70q is not the name of a Prometheus metric", name.text)
 			}
 			process.Metrics = appendNew(process.Metrics, name.text)
 		}
@@ -57,7 +57,7 @@ func (b *builder) process(spec *processSpec) Process {
 	if spec.Pprof != nil {
 		for _, name := range spec.Pprof.Profiles {
 			if !slices.Contains(pprofProfiles, name.text) {
-				b.problem(name.at, "a profile must be %s, not %.60q", words.Or(pprofProfiles), name.text)
+				b.Problem(name.at, "a profile must be %s, not %.60q", words.Or(pprofProfiles), name.text)
 			}
 			process.Profiles = appendNew(process.Profiles, name.text)
 		}
@@ -99,7 +99,7 @@ func (b *builder) ports(spec *processSpec) []string {
 	var ports []string
 	for _, port := range spec.Ports {
 		if !identifier.MatchString(port.text) {
-			b.problem(port.at, "ports lists names such as metrics, for ${{ process.ports.metrics }}; %.60q is not one", port.text)
+			b.Problem(port.at, "ports lists names such as metrics, for ${{ process.ports.metrics }}; %.60q is not one", port.text)
 		}
 		ports = appendNew(ports, port.text)
 	}
@@ -124,11 +124,11 @@ func (b *builder) manifests(spec *processSpec) []input.Object {
 	switch {
 	case len(b.problems) > before:
 	case spec.Replaces != "" && len(deployments) == 0:
-		b.problem(spec.at("replaces"), "the manifests have no Deployment to replace")
+		b.Problem(spec.At("replaces"), "the manifests have no Deployment to replace")
 	case spec.Replaces != "" && !slices.Contains(deployments, spec.Replaces):
-		b.problem(spec.at("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, words.Or(deployments))
-	case !spec.has("replaces") && len(deployments) > 1:
-		b.problem(spec.at("manifests"), "the manifests have several Deployments; set replaces to %s", words.Or(deployments))
+		b.Problem(spec.At("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, words.Or(deployments))
+	case !spec.Has("replaces") && len(deployments) > 1:
+		b.Problem(spec.At("manifests"), "the manifests have several Deployments; set replaces to %s", words.Or(deployments))
 	}
 	return objects
 }
@@ -137,39 +137,40 @@ func (b *builder) launch(spec *processSpec, runtime Runtime) Launch {
 	b = b.with("process", map[string]any{
 		"kubeconfig": runtime.Kubeconfig, "certDir": runtime.CertDir, "dir": runtime.Dir, "ports": runtime.Ports,
 	})
-	launch := Launch{Command: b.command(spec.Command.node, spec.Env.node, spec.Dir), ReadyURL: b.loopbackURL("ready", spec.Ready.node)}
+	launch := Launch{Command: b.Command(spec.Command.Node, spec.Env.Node, spec.Dir), ReadyURL: b.loopbackURL("ready", spec.Ready.Node)}
 	if spec.Metrics != nil {
-		launch.MetricsURL = b.loopbackURL("url", spec.Metrics.URL.node)
+		launch.MetricsURL = b.loopbackURL("url", spec.Metrics.URL.Node)
 	}
 	if spec.Pprof != nil {
-		launch.PprofURL = b.loopbackURL("url", spec.Pprof.URL.node)
+		launch.PprofURL = b.loopbackURL("url", spec.Pprof.URL.Node)
 	}
-	if files := spec.Files.node; files != nil {
+	if files := spec.Files.Node; files != nil {
 		b.decode("files", files, &launch.Files)
 		for name := range launch.Files {
 			if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\\\x00") {
-				b.problem(files.KeyAt(name), "%.60q must be a file's name without a folder", name)
+				b.Problem(files.KeyAt(name), "%.60q must be a file's name without a folder", name)
 			}
 		}
 	}
 	return launch
 }
 
-func (b *builder) command(args, env *input.Node, dir string) Command {
+// Command reads a program's arguments, variables and folder.
+func (b *builder) Command(args, env *input.Node, dir string) Command {
 	command := Command{Dir: joinPath(b.absDir, dir)}
 	if args != nil && args.Kind == input.Scalar && !isTemplate(args) {
 		b.reject(args.Position, "command must be a list such as [./manager, --verbose]; no shell is used unless you write [sh, -c, ...]")
 	} else if args != nil {
 		before := b.rejections
 		if b.decode("command", args, &command.Args); b.rejections == before && (len(command.Args) == 0 || command.Args[0] == "") {
-			b.problem(args.Position, "command must start with the program to run")
+			b.Problem(args.Position, "command must start with the program to run")
 		}
 	}
 	if env != nil {
 		b.decode("env", env, &command.Env)
 		for name := range command.Env {
 			if name == "" || strings.ContainsAny(name, "=\x00") {
-				b.problem(env.KeyAt(name), "%.60q is not the name of an environment variable", name)
+				b.Problem(env.KeyAt(name), "%.60q is not the name of an environment variable", name)
 			}
 		}
 	}
@@ -191,14 +192,14 @@ func (b *builder) checkLoopback(what, address string, at input.Position) {
 			return
 		}
 	}
-	b.problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
+	b.Problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
 }
 
 func (b *builder) installed(spec *installedSpec) InstalledOperator {
-	b.checkDNSLabel("namespace", spec.Namespace, spec.at("namespace"))
-	b.checkLabels(spec.written, "selector", spec.Selector)
+	b.CheckDNSLabel("namespace", spec.Namespace, spec.At("namespace"))
+	b.CheckLabels(spec.Written, "selector", spec.Selector)
 	if len(spec.Selector) == 0 {
-		b.problem(spec.at("selector"), "selector needs at least one label")
+		b.Problem(spec.At("selector"), "selector needs at least one label")
 	}
 	return InstalledOperator{spec.Namespace, spec.Selector}
 }

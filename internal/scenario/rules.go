@@ -26,10 +26,10 @@ func LoadRules(paths ...string) (*state.Classifier, error) {
 	return classifier, nil
 }
 
-func (b *builder) classifier(entries []deferred[fileOrInline]) *state.Classifier {
+func (b *builder) classifier(entries []Deferred[fileOrInline]) *state.Classifier {
 	var documents []*input.Node
 	for _, entry := range entries {
-		documents = append(documents, b.fileOrInline("an item of rules", entry.node)...)
+		documents = append(documents, b.fileOrInline("an item of rules", entry.Node)...)
 	}
 	return compileRules(documents, &b.problems)
 }

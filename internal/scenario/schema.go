@@ -12,8 +12,8 @@ import (
 
 // Schema returns the JSON Schema of a scenario file, for editors. It accepts
 // whatever Load accepts, but cannot check what spans several keys.
-func Schema() []byte {
-	g := &schemaGenerator{definitions: jsonschema.Definitions{}}
+func Schema(verbs Verbs) []byte {
+	g := &schemaGenerator{definitions: jsonschema.Definitions{}, verbs: verbs}
 	root := *g.definition(reflect.TypeFor[scenarioSpec]())
 	root.Version, root.Title, root.Definitions = jsonschema.Version, "scalesim scenario", g.definitions
 	g.definitions["template"] = &jsonschema.Schema{Type: "string", Pattern: regexp.QuoteMeta(templateOpen)}
@@ -26,7 +26,10 @@ func Schema() []byte {
 
 // schemaGenerator mirrors decode. The library's reflector is not used, because
 // nearly every value has a second form: a template, or a scalar read as text.
-type schemaGenerator struct{ definitions jsonschema.Definitions }
+type schemaGenerator struct {
+	definitions jsonschema.Definitions
+	verbs       Verbs
+}
 
 func ofType(name string) *jsonschema.Schema { return &jsonschema.Schema{Type: name} }
 
@@ -70,32 +73,32 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 	switch reflect.Zero(goType).Interface().(type) {
 	case duration:
 		return []*jsonschema.Schema{matching(durationPattern), zero}
-	case period:
+	case Period:
 		return []*jsonschema.Schema{matching(durationPattern)}
 	case runTime:
 		return []*jsonschema.Schema{matching("forever|" + durationPattern), zero}
 	case rate:
 		return []*jsonschema.Schema{matching(ratePattern)}
-	case percent:
+	case Percent:
 		return []*jsonschema.Schema{matching(percentPattern)}
-	case share:
+	case Share:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "100"}, matching(` *` + numberPattern + ` *%?`)}
 	case quantity:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0"}, ofType("string")}
-	case stateName:
+	case StateName:
 		return []*jsonschema.Schema{oneOfWords(stateNames())}
 	case located, optionalText:
 		return textForms()
 	case oneOrMore:
 		return append(textForms(), &jsonschema.Schema{Type: "array", Items: anyOf(textForms()...)}, ofType("null"))
-	case anything:
+	case Anything:
 		return append(textForms(), ofType("array"), ofType("object"))
-	case mapping:
+	case Mapping:
 		return []*jsonschema.Schema{ofType("object"), ofType("array"), ofType("null")}
 	case fileOrInline:
 		return []*jsonschema.Schema{ofType("string"), ofType("object")}
 	case waitOrSwitch:
-		return []*jsonschema.Schema{g.reference(reflect.TypeFor[waitSpec]()), ofType("boolean")}
+		return []*jsonschema.Schema{g.reference(g.verbs.named(waitKey).keys), ofType("boolean")}
 	}
 	return nil
 }
@@ -136,7 +139,8 @@ func jsonNumber(number *int64) json.Number {
 }
 
 func (g *schemaGenerator) reference(goType reflect.Type) *jsonschema.Schema {
-	name := strings.TrimSuffix(goType.Name(), "Spec")
+	name := strings.TrimSuffix(strings.TrimSuffix(goType.Name(), "Spec"), "Keys")
+	name = strings.ToLower(name[:1]) + name[1:]
 	if _, defined := g.definitions[name]; !defined {
 		// Steps contain steps, so the name is taken before its definition is made.
 		g.definitions[name] = nil
@@ -160,11 +164,15 @@ func (g *schemaGenerator) definition(goType reflect.Type) *jsonschema.Schema {
 		}
 	}
 	if goType == reflect.TypeFor[stepSpec]() {
-		for _, verb := range verbs {
-			option := &jsonschema.Schema{Required: []string{verb}}
-			if verb == "wait" {
+		for _, verb := range g.verbs {
+			option := &jsonschema.Schema{Required: []string{verb.Name}}
+			if verb.Name == waitKey {
 				option.Properties = jsonschema.NewProperties()
-				option.Properties.Set(verb, ofType("object"))
+				option.Properties.Set(verb.Name, ofType("object"))
+			} else {
+				property := g.value(verb.keys, constraints{})
+				property.Description = verb.Doc
+				schema.Properties.Set(verb.Name, property)
 			}
 			schema.OneOf = append(schema.OneOf, option)
 		}

@@ -1,4 +1,4 @@
-package scenario
+package scenario_test
 
 import (
 	"bytes"
@@ -12,12 +12,14 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verb"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
 func compiledSchema(t testing.TB) *jsonschema.Schema {
 	t.Helper()
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema()))
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(scenario.Schema(verb.Table)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +69,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, loadErr := parse(sampleV1, data, nil)
+		_, loadErr := scenario.Parse(sampleV1, data, nil, verb.Table)
 		schemaErr := schema.Validate(document)
 		switch {
 		case loadErr == nil && schemaErr != nil:

@@ -10,15 +10,6 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-// The defaults of a soak, in percent.
-const (
-	defaultMaxSlowdown     = 50
-	defaultMaxMemoryGrowth = 25
-)
-
-// minSoakIterations is a warm-up and one iteration for each third.
-const minSoakIterations = 4
-
 func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*stepSpec {
 	if node == nil {
 		return nil
@@ -61,146 +52,93 @@ func (b *builder) steps(node *input.Node, past *history) []Step {
 }
 
 func (b *builder) step(spec *stepSpec, past *history) Step {
-	step := Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}
-	wait := b.waitKey(spec, &step)
-	var given []string
-	for _, verb := range verbs {
-		if verb == "wait" && wait != nil || verb != "wait" && spec.has(verb) {
-			given = append(given, verb)
-		}
-	}
+	d := &Draft{builder: b, past: past, Step: &Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}, Subject: &Contents{}}
+	d.readWait(spec)
+	given := slices.DeleteFunc(b.verbs.names(0), func(name string) bool {
+		_, written := spec.verb[name]
+		return !written
+	})
 	switch {
 	case len(given) == 1:
-		step.Verb = given[0]
+		d.verb = b.verbs.named(given[0])
+		d.Step.Verb, d.Step.Traits = d.verb.Name, d.verb.Traits
 	case len(given) > 1:
-		b.problem(spec.node.KeyAt(given[1]), "a step has exactly one verb, and this one has %s; split it", strings.Join(given, " and "))
-	case !b.silenced[spec.at("wait")]:
-		b.problem(spec.at(), "the step needs a verb: %s", words.Or(verbs))
+		b.Problem(spec.Node.KeyAt(given[1]), "a step has exactly one verb, and this one has %s; split it", strings.Join(given, " and "))
+	case !b.silenced[spec.At(waitKey)]:
+		b.Problem(spec.At(), "the step needs a verb: %s", words.Or(b.verbs.names(0)))
 	}
 
-	b.checkLabelValue("step name", spec.Name, spec.at("name"))
+	b.checkLabelValue("step name", spec.Name, spec.At("name"))
 	if _, taken := past.verbs[spec.Name]; taken && spec.Name != "" {
-		b.problem(spec.at("name"), "there is already a step named %q", spec.Name)
+		b.Problem(spec.At("name"), "there is already a step named %q", spec.Name)
 	}
-	past.verbs[spec.Name] = step.Verb
-	subject := b.action(&step, spec, wait, past)
+	past.verbs[spec.Name] = d.Step.Verb
+	if keys := spec.verb[d.Step.Verb]; keys != nil {
+		d.Step.Action = d.verb.build(d, keys)
+	}
 	past.finished[spec.Name] = true
 
-	if step.Action != nil {
-		b.checkWaiting(&step, spec)
-		step.Expect = b.expect(&step, spec.Expect, subject)
+	if d.Step.Action != nil {
+		d.checkWaiting(spec)
+		d.Step.Expect = d.expect(spec.Expect)
 	}
-	step.Limits = b.limits(&step, spec, subject)
-	return step
+	d.Step.Limits = d.limits(spec)
+	return *d.Step
 }
 
-// waitKey reads the key that is both a verb and a switch. It returns the verb.
-func (b *builder) waitKey(spec *stepSpec, step *Step) *waitSpec {
-	if spec.Wait.node == nil {
-		return nil
-	}
-	node := b.resolve(spec.Wait.node)
-	if node == nil {
-		return nil
-	}
-	var wait *waitSpec
-	if waits, isSwitch := node.Value.(bool); isSwitch {
-		step.NoWait = !waits
-	} else if node.Kind == input.Mapping {
-		b.decode("wait", node, &wait)
-	} else if durationSyntax.MatchString(node.Text) {
-		b.reject(node.Position, "wait takes no duration; use timeout to bound a step, or hold: {duration: %s} to let time pass", node.Text)
-	} else {
-		b.reject(node.Position, "wait %v", mustBe("false or a mapping", node))
-	}
-	return wait
-}
+// waitKey is both a verb and a switch.
+const waitKey = "wait"
 
-// action sets step.Action, and describes the objects that the step is about.
-func (b *builder) action(step *Step, spec *stepSpec, wait *waitSpec, past *history) *contents {
-	nodeFault := map[string]*nodeFaultSpec{"failNodes": spec.FailNodes, "deleteNodes": spec.DeleteNodes, "cordon": spec.Cordon, "drain": spec.Drain}[step.Verb]
-	undo := map[string]*undoSpec{"healNodes": spec.HealNodes, "uncordon": spec.Uncordon}[step.Verb]
-	podFault := map[string]*podFaultSpec{"killPods": spec.KillPods, "evictPods": spec.EvictPods, "crashPods": spec.CrashPods}[step.Verb]
-	switch {
-	case step.Verb == "":
-	case spec.Apply != nil:
-		return b.apply(step, spec.Apply, past)
-	case spec.Scale != nil:
-		return b.scale(step, spec.Scale, past)
-	case spec.Patch != nil:
-		return b.patch(step, spec.Patch, past)
-	case spec.Delete != nil:
-		return b.delete(step, spec.Delete, past)
-	case wait != nil:
-		return b.wait(step, wait, past)
-	case spec.Hold != nil:
-		return b.hold(step, spec.Hold, past)
-	case podFault != nil:
-		return b.podFault(step, podFault, past)
-	case spec.Churn != nil:
-		return b.churn(step, spec.Churn, past)
-	case spec.Repeat != nil:
-		step.Action = b.repeat(spec.Repeat, past)
-	case step.Verb == "parallel":
-		step.Action = b.parallel(spec.Parallel.node, past)
-	case spec.Exec != nil:
-		step.Action = b.exec(spec.Exec)
-	case spec.Restart != nil:
-		step.Action = b.restart(spec.Restart)
-	case spec.AddNodes != nil:
-		step.Action = &AddNodes{b.pool(spec.AddNodes, past)}
-	case nodeFault != nil:
-		step.Action = b.nodeFault(nodeFault, past)
-	case undo != nil:
-		step.Action = b.undo(step.Verb, undo, past)
-	}
-	return &contents{}
-}
-
-// plannedDuration is how long an action goes on by design.
-func plannedDuration(action Action) time.Duration {
-	switch action := action.(type) {
-	case *Hold:
-		return action.Duration
-	case *Churn:
-		return action.Duration
-	case *Repeat:
-		return action.Duration
-	}
-	return 0
-}
-
-func (b *builder) checkWaiting(step *Step, spec *stepSpec) {
-	lasts := plannedDuration(step.Action)
-	if step.Timeout > 0 && step.Timeout <= lasts {
-		b.problem(spec.at("timeout"), "the timeout must be longer than the step's duration of %s", lasts)
-	}
-	if !step.NoWait {
+func (d *Draft) readWait(spec *stepSpec) {
+	if spec.Wait.Node == nil {
 		return
 	}
-	if slices.Contains([]string{"hold", "repeat", "parallel", "exec"}, step.Verb) {
-		b.problem(spec.at("wait"), "%s always runs to its end; use parallel to do something meanwhile", step.Verb)
+	node := d.resolve(spec.Wait.Node)
+	if node == nil {
+		return
+	}
+	if waits, isSwitch := node.Value.(bool); isSwitch {
+		d.Step.NoWait = !waits
+	} else if node.Kind == input.Mapping {
+		spec.readVerb(d.builder, d.verbs.named(waitKey), node)
+	} else if durationSyntax.MatchString(node.Text) {
+		d.reject(node.Position, "wait takes no duration; use timeout to bound a step, or hold: {duration: %s} to let time pass", node.Text)
+	} else {
+		d.reject(node.Position, "wait %v", mustBe("false or a mapping", node))
+	}
+}
+
+func (d *Draft) checkWaiting(spec *stepSpec) {
+	if d.Step.Timeout > 0 && d.Step.Timeout <= d.Lasts {
+		d.Problem(spec.At("timeout"), "the timeout must be longer than the step's duration of %s", d.Lasts)
+	}
+	if !d.Step.NoWait {
+		return
+	}
+	if d.Step.Traits.Has(RunsToEnd) {
+		d.Problem(spec.At(waitKey), "%s always runs to its end; use parallel to do something meanwhile", d.Step.Verb)
 	}
 	for _, key := range []string{"expect", "limits"} {
-		if value := spec.node.Get(key); value != nil && value.Kind != input.Null {
-			b.problem(spec.node.KeyAt(key), "%s cannot be checked with wait: false; move it to a later wait step", key)
+		if value := spec.Node.Get(key); value != nil && value.Kind != input.Null {
+			d.Problem(spec.Node.KeyAt(key), "%s cannot be checked with wait: false; move it to a later wait step", key)
 		}
 	}
 }
 
-func (b *builder) parallel(node *input.Node, past *history) *Parallel {
-	parallel := &Parallel{}
+// Branches reads steps that run at the same time.
+func (d *Draft) Branches(list Steps) (steps []Step) {
+	b, past, node := d.builder, d.past, list.Node
 	start := past.branch()
 	var branches []*history
-	for _, spec := range b.stepSpecs("parallel", node, start) {
+	for _, spec := range b.stepSpecs(d.Step.Verb, node, start) {
 		// A sibling's name is taken, but nothing that it does can be relied on.
 		branch := start.branch()
 		branch.depth, branch.verbs = start.depth, past.verbs
-		parallel.Steps = append(parallel.Steps, b.step(spec, branch))
+		steps = append(steps, b.step(spec, branch))
 		for name := range branch.pools {
 			_, before := start.pools[name]
 			if _, taken := past.pools[name]; taken && !before {
-				b.problem(spec.at(), "there is already a pool named %q", name)
+				b.Problem(spec.At(), "there is already a pool named %q", name)
 			}
 		}
 		past.merge(branch)
@@ -209,53 +147,39 @@ func (b *builder) parallel(node *input.Node, past *history) *Parallel {
 	for _, branch := range branches {
 		for _, use := range branch.uses {
 			if deleter := past.deletedBy[use.target]; deleter != branch.deletedBy[use.target] {
-				b.problem(use.at, "step %q deletes the objects of %q while this step runs", deleter, use.target)
+				b.Problem(use.at, "step %q deletes the objects of %q while this step runs", deleter, use.target)
 			}
 		}
 	}
-	return parallel
+	return steps
 }
 
-func (b *builder) repeat(spec *repeatSpec, past *history) *Repeat {
-	b.exclusive("repeat", spec.written, true, "times", "duration")
-	repeat := &Repeat{Times: spec.Times, Duration: time.Duration(spec.Duration)}
-	if soak := spec.Soak; soak != nil {
-		repeat.Soak = &Soak{defaultMaxSlowdown, defaultMaxMemoryGrowth, soak.MaxLeakedObjects}
-		if soak.MaxSlowdown != nil {
-			repeat.Soak.MaxSlowdown = float64(*soak.MaxSlowdown)
-		}
-		if soak.MaxMemoryGrowth != nil {
-			repeat.Soak.MaxMemoryGrowth = float64(*soak.MaxMemoryGrowth)
-		}
-		if spec.Times > 0 && spec.Times < minSoakIterations {
-			b.problem(spec.at("times"), "a soak needs at least %d iterations: a warm-up, then an early, a middle and a late part", minSoakIterations)
-		}
-	}
-
-	start := past.branch()
-	repeat.Steps = func(iteration int) ([]Step, error) {
+// Iterations reads steps that run a number of times, or else for a time. It
+// returns what expands them for one iteration, counted from 0.
+func (d *Draft) Iterations(body Steps, times int) func(iteration int) ([]Step, error) {
+	b, start := d.builder, d.past.branch()
+	b.rehearse(body.Node, times, start, d.past)
+	return func(iteration int) ([]Step, error) {
 		later := b.fresh().with("iteration", iteration)
 		branch := start.branch()
 		branch.depth = start.depth
-		steps := later.steps(spec.Steps.node, branch)
+		steps := later.steps(body.Node, branch)
 		if len(later.problems) > 0 {
 			later.annotate(0, "iteration", iteration)
 			return nil, later.problems.Err()
 		}
 		return steps, nil
 	}
-	b.rehearse(spec, start, past)
-	return repeat
 }
 
 // rehearse checks the first iteration, the second, which meets what the first
 // left behind, and the last.
-func (b *builder) rehearse(spec *repeatSpec, start, past *history) {
+func (b *builder) rehearse(body *input.Node, times int, start, past *history) {
 	iterations := []int{0, 1}
-	if spec.Times == 1 {
+	if times == 1 {
 		iterations = iterations[:1]
-	} else if spec.Times > 2 {
-		iterations = append(iterations, spec.Times-1)
+	} else if times > 2 {
+		iterations = append(iterations, times-1)
 	}
 	for _, iteration := range iterations {
 		before := len(b.problems)
@@ -263,9 +187,9 @@ func (b *builder) rehearse(spec *repeatSpec, start, past *history) {
 		// Each iteration declares the same steps again.
 		branch.verbs, branch.finished = maps.Clone(start.verbs), maps.Clone(start.finished)
 		maps.DeleteFunc(branch.deletedBy, func(target, _ string) bool { return !start.finished[target] })
-		b.with("iteration", iteration).steps(spec.Steps.node, branch)
+		b.with("iteration", iteration).steps(body, branch)
 		if iteration > 0 && len(b.problems) == before && !maps.Equal(branch.verbs, past.verbs) {
-			b.problem(spec.at("steps"), "the steps' names and verbs must be the same in every iteration; results number them")
+			b.Problem(body.Position, "the steps' names and verbs must be the same in every iteration; results number them")
 		}
 		past.merge(branch)
 		if len(b.problems) > before {

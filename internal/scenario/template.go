@@ -140,8 +140,8 @@ func (b *builder) resolveKeys(node *input.Node) []input.Field {
 	return fields
 }
 
-// expand evaluates every template under a node. The result is usable only if ok.
-func (b *builder) expand(node *input.Node) (expanded *input.Node, ok bool) {
+// Expand evaluates every template under a node. The result is usable only if ok.
+func (b *builder) Expand(node *input.Node) (expanded *input.Node, ok bool) {
 	before := b.rejections
 	return b.expandTree(node), b.rejections == before
 }

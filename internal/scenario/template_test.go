@@ -13,7 +13,7 @@ import (
 func expandText(text string) (any, error) {
 	params := map[string]any{"n": int64(3), "tricky": "${{ 1 }}\nkey: [", "list": []any{"a", "b"}}
 	b := &builder{&file{params: params}, &tally{}, map[string]any{"params": params, "index": 2}}
-	node, _ := b.expand(&input.Node{Kind: input.Scalar, Value: text, Text: text})
+	node, _ := b.Expand(&input.Node{Kind: input.Scalar, Value: text, Text: text})
 	return node.Plain(), b.problems.Err()
 }
 

@@ -1,4 +1,4 @@
-package scenario
+package scenario_test
 
 import (
 	"fmt"
@@ -213,7 +213,7 @@ func TestSettingsThatCannotWork(t *testing.T) {
 
 func TestWholeScenariosThatCannotWork(t *testing.T) {
 	nested := "{name: leaf, $EXEC}"
-	for i := range maxStepDepth + 1 {
+	for i := range 6 {
 		nested = fmt.Sprintf("{name: r%d, repeat: {times: 1000000, steps: [%s]}}", i, nested)
 	}
 	dear := "${{ params.text + params.text == '' ? '' : 'p' + string(index) }}"
@@ -225,7 +225,7 @@ func TestWholeScenariosThatCannotWork(t *testing.T) {
 		"steps: [{name: a, apply: {count: ${{ params.n }}}}]":                "put quotes around a value with ${{ }}",
 		"steps:\n- limits:\n    podsPerSecond: >= 50\n":                      `s.yaml:6:5: invalid YAML: did not find expected comment or line break; put quotes around a value that starts with ">"`,
 		"steps: [" + nested + "]":                                            "nested more than 5 deep",
-		"steps: [" + strings.Repeat("{},", maxSteps+1) + "]":                 "at most 1000 steps",
+		"steps: [" + strings.Repeat("{},", 1001) + "]":                       "at most 1000 steps",
 		"steps: [{name: a, apply: {count: 1000001, object: $JOB}}]":          "count must be at most 1000000",
 		"steps: [{name: a, apply: {count: 1000000, objects: [$JOB, $MAP]}}]": "would create 2,000,000 objects",
 

@@ -49,10 +49,10 @@ func (d *duration) parse(node *input.Node) error {
 
 func (d duration) String() string { return time.Duration(d).String() }
 
-// period is a length of time above zero.
-type period time.Duration
+// Period is a length of time above zero.
+type Period time.Duration
 
-func (p *period) parse(node *input.Node) error {
+func (p *Period) parse(node *input.Node) error {
 	if err := (*duration)(p).parse(node); err != nil {
 		return err
 	}
@@ -93,29 +93,29 @@ func (r *rate) parse(node *input.Node) error {
 	return mustBe("a rate above zero such as 20/s or 600/m", node)
 }
 
-// percent is written with its sign, since a bare 0.5 could mean a half.
-type percent float64
+// Percent is written with its sign, since a bare 0.5 could mean a half.
+type Percent float64
 
-func (p *percent) parse(node *input.Node) error {
+func (p *Percent) parse(node *input.Node) error {
 	if parts := percentSyntax.FindStringSubmatch(node.Text); parts != nil {
 		if value, err := strconv.ParseFloat(parts[1], 64); err == nil {
-			*p = percent(value)
+			*p = Percent(value)
 			return nil
 		}
 	}
 	return mustBe("a percentage such as 25%", node)
 }
 
-// share is from 0 to 100. Its key says that it is a percentage, so the sign is optional.
-type share float64
+// Share is from 0 to 100. Its key says that it is a percentage, so the sign is optional.
+type Share float64
 
-func (s *share) parse(node *input.Node) error {
+func (s *Share) parse(node *input.Node) error {
 	text := strings.TrimSpace(strings.TrimSuffix(node.Text, "%"))
 	value, err := strconv.ParseFloat(text, 64)
 	if err != nil || !numberSyntax.MatchString(text) || value > 100 {
 		return mustBe("from 0 to 100", node)
 	}
-	*s = share(value)
+	*s = Share(value)
 	return nil
 }
 
@@ -130,8 +130,8 @@ func (q *quantity) parse(node *input.Node) error {
 	return nil
 }
 
-// stateName is a state that can be asked for, which Undefined cannot.
-type stateName state.State
+// StateName is a state that can be asked for, which Undefined cannot.
+type StateName state.State
 
 func stateNames() []string {
 	var names []string
@@ -143,11 +143,11 @@ func stateNames() []string {
 	return names
 }
 
-func (s *stateName) parse(node *input.Node) error {
+func (s *StateName) parse(node *input.Node) error {
 	if names := stateNames(); !slices.Contains(names, node.Text) {
 		return fmt.Errorf("%w%s", mustBe(words.Or(names), node), input.Suggest(node.Text, names))
 	}
-	*s = stateName(node.Text)
+	*s = StateName(node.Text)
 	return nil
 }
 
@@ -172,8 +172,10 @@ func (oneOrMore) allowsSingle() {}
 
 // These types only tell the schema what a deferred value may be.
 type (
-	anything     struct{}
-	mapping      struct{}
+	// Anything is any value.
+	Anything struct{}
+	// Mapping is an arbitrary object.
+	Mapping      struct{}
 	fileOrInline struct{}
 	waitOrSwitch struct{}
 )

@@ -7,7 +7,8 @@ goals:
   - goal: Completed
     when: >-
       self.text('spec.restartPolicy') in ['Never', 'OnFailure'] &&
-      self.?metadata.annotations['scalesim/run-time'].orValue('forever') != 'forever'
+      self.?metadata.annotations['scalesim/run-time'].orValue('') != 'forever' &&
+      ['run-time', 'exit-code', 'failure-percent'].exists(key, self.?metadata.annotations['scalesim/' + key].hasValue())
 rules:
   - state: Completed
     when: self.text('status.phase') == 'Succeeded'

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/judge"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/outcome"
+)
+
+// Blame decides whose fault a refused write is: the input's, the system under
+// test's (quota and admission), or else the environment's.
+func Blame(ctx context.Context, source string, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return causeOr(ctx, err)
+	}
+	text := err.Error()
+	contains := func(part string) bool { return strings.Contains(text, part) }
+	unauthorized := apierrors.IsForbidden(err) && contains(`User "`) && (contains(" cannot ") || contains("escalat")) ||
+		contains("is attempting to grant RBAC permissions")
+	switch {
+	case unauthorized:
+	case apierrors.IsForbidden(err), contains("admission webhook"), contains("failed calling webhook"),
+		contains("ValidatingAdmissionPolicy"):
+		return judge.Refusal(source + ": " + text)
+	case kube.IsNotServed(err):
+		return outcome.BadInput("%s: %w: add its CRD to the input", source, err)
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),
+		contains("failed to create typed patch object"):
+		return outcome.BadInput("%s: %w", source, err)
+	}
+	return fmt.Errorf("%s: %w", source, err)
+}
+
+// causeOr prefers the reason that ctx ended to the errors that followed from it.
+func causeOr(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// ExitFailure blames the system under test for a user's process that ended.
+func ExitFailure(name string, exit *proc.ExitError) *outcome.Failure {
+	failure := outcome.Failf("%s %s", name, exit.Status)
+	if exit.LogTail != "" {
+		failure.Hint = "its output ends:\n    " + strings.ReplaceAll(exit.LogTail, "\n", "\n    ")
+	}
+	return failure
+}

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/judge"
+	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/result"
+)
+
+// Settle waits, unless the step has wait: false, until its objects reach an aim
+// and its expectations come true, and records those. The world must already show
+// the step's own writes.
+func (s *Step) Settle(ctx context.Context, aim judge.Aim) error {
+	_, err := s.settle(ctx, aim)
+	return err
+}
+
+// settle also reports whether the workloads were then whole, if the aim is a recovery.
+func (s *Step) settle(ctx context.Context, aim judge.Aim) (whole bool, err error) {
+	if s.Spec.NoWait {
+		return false, nil
+	}
+	aim.Group, aim.Expect = s.Group, s.Spec.Expect
+	var goal *judge.Goal
+	var checks []result.Check
+	var pods world.Counts
+	note := func(w *world.World) {
+		// The goal was reached when the last of the pods came, however late that was seen.
+		if s.ended == 0 || pods != s.Group.Pods {
+			s.ended = max(s.ended, w.LastChange)
+		}
+		checks, pods = goal.Checks(), s.Group.Pods
+	}
+	s.View(func(w *world.World) { goal = judge.NewGoal(w, aim, s.began) })
+	defer s.View(func(*world.World) { goal.Close() })
+	for holds := false; !holds && err == nil; {
+		err = s.await(ctx, &latch{Wait: goal, reached: func(w *world.World) {
+			s.ended = w.Now
+			note(w)
+			whole = aim.Before != nil && goal.Whole()
+		}})
+		if err == nil {
+			err = s.sync()
+		}
+		s.View(func(w *world.World) {
+			// Watches that lag by different amounts can show a state that there never was.
+			// A step beside this one, though, may well have moved things on.
+			lasting := goal.Lasting() && !s.scene().Siblings
+			holds = !lasting || goal.Reached()
+			if lasting || err != nil {
+				note(w)
+			}
+			if holds && err == nil {
+				checks = append(checks, s.placement(w).Checks(aim.Expect.Placement)...)
+				goal.Accept(s.claim)
+			}
+		})
+	}
+	s.record(pods, checks)
+	return whole, err
+}
+
+// record notes the step's verdict on its expectations.
+func (s *Step) record(pods world.Counts, checks []result.Check) {
+	s.judged, s.Result.Checks = true, append(s.Result.Checks, checks...)
+	s.countPods(pods)
+}
+
+// Hold requires the step's expectations to be true after every event for a time.
+func (s *Step) Hold(ctx context.Context, duration time.Duration) error {
+	var hold *judge.Hold
+	s.View(func(w *world.World) { hold = judge.NewHold(w, s.Group, s.Spec.Expect) })
+	var err error
+	var misplaced []result.Check
+	for broken, ticks := false, 0; !broken && err == nil && s.Elapsed() < duration; ticks++ {
+		err = kube.Sleep(ctx, min(tick, duration-s.Elapsed()))
+		s.report(judge.Progress{Done: int(s.Elapsed().Seconds()), Total: int(duration.Seconds()), Noun: SecondsHeld})
+		s.View(func(w *world.World) {
+			if ticks%int(time.Second/tick) == 0 {
+				misplaced = s.placement(w).Broken(s.Spec.Expect.Placement)
+			}
+			broken = hold.Broken != nil || len(misplaced) > 0
+		})
+	}
+	s.StopClock()
+	if err == nil {
+		err = s.sync() // events from the last moments may still be on their way
+	}
+	s.View(func(w *world.World) {
+		s.record(s.Group.Pods, append(hold.Close(), s.placement(w).Checks(s.Spec.Expect.Placement)...))
+	})
+	if failure := hold.Broken; failure != nil {
+		failure.Reason = fmt.Sprintf("held for %s of %s: %s", (hold.BrokenAt - s.began).Round(time.Millisecond), duration, failure.Reason)
+		return failure
+	}
+	return err
+}

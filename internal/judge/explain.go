@@ -1,0 +1,283 @@
+package judge
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/words"
+)
+
+// explainer builds a diagnosis.
+type explainer struct {
+	Diagnosis
+	Scene
+	world *world.World
+}
+
+// Explain implements Wait. It names the workloads that fall short, and accounts for each missing pod.
+func (g *Goal) Explain(scene Scene) Diagnosis {
+	g.update()
+	e := &explainer{Scene: scene, world: g.world}
+	countsOff := !g.countsMatch()
+	for _, object := range g.Group.Workloads() {
+		// With counts that are off, an object that the goal lets pass may be why.
+		offGoal := !object.Passive && object.State != object.Goal || object.Counted().Pending > 0
+		if g.stands[object] != there || g.overshoots(object) || countsOff && offGoal && !object.Dismissed && (!object.Finished() || !object.Accepted) {
+			g.explainWorkload(e, object)
+		}
+	}
+	slices.SortStableFunc(e.short, func(a, b result.Shortfall) int { return (b.Wanted - b.Working) - (a.Wanted - a.Working) })
+	g.explainCounts(e)
+	if e.patience != mayClear && roomMayAppear(g.world) {
+		e.patience = mayClear
+	}
+	e.hint()
+	return e.Diagnosis
+}
+
+// overshoots finds the objects of which there are too many in a final state.
+func (g *Goal) overshoots(object *world.Object) bool {
+	want, counted := g.Expect.States[object.State]
+	return counted && object.Finished() && g.Group.States[object.State] > want
+}
+
+func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
+	stuck := false
+	if g.Condition == nil && object.Selection == nil {
+		object.EachPod(func(pod *world.Pod) {
+			if pod.Live() && (!pod.IsReady || pod.Finite) {
+				e.pod(pod)
+				stuck = true
+			}
+		})
+	}
+	want, known := expectedPods(object)
+	if !known {
+		want = g.Before[object].Pods.Working()
+	}
+	if working := object.Pods.Working() - object.Outdated(); g.Condition == nil && object.Kind != "Pod" && (working < want || stuck) {
+		e.short = append(e.short, result.Shortfall{Workload: object.String(), Working: working, Wanted: want})
+	}
+	missing := want - object.Pods.Active() - object.Pods.Completed
+	switch {
+	case !object.IsSelection():
+		g.explainObject(e, object, missing, stuck)
+	case g.selectsNothing(object):
+		e.add(g.total(), cause{subject: "without pods", message: "no pod matches the step's podSelector"}, "", e.unlessControllers(world.SchedulerBackoff))
+	case missing > 0:
+		e.add(missing, cause{class: notCreatedYet}, object.String(), mayClear)
+	}
+}
+
+func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, hasStuckPods bool) {
+	add := func(why *class, message string, patience time.Duration) {
+		e.add(1, cause{object.Kind, why, message}, object.Name, patience)
+	}
+	inState := func(message string, patience time.Duration) {
+		e.add(1, cause{subject: object.Kind + " " + string(object.State), message: message}, object.Name, patience)
+	}
+	_, known := expectedPods(object)
+	refusal := object.Refusal()
+	switch {
+	case object.Gone && !object.Finished():
+		add(deleted, "", 0)
+	case g.Condition != nil:
+		g.explainCondition(e, object)
+	case object.State == state.Failed && object.Kind == "Deployment":
+		add(deadlinePassed, object.Reason, 0)
+		if missing > 0 {
+			e.add(missing, cause{class: notCreatedYet, message: refusal}, object.String(), 0)
+		}
+	case object.Finished():
+		inState(object.Reason, 0)
+	case g.isStale(object):
+		add(staleStatus, "its status is from before the change; have its controller set observedGeneration, or expect the pods that the change leads to",
+			e.unlessControllers(world.SchedulerBackoff))
+	case number(object, 0, "spec", "activeDeadlineSeconds") > 0 && g.allows(state.Failed):
+		inState("its deadline has not passed", mayClear)
+	case refusal != "" && (missing > 0 || !known):
+		// Its controller backs off for as long as it has been refused, so only a
+		// refusal of this step's own request is known to be recent.
+		patience := mayClear
+		if g.Requested && g.world.LastRoom < g.began {
+			patience = e.unlessOperators(world.SchedulerBackoff)
+		}
+		e.add(max(1, missing), cause{class: neverCreated, message: refusal}, object.String(), patience)
+	case hasStuckPods && missing <= 0:
+	case hasStuckPods && !replacesAtOnce(object):
+		e.add(missing, cause{class: notCreatedYet, message: "they wait for the pods before them"}, object.String(), 0)
+	case isJob(object) && object.Pods.Failed > 0:
+		add(backingOff, "its pods failed, and its backoffLimit allows more tries", mayClear)
+	case missing > 0 && object.Goal != state.Suspended:
+		e.add(missing, cause{class: notCreatedYet}, object.String(), mayClear)
+	case object.BuiltIn() && object.Kind != "PersistentVolumeClaim":
+		inState(object.Reason, mayClear)
+	default:
+		inState(object.Reason, e.unlessControllers(world.SchedulerBackoff))
+	}
+}
+
+func (g *Goal) explainCondition(e *explainer, object *world.Object) {
+	message, patience := "it is false", mayClear
+	if _, err := g.Condition.Holds(object.Content.Object); err != nil {
+		message = fmt.Sprintf("it cannot be evaluated: %v; test for an optional field with has()", err)
+		if object.Finished() {
+			patience = e.unlessControllers(0)
+		}
+	} else if g.objects[there] >= g.wanted() {
+		return // this one is as it should be
+	}
+	e.add(1, cause{object.Kind, conditionUnmet, message}, object.Name, patience)
+}
+
+// explainCounts covers pods that no workload accounts for, and objects that are
+// all where they should be, in other numbers than the step expects.
+func (g *Goal) explainCounts(e *explainer) {
+	settled, accounted := len(e.causes) == 0, g.Group.Pods.Seen-g.Group.Pods.Removed+g.Group.Pods.Completed
+	for why, entry := range e.causes {
+		if why.class == neverCreated || why.class == notCreatedYet {
+			accounted += entry.Count
+		}
+	}
+	expected := 0
+	for _, t := range tallies(g.Expect, g.Group.Pods, nil) {
+		if t.ofPods {
+			expected += t.want
+		}
+	}
+	if expected > accounted && !settled {
+		e.add(expected-accounted, cause{class: neverCreated, message: "the step expects " + words.Plural(expected, "pod")}, "", 0)
+	}
+	if !settled {
+		return
+	}
+	patience := e.unlessOperators(0)
+	mayRescale := func(object *world.Object) bool {
+		return !object.Gone && (object.Kind == "HorizontalPodAutoscaler" || !e.Alone && !object.BuiltIn())
+	}
+	if g.Count != nil || g.CountsOnly || slices.ContainsFunc(g.Group.Workloads(), mayAddPods) || slices.ContainsFunc(g.world.All.Workloads(), mayRescale) {
+		patience = mayClear
+	}
+	for _, t := range tallies(g.Expect, g.Group.Pods, g.Group.States) {
+		if t.got != t.want {
+			e.add(t.got, cause{subject: t.name, message: "the workloads have settled, and the step expects " + words.Number(t.want)}, "", patience)
+		}
+	}
+	if expected > accounted {
+		e.add(expected-accounted, cause{class: neverCreated}, "", patience)
+	}
+	if g.Count != nil && g.objects[there] != *g.Count {
+		e.add(g.total(), cause{subject: "matching objects exist", message: "the step expects " + words.Number(*g.Count)}, "", mayClear)
+	}
+}
+
+func mayAddPods(object *world.Object) bool {
+	_, known := expectedPods(object)
+	return object.IsSelection() || !known && !object.Passive && !object.Finished()
+}
+
+// roomMayAppear looks for pods, anywhere in the run, whose going could let stuck ones in.
+func roomMayAppear(w *world.World) (may bool) {
+	w.All.EachPod(func(pod *world.Pod, _ *world.Object) {
+		if node := w.Nodes[pod.Node]; pod.Live() && node != nil && node.Ready {
+			may = may || pod.Finite && pod.Hold == world.Free || pod.Deleting && len(pod.Finalizers) == 0
+		}
+	})
+	return may
+}
+
+// schedulerDetail is the end of the scheduler's message, the same for every pod.
+var schedulerDetail = regexp.MustCompile(`\.? *(no new claims to deallocate|preemption:).*`)
+
+// pod explains one that is not Ready, or has yet to finish.
+func (e *explainer) pod(pod *world.Pod) {
+	add := func(why *class, message string, patience time.Duration) {
+		e.add(1, cause{class: why, message: message}, pod.Name, patience)
+	}
+	node := e.world.Nodes[pod.Node]
+	switch {
+	case pod.IsReady:
+		add(stillRunning, "", mayClear)
+	case pod.Node != "" && node == nil:
+		add(nodeGone, "", mayClear)
+	case node != nil && !node.Ready && pod.Deleting:
+		add(stranded, "", e.unlessOperators(world.SchedulerBackoff))
+	case node != nil && !node.Ready:
+		add(nodeDown, "", mayClear)
+	case pod.Deleting && len(pod.Finalizers) > 0:
+		add(stuckTerminating, heldBy(pod.Finalizers), e.finalizerPatience(pod.Finalizers))
+	case pod.Deleting:
+		add(terminating, "", mayClear)
+		e.Untouched = append(e.Untouched, pod)
+	case pod.Hold == world.UnboundClaim:
+		add(unboundClaim, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(world.SchedulerBackoff))
+	case pod.Hold == world.Unschedulable:
+		add(unschedulable, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(e.schedulingPatience(pod)))
+	case pod.Hold == world.Gated:
+		add(gated, pod.Message, e.unlessControllers(0))
+	case pod.Hold == world.ImagePull:
+		add(unpullable, pod.Message, e.unlessOperators(0))
+	case pod.Hold == world.Unanswered:
+		// Longer than it takes for such a pod to count as pending.
+		patience := e.unlessControllers(world.SchedulerBackoff + 2*time.Second)
+		if e.Profiles {
+			patience = mayClear
+		}
+		add(unanswered, fmt.Sprintf("they ask for scheduler %q", pod.Scheduler), patience)
+	case pod.Node == "":
+		add(queued, "", mayClear)
+	case pod.Phase == corev1.PodPending && pod.Delayed:
+		add(delayed, "they have a start delay", mayClear)
+	case pod.Phase == corev1.PodPending && !pod.Started:
+		add(untouched, "", e.untouchedPatience())
+		e.Untouched = append(e.Untouched, pod)
+	case pod.ContainersReady && pod.ReadinessGate != "":
+		add(notReady, "readiness gate "+pod.ReadinessGate+" is not True", e.unlessControllers(world.SchedulerBackoff))
+	default:
+		add(notReady, pod.Message, mayClear)
+		// The node controller marked it during an outage, and KWOK missed it afterwards.
+		if e.StockKWOK && pod.ContainersReady {
+			e.Untouched = append(e.Untouched, pod)
+		}
+	}
+}
+
+func (e *explainer) untouchedPatience() time.Duration {
+	if e.Nudged {
+		return 20 * time.Second
+	}
+	return mayClear
+}
+
+// schedulingPatience lets the scheduler try again if room appeared after its first try.
+func (e *explainer) schedulingPatience(pod *world.Pod) time.Duration {
+	switch {
+	case pod.Scheduler != "":
+		return e.unlessControllers(world.SchedulerBackoff)
+	case e.world.LastRoom > pod.Created-time.Second:
+		return world.SchedulerBackoff + time.Second // just after a repeated refusal counts
+	}
+	return 0
+}
+
+func heldBy(finalizers []string) string { return "held by finalizer " + strings.Join(finalizers, ", ") }
+
+// finalizerPatience is short only if nothing runs that could remove the finalizers.
+func (e *explainer) finalizerPatience(finalizers []string) time.Duration {
+	kubernetesOwn := func(name string) bool {
+		domain, _, qualified := strings.Cut(name, "/")
+		return !qualified || strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix(domain, ".k8s.io")
+	}
+	if slices.ContainsFunc(finalizers, kubernetesOwn) {
+		return collectorPatience
+	}
+	return min(collectorPatience, e.unlessControllers(0))
+}

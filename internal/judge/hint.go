@@ -1,0 +1,91 @@
+package judge
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/labels"
+)
+
+// insufficient reads the scheduler's message.
+var insufficient = regexp.MustCompile(`Insufficient ([^ ,]*[^ ,.])|Too many (pods)`)
+
+const untouchedHint = "no Stage matches them, or KWOK is not working: see `scalesim logs kwok` and `kubectl get stages`"
+
+const backlogHint = "a Deployment passed its progress deadline while pods were still being created: if the controllers are only behind, raise its progressDeadlineSeconds"
+
+// hint suggests what to do about the largest cause that has a remedy.
+func (e *explainer) hint() {
+	causes := e.ranked()
+	for _, why := range causes {
+		lacking := insufficient.FindStringSubmatch(why.message)
+		switch {
+		case why.class == unboundClaim:
+			e.Hint = fmt.Sprintf("simulated storage serves the class %q: name that class, or none", labels.StorageClass)
+		case why.class == notCreatedYet && why.message == "" && slices.ContainsFunc(causes, func(c cause) bool { return c.class == deadlinePassed }):
+			// Pods that KWOK has not touched are then merely on their way.
+			e.Hint = backlogHint
+		case why.class == untouched:
+			e.Hint, e.BlamesKWOK = untouchedHint, true
+		case why.class != unschedulable:
+		case lacking != nil:
+			e.Hint = e.capacityHint(corev1.ResourceName(lacking[1] + lacking[2]))
+		case strings.Contains(why.message, "untolerated taint") && e.Tainted:
+			e.Hint = "fake nodes are tainted here: for pods that an operator creates, set `untainted: true` on the pool, or pass --untainted to up"
+		case len(e.Fleet(e.world)) == 0:
+			e.Hint = "there is no node: add a pool under `nodes`, or pass --nodes to up"
+		}
+		if e.Hint != "" {
+			return
+		}
+	}
+	e.BlamesKWOK = true
+}
+
+// capacityHint sets what the nodes offer against what the workloads ask for.
+func (e *explainer) capacityHint(name corev1.ResourceName) string {
+	var offered, requested resource.Quantity
+	for _, node := range e.Fleet(e.world) {
+		if amount, ok := node.Allocatable[name]; ok && node.Ready && !node.Cordoned {
+			offered.Add(amount)
+			offered.Sub(e.Overhead[name])
+		}
+	}
+	for _, object := range e.world.All.Objects() {
+		if replicas, known := wantedPods(object); known && !object.Gone {
+			input.PodTemplates(object.Content.DeepCopy().Object, func(_, spec map[string]any) {
+				amount := podRequest(spec, name)
+				amount.Mul(int64(replicas))
+				requested.Add(amount)
+			})
+		}
+	}
+	if requested.Cmp(offered) <= 0 {
+		return fmt.Sprintf("the usable nodes offer %s %s in all, but none that these pods may use has enough left: add nodes or lower the requests", offered.String(), name)
+	}
+	return fmt.Sprintf("the usable nodes offer %s %s and the workloads request %s: add nodes or lower the requests", offered.String(), name, requested.String())
+}
+
+func podRequest(spec map[string]any, name corev1.ResourceName) resource.Quantity {
+	if name == corev1.ResourcePods {
+		return *resource.NewQuantity(1, resource.DecimalSI)
+	}
+	var pod corev1.Pod
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod.Spec) != nil {
+		return resource.Quantity{}
+	}
+	// A limit alone is also the request, but only pods get that default, not templates.
+	amount := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})[name]
+	if amount.IsZero() {
+		amount = resourcehelper.PodLimits(&pod, resourcehelper.PodResourcesOptions{})[name]
+	}
+	return amount
+}

@@ -1,0 +1,71 @@
+package judge
+
+import (
+	"slices"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario"
+)
+
+// Limits judges a step. A limit on something it did not measure fails, as does
+// any limit of a fault that hit no pod.
+func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
+	var checks []result.Check
+	values := metric.Of(step)
+	for _, bound := range limits {
+		f := limitFinding(bound)
+		i := slices.IndexFunc(values, func(v metric.Value) bool { return v.Name == bound.Metric })
+		switch {
+		case step.Fault != nil && step.Fault.Pods != nil && *step.Fault.Pods == 0:
+			f.noEvidence = "the fault hit no pod"
+		case i < 0:
+			f.noEvidence = "the step has no samples of it"
+		default:
+			f.got, f.holds, f.saw = values[i].Unit.Format(values[i].Value), within(bound, values[i].Value), values[i].Saw
+		}
+		checks = append(checks, f.check())
+	}
+	return checks
+}
+
+func limitFinding(bound scenario.Limit) finding {
+	entry, _ := metric.Lookup(bound.Metric)
+	return finding{kind: limit, name: bound.Metric, want: operator(bound) + " " + entry.Unit.Format(bound.Value)}
+}
+
+// RecoveryBound is the time by which a fault's limits need it to have recovered,
+// or 0, and the check to record if it has not.
+func RecoveryBound(limits []scenario.Limit) (within time.Duration, exceeded result.Check) {
+	for _, bound := range limits {
+		if d := max(1, time.Duration(bound.Value*float64(time.Second))); bound.Metric == metric.Recovery && !bound.Lower && (within == 0 || d < within) {
+			f := limitFinding(bound)
+			f.got = "more"
+			within, exceeded = d, f.check()
+		}
+	}
+	return within, exceeded
+}
+
+func within(bound scenario.Limit, value float64) bool {
+	switch {
+	case value == bound.Value:
+		return !bound.Strict
+	case bound.Lower:
+		return value > bound.Value
+	default:
+		return value < bound.Value
+	}
+}
+
+func operator(bound scenario.Limit) string {
+	op := "<"
+	if bound.Lower {
+		op = ">"
+	}
+	if !bound.Strict {
+		op += "="
+	}
+	return op
+}

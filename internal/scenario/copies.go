@@ -1,0 +1,239 @@
+package scenario
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/words"
+)
+
+// copiesCheckedInFull is how many of the first copies, besides the last, are
+// built during validation. Of the others only the names are worked out.
+const copiesCheckedInFull = 20
+
+// clusterScoped lists the common kinds for which a namespace makes no difference.
+var clusterScoped = []string{
+	"Namespace", "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "StorageClass",
+	"PriorityClass", "RuntimeClass", "IngressClass", "DeviceClass", "ResourceSlice", "CSIDriver", "CSINode", "APIService",
+	"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
+}
+
+// ServiceKinds restart their pods for ever.
+var ServiceKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}
+
+// blueprint is an apply step's objects with their templates unevaluated.
+type blueprint struct {
+	documents *input.Node
+	pods      *input.Node
+}
+
+// Copies are the objects that a step creates.
+type Copies struct {
+	Count int
+	// Objects returns fresh objects for one index, with the step's pod
+	// behaviour already written into their pod templates.
+	Objects func(index int) ([]input.Object, error)
+	// Namespaces spreads the copies over that many namespaces of the run. It is
+	// at least 1, and affects only objects that name no namespace. Validation of
+	// names relies on copy i going to namespace i % Namespaces.
+	Namespaces int
+}
+
+// CopiesKeys are the keys that say what a step creates.
+type CopiesKeys struct {
+	File       string              `json:"file" doc:"A file, folder or kustomization, relative to the scenario."`
+	Object     Deferred[Mapping]   `json:"object"`
+	Objects    Deferred[[]Mapping] `json:"objects"`
+	Count      int                 `json:"count" jsonschema:"minimum=1,maximum=1000000" doc:"Copies to make; index counts them from 0."`
+	Namespaces int                 `json:"namespaces" jsonschema:"minimum=1,maximum=10000" doc:"Spread the copies over this many namespaces."`
+	Pods       Deferred[*PodsKeys] `json:"pods" doc:"How the fake pods behave."`
+}
+
+// Copies reads and rehearses the objects, and makes the step a target for later ones.
+func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
+	b, copies := d.builder, Copies{Count: cmp.Or(keys.Count, 1), Namespaces: cmp.Or(keys.Namespaces, 1)}
+	d.past.applied[d.Step.Name] = d.Subject
+	if copies.Namespaces > copies.Count && !b.silenced[spec.At("count")] {
+		b.Problem(spec.At("namespaces"), "count must be at least %d, or some of the namespaces would stay empty", copies.Namespaces)
+	}
+	source, ok := d.blueprint(keys, spec)
+	if !ok {
+		return copies
+	}
+	copies.Objects = func(index int) ([]input.Object, error) {
+		later := b.fresh()
+		objects := later.copyOf(source, index)
+		if len(later.problems) > 0 {
+			later.annotate(0, "index", index)
+			return nil, later.problems.Err()
+		}
+		return objects, nil
+	}
+	if described := b.rehearseCopies(source, copies, spec); described != nil {
+		*d.Subject = *described
+	}
+	return copies
+}
+
+func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
+	d.Exclusive(d.Step.Verb, spec, true, "file", "object", "objects")
+	var documents []*input.Node
+	switch inline := cmp.Or(keys.Object.Node, keys.Objects.Node); {
+	case inline != nil && inline == keys.Objects.Node && inline.Kind != input.List && !isTemplate(inline):
+		d.Problem(inline.Position, "objects %v", mustBe("a list", inline))
+	case inline != nil && len(input.Unpack([]*input.Node{inline})) == 0:
+		d.Problem(inline.Position, "there is no object to apply")
+	case inline != nil:
+		documents = []*input.Node{inline}
+	case keys.File != "":
+		documents, _ = d.readDocuments(keys.File, spec.At("file"))
+	}
+	all := &input.Node{Position: spec.At(), Kind: input.List, Items: input.Unpack(documents)}
+	return blueprint{all, keys.Pods.Node}, len(all.Items) > 0
+}
+
+// copyOf builds the objects for one index.
+func (b *builder) copyOf(source blueprint, index int) []input.Object {
+	b = b.with("index", index)
+	annotations := b.podAnnotations(source.pods)
+	documents, ok := b.Expand(source.documents)
+	if !ok {
+		return nil
+	}
+	before := len(b.problems)
+	objects := b.objects(documents.Items)
+	if len(b.problems) > before {
+		return nil
+	}
+	if len(objects) == 0 {
+		b.Problem(documents.Position, "there is no object to apply")
+	}
+	if len(annotations) > 0 && annotatePods(objects, annotations) == 0 {
+		b.Problem(source.pods.Position, "pods has nothing to act on, because the objects hold no pod template; have their controller put the annotations on its pods")
+	}
+	return objects
+}
+
+// rehearseCopies checks a sample of the copies in full, and all their names.
+// It returns nil if it found a problem.
+func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) *Contents {
+	described := &Contents{Podless: true, Endless: true}
+	var first []input.Object
+	for index := 0; index < copies.Count; index++ {
+		if index == copiesCheckedInFull {
+			index = copies.Count - 1
+		}
+		before := len(b.problems)
+		objects := b.copyOf(source, index)
+		if b.annotate(before, "index", index); len(b.problems) > before || len(objects) == 0 {
+			return nil
+		}
+		if index == 0 {
+			first, described.Objects = objects, len(objects)*copies.Count
+		}
+		if described.Objects > maxStepObjects {
+			b.Problem(spec.At("count"), "the step would create %s objects, and the limit is %s", words.Number(described.Objects), words.Number(maxStepObjects))
+			return nil
+		}
+		if len(objects) != len(first) {
+			described.Objects = 0
+		}
+		described.add(objects)
+	}
+	if copies.Namespaces > 1 && !slices.ContainsFunc(first, func(o input.Object) bool {
+		return o.GetNamespace() == "" && !slices.Contains(clusterScoped, o.GetKind())
+	}) {
+		b.Problem(spec.At("namespaces"), "namespaces has no effect, because every object has a namespace of its own or needs none")
+	}
+	if copies.Count > 1 {
+		b.checkNames(source, copies)
+	}
+	return described
+}
+
+func (c *Contents) add(objects []input.Object) {
+	for _, object := range objects {
+		kind := object.GroupVersionKind()
+		if slices.Contains(c.Kinds, kind) {
+			continue
+		}
+		c.Kinds = append(c.Kinds, kind)
+		// A custom kind's controller may make any pods at all.
+		makesPods := !input.IsBuiltin(kind)
+		input.PodTemplates(object.Object, func(_, _ map[string]any) { makesPods = true })
+		c.Podless = c.Podless && !makesPods
+		c.Endless = c.Endless && (!makesPods || input.IsBuiltin(kind) && slices.Contains(ServiceKinds, kind.Kind))
+	}
+}
+
+// checkNames finds two copies that would be one object, which would silently
+// shrink the load. It evaluates only what identifies an object.
+func (b *builder) checkNames(source blueprint, copies Copies) {
+	type identity struct {
+		kind            schema.GroupKind
+		namespace, name string
+		// spread is which of the run's namespaces the object goes to.
+		spread int
+	}
+	indexes := map[identity]int{}
+	b = b.with("index", 0)
+	for index := range copies.Count {
+		b.variables["index"] = index
+		before := len(b.problems)
+		if !b.spend(uint64(len(source.documents.Items)), source.documents.Position) {
+			return
+		}
+		var clashes input.Problems
+		for _, document := range b.identifiable(source.documents.Items) {
+			name := b.TextAt(document, "metadata", "name")
+			if name == "" {
+				continue
+			}
+			kind := schema.FromAPIVersionAndKind(b.TextAt(document, "apiVersion"), b.TextAt(document, "kind")).GroupKind()
+			id := identity{kind: kind, namespace: b.TextAt(document, "metadata", "namespace"), name: name}
+			if id.namespace == "" && !slices.Contains(clusterScoped, kind.Kind) {
+				id.spread = index % copies.Namespaces
+			}
+			if earlier, taken := indexes[id]; taken {
+				clashes.Add(document.At("metadata", "name"), "copies %d and %d would both be the %s %q; put ${{ index }} in its name, or apply it in a step of its own",
+					earlier, index, kind.Kind, name)
+			}
+			indexes[id] = index
+		}
+		b.annotate(before, "index", index)
+		if b.problems = append(b.problems, clashes...); len(b.problems) > before {
+			return
+		}
+	}
+}
+
+// identifiable evaluates the documents that are themselves templates.
+func (b *builder) identifiable(documents []*input.Node) []*input.Node {
+	if !slices.ContainsFunc(documents, isTemplate) {
+		return documents
+	}
+	var resolved []*input.Node
+	for _, document := range documents {
+		if document = b.resolve(document); document != nil {
+			resolved = append(resolved, document)
+		}
+	}
+	return input.Unpack(resolved)
+}
+
+// TextAt evaluates the value at path and nothing beside it.
+func (b *builder) TextAt(node *input.Node, path ...string) string {
+	for _, key := range path {
+		if node = node.Get(key); node == nil {
+			return ""
+		}
+		if node = b.resolve(node); node == nil {
+			return ""
+		}
+	}
+	text, _ := node.Value.(string)
+	return text
+}

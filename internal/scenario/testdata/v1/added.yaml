@@ -1,0 +1,14 @@
+apiVersion: scalesim/v1
+kind: Scenario
+metadata: {name: added}
+cluster: {kubernetesVersion: "1.34", events: true}
+params: {n: 2, labels: {app: web}}
+nodes: []
+steps:
+- name: web
+  apply:
+    file: web.yaml
+    pods: {references: honor}
+  expect:
+    placement:
+    - {allOrNothing: true, bindWithin: 5s}

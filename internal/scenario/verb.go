@@ -1,0 +1,181 @@
+package scenario
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/words"
+)
+
+// Verb is one row of the table of verbs.
+type Verb struct {
+	Name, Doc string
+	Traits    Traits
+
+	keys  reflect.Type
+	build func(*Draft, any) any
+}
+
+// Traits are what the rest of the program needs to know of a verb.
+type Traits uint
+
+// The traits.
+const (
+	// Creates makes a step a target for later ones, and Removes ends that.
+	Creates Traits = 1 << iota
+	Removes
+	// TimesPods is for a verb that has samples of the pods that it starts, deletes or waits for.
+	TimesPods
+	// OnlyWaits is for one that makes no request of its own.
+	OnlyWaits
+	// Fault measures detection, recovery and availability; a Gradual one has no moment to detect.
+	Fault
+	Gradual
+	// PicksNodes is for a verb that is no fault, but whose effect depends on where pods are.
+	PicksNodes
+	// SilencesNodes needs a cluster that soon notices a node without a heartbeat.
+	SilencesNodes
+	// Throughout judges expectations for the whole step, and not at its end.
+	Throughout
+	// RunsToEnd refuses wait: false.
+	RunsToEnd
+	// Nests is for a verb that runs other steps.
+	Nests
+)
+
+// Has reports whether there is one of the traits.
+func (t Traits) Has(traits Traits) bool { return t&traits != 0 }
+
+// Define returns a verb that has the keys K. build checks them and returns the action.
+func Define[K, A any](name string, traits Traits, build func(*Draft, *K) A, doc string) *Verb {
+	return &Verb{name, doc, traits, reflect.TypeFor[K](), func(d *Draft, keys any) any { return build(d, keys.(*K)) }}
+}
+
+// Verbs is the table of verbs.
+type Verbs []*Verb
+
+func (v Verbs) named(name string) *Verb {
+	if i := slices.IndexFunc(v, func(verb *Verb) bool { return verb.Name == name }); i >= 0 {
+		return v[i]
+	}
+	return nil
+}
+
+// names lists the verbs that have a trait, or all for 0.
+func (v Verbs) names(trait Traits) (names []string) {
+	for _, verb := range v {
+		if trait == 0 || verb.Traits.Has(trait) {
+			names = append(names, verb.Name)
+		}
+	}
+	return names
+}
+
+func (s *stepSpec) readVerb(b *builder, verb *Verb, node *input.Node) {
+	if s.verb == nil {
+		s.verb = map[string]any{}
+	}
+	keys := reflect.New(verb.keys)
+	s.verb[verb.Name] = nil
+	read := b.decodeValue(verb.Name, node, keys.Elem(), constraints{})
+	if read {
+		s.verb[verb.Name] = keys.Interface()
+	}
+}
+
+// Draft is a step that is being read. A verb checks its keys through it, and
+// fills in what the step's expectations and limits are then checked against.
+type Draft struct {
+	*builder
+	Step *Step
+	// Subject describes the objects that the step is about, as far as the file shows them.
+	Subject *Contents
+	// Lasts is how long the step goes on by design.
+	Lasts time.Duration
+	// Emptied, if set, says why the step certainly ends without pods.
+	Emptied string
+	// SaysGoal is set if the verb's own keys say which state to wait for.
+	SaysGoal bool
+
+	verb *Verb
+	past *history
+}
+
+// Unread reports whether the value at a place could not be read, which has been reported.
+func (d *Draft) Unread(at input.Position) bool { return d.silenced[at] }
+
+// Include reports another package's error, if there is one.
+func (d *Draft) Include(at input.Position, err error) { d.problems.Include(at, err) }
+
+// Pace checks a verb's pacing.
+func (d *Draft) Pace(keys PaceKeys, w Written) Pace {
+	for _, key := range []string{"rampTo", "pacing"} {
+		if w.Has(key) && !w.Has("rate") {
+			d.Problem(w.Node.KeyAt(key), "%s needs a rate, such as rate: 20/s", key)
+		}
+	}
+	return Pace{Rate: float64(keys.Rate), RampTo: float64(keys.RampTo), Poisson: keys.Pacing == "poisson"}
+}
+
+// Pool reads a pool that the step adds.
+func (d *Draft) Pool(keys *PoolKeys) Pool { return d.pool(keys, d.past) }
+
+// Pools are those that there are so far, by name, or nil if the cluster's own nodes are used.
+func (d *Draft) Pools() map[string]Pool {
+	if !d.hasNodes {
+		return nil
+	}
+	return d.past.pools
+}
+
+// Processes names the processes under test.
+func (d *Draft) Processes() []string { return d.processNames() }
+
+// Follows reports whether an earlier step has one of the verbs, or may have.
+func (d *Draft) Follows(verbs ...string) bool { return len(d.past.earlier(append(verbs, "")...)) > 0 }
+
+// Creators lists the verbs whose steps can be a target.
+func (d *Draft) Creators() []string { return d.verbs.names(Creates) }
+
+// RefersTo checks that name is a finished step with one of the verbs.
+func (d *Draft) RefersTo(name string, at input.Position, verbs ...string) bool {
+	switch verb, known := d.past.verbs[name]; {
+	case !known:
+		d.Problem(at, "no earlier %s step is named %.70q%s", words.Or(verbs), name, input.Suggest(name, d.past.earlier(verbs...)))
+	case verb == "":
+		// The step's verb was unreadable, which has been reported.
+	case !slices.Contains(verbs, verb):
+		d.Problem(at, "the target must be an earlier %s step, and the verb of %q is %s", words.Or(verbs), name, verb)
+	case !d.past.finished[name]:
+		d.Problem(at, "%q runs in parallel with this step, so it cannot be its target; move one of them", name)
+	default:
+		return true
+	}
+	return false
+}
+
+// Target makes the objects of the step that w names the subject or, if it names
+// none, all that have not been deleted.
+func (d *Draft) Target(name string, w Written) {
+	past, at := d.past, w.At("target")
+	if !w.Has("target") && !d.Unread(w.At()) {
+		d.Subject.Podless = true
+		for _, name := range past.earlier(d.Creators()...) {
+			if applied := past.applied[name]; past.deletedBy[name] == "" && applied != nil {
+				d.Subject.Kinds, d.Subject.Podless = append(d.Subject.Kinds, applied.Kinds...), d.Subject.Podless && applied.Podless
+			}
+		}
+		return
+	}
+	if name == "" || !d.RefersTo(name, at, d.Creators()...) || past.applied[name] == nil {
+		return
+	}
+	if deleter := past.deletedBy[name]; deleter != "" {
+		d.Problem(at, "the objects of %q were already deleted by step %q", name, deleter)
+	} else if d.Step.Traits.Has(Removes) {
+		past.deletedBy[name] = d.Step.Name
+	}
+	past.uses, d.Subject = append(past.uses, use{d.Step.Name, name, at}), past.applied[name]
+}

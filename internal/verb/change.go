@@ -1,0 +1,66 @@
+package verb
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+var patchOptions = metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict}
+
+// change is what scale and patch have in common: one request about each of a target's objects.
+type change struct {
+	target string
+	pace   scenario.Pace
+	wants  func(*world.Object) bool
+	// send returns the object as it is afterwards.
+	send func(context.Context, dynamic.ResourceInterface, *world.Object) (*unstructured.Unstructured, error)
+	// setsGoal is for a request that may itself suspend or resume the object.
+	setsGoal bool
+}
+
+func (c change) do(ctx context.Context, s *engine.Step) error {
+	if err := s.Aim(c.target); err != nil {
+		return err
+	}
+	objects := slices.DeleteFunc(s.Objects(), func(object *world.Object) bool { return !c.wants(object) })
+	s.Result.Objects = len(objects)
+	if len(objects) == 0 {
+		return outcome.BadInput("step %s: %s has no object to %s", s.Result.Name, c.target, s.Spec.Verb)
+	}
+	err := s.Paced(ctx, c.pace, len(objects), func(ctx context.Context, i int) (err error) {
+		object := objects[i]
+		answer := world.Answer{Request: s.Request(), Resource: object.Resource}
+		var goalBefore state.State
+		s.View(func(w *world.World) {
+			w.Ask(object, answer.Request)
+			goalBefore = w.Rules.Goal(object.Content.Object)
+		})
+		answer.Content, err = c.send(ctx, s.Cluster.Client.For(kube.Resource(object.Resource), object.Namespace), object)
+		if err != nil {
+			return engine.Blame(ctx, fmt.Sprintf("step %s: %s", s.Result.Name, object), err)
+		}
+		s.View(func(w *world.World) {
+			if goal := w.Rules.Goal(answer.Content.Object); c.setsGoal && goal != goalBefore {
+				answer.Goal = goal
+			}
+			w.Track(answer)
+		})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return settleRequests(ctx, s)
+}

@@ -1,0 +1,82 @@
+package verb
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/scenario"
+)
+
+type failNodes struct{ nodeChoice }
+
+func readFailNodes(d *scenario.Draft, keys *nodeFaultKeys) engine.Action {
+	return &failNodes{readNodeChoice(d, keys)}
+}
+
+// Do stops the heartbeats by taking the nodes' leases away from KWOK. The node
+// controller then finds the nodes silent, as it would real ones.
+func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
+	nodes, err := a.pick(s, notFaulted)
+	if err != nil {
+		return err
+	}
+	if grace := s.Cluster.NodeGracePeriod; grace > 2*time.Minute {
+		s.Cluster.Warn("this cluster takes %s to notice a silent node; a run on a cluster of its own can shorten that", grace)
+	}
+	set := newNodeSet(s, nodes)
+	inject := func(ctx context.Context) error {
+		pods := set.strike(nil)
+		s.View(func(w *world.World) {
+			for _, node := range nodes {
+				node.FailedBy, node.PodsHit = []string{s.Spec.Name}, 0
+			}
+			for _, pod := range pods {
+				if node := w.Nodes[pod.Node]; node != nil {
+					node.PodsHit++
+				}
+			}
+		})
+		const tenYears = 10 * 365 * 24 * 3600
+		return set.setDown(ctx, true, fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":%d}}`, labels.FaultHolder, tenYears))
+	}
+	return s.Disrupt(ctx, set.disruption(inject, func(ctx context.Context) error {
+		if err := set.await(ctx, "seen to be down", func(node *world.Node) bool { return !node.Ready }); err != nil {
+			return err
+		}
+		return set.awaitPodsDown(ctx)
+	}))
+}
+
+func (n *nodeSet) setDown(ctx context.Context, down bool, leasePatch string) error {
+	n.setFaulted(down)
+	c := n.step.Cluster
+	leases := c.Client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	return n.each(ctx, func(ctx context.Context, node *world.Node) error {
+		err := kube.Retry(ctx, func() error {
+			_, err := leases.Patch(ctx, node.Name, types.MergePatchType, []byte(leasePatch), metav1.PatchOptions{})
+			return err
+		})
+		if err != nil || !c.StockKWOK {
+			return err
+		}
+		// Upstream's binary ignores leases for pods if it happens to start its pod controller
+		// first, and would make the pods of a dead node Ready again. So the node leaves its selector.
+		return c.UpdateNode(ctx, node.Name, func(node *corev1.Node) error {
+			if down && node.Labels[labels.Controller] == "" {
+				node.Labels[labels.Controller] = labels.FaultHolder
+			} else if !down && node.Labels[labels.Controller] == labels.FaultHolder {
+				delete(node.Labels, labels.Controller)
+			}
+			return nil
+		})
+	})
+}
