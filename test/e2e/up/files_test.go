@@ -108,7 +108,10 @@ func TestAnOlderClusterTakesOrdinaryFiles(t *testing.T) {
 	t.Run("a kind that a stage answers is waited for", func(t *testing.T) {
 		done := up(t, 0, customKind("Gadget"), `{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: gadget-ready}, spec: {
   resourceRef: {apiGroup: example.com/v1, kind: Gadget}, selector: {matchExpressions: [{key: .status.conditions, operator: DoesNotExist}]},
-  steps: [{patch: {subresource: status, root: status, template: 'conditions: [{type: Ready, status: "True"}]'}}]}}`)
+  steps: [{patch: {subresource: status, root: status, template: 'conditions: [{type: Ready, status: "True"}]'}}]}}`,
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gadgets}, rules: [{apiGroups: [example.com], resources: ["*"], verbs: ["*"]}]}`,
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: gadgets}, roleRef: {kind: ClusterRole, name: gadgets},
+  subjects: [{kind: ServiceAccount, namespace: kube-system, name: scalesim-kwok}]}`)
 		e2e.Equal(t, "the kind is excused", strings.Contains(done.Text(), "does not wait"), false)
 	})
 	t.Run("a folder can be read at its top level", func(t *testing.T) {
