@@ -22,6 +22,8 @@ import (
 
 const (
 	stageCRD = "stages.kwok.x-k8s.io"
+	// holdStage keeps stock KWOK from starting a stray pod.
+	holdStage = "scalesim-pod-hold"
 	// inClusterOnly annotates a stage that local controllers must not play.
 	inClusterOnly = "scalesim/in-cluster-only"
 )
@@ -57,10 +59,12 @@ func loadBundle(manifest, stages []input.Object) (*bundle, error) {
 			return nil, err
 		}
 	}
+	bundled, err := input.Parse("the bundled stages", manifests.Stages())
+	if err != nil {
+		return nil, err
+	}
 	if stages == nil {
-		if stages, err = input.Parse("the bundled stages", manifests.Stages()); err != nil {
-			return nil, err
-		}
+		stages = bundled
 	}
 	if b.manifest.Digest, err = digest(manifest); err != nil {
 		return nil, err
@@ -75,6 +79,11 @@ func loadBundle(manifest, stages []input.Object) (*bundle, error) {
 	}
 	for _, object := range stages {
 		b.addStage(object.DeepCopy())
+	}
+	// Whatever else plays, a real workload's pod must not be started.
+	isHold := func(object input.Object) bool { return object.GetName() == holdStage }
+	if !slices.ContainsFunc(slices.Concat(manifest, stages), isHold) {
+		b.addStage(bundled[slices.IndexFunc(bundled, isHold)].Unstructured)
 	}
 	switch {
 	case !slices.ContainsFunc(b.crds, func(crd *unstructured.Unstructured) bool { return crd.GetName() == stageCRD }):

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -106,7 +107,10 @@ func TestABystandersRolloutKeepsItsRealReplicas(t *testing.T) {
 			e2e.Equal(t, "the controller", res.Environment.Controller, controller)
 			e2e.Equal(t, "the result names "+stray, strings.Contains(fmt.Sprint(res.Warnings), stray), true)
 
-			user.Run(t, 0, "up", "--kubeconfig", c.Kubeconfig, "--controller", controller, "--nodes", "1", "--pods", "1")
+			// This time with stages that would start any pod.
+			module := strings.TrimSpace(string(e2e.Must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kwok").Output())(t)))
+			user.Run(t, 0, "up", "--kubeconfig", c.Kubeconfig, "--controller", controller, "--nodes", "1", "--pods", "1",
+				"--stages", filepath.Join(module, "kustomize", "stage", "fast"))
 			stray = workload.keepsItsReplicas()
 			user.Run(t, 0, "status", "--kubeconfig", c.Kubeconfig).Says("1 real pod reached a fake node", stray)
 			user.Run(t, 0, "down", "--kubeconfig", c.Kubeconfig)
