@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // targetFlags picks a cluster and says how KWOK runs there.
@@ -117,7 +117,7 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 		if given(flag[0]) && flag[1] == "" {
 			return target, outcome.BadInput("--%s is empty", flag[0])
 		} else if given(flag[0]) {
-			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + shellQuote(flag[1]))
+			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + words.ShellQuote(flag[1]))
 		}
 	}
 	switch existing := target.Flags != ""; {
@@ -140,14 +140,4 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	}
 	target.KWOKManifest, target.Stages = read(t.kwokManifest), read(t.stages)
 	return target, asInput(errors.Join(problems...))
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellQuote makes a user's text one word of a command that is meant to be pasted.
-func shellQuote(text string) string {
-	if shellSafe.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

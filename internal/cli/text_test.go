@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -20,7 +21,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		}
 	}
 	for _, word := range []string{"plain", "two words", `it's "$(false)"`, "", "*"} {
-		if out, err := exec.Command("sh", "-c", "printf '<%s>' "+shellQuote(word)).Output(); err != nil || string(out) != "<"+word+">" {
+		if out, err := exec.Command("sh", "-c", "printf '<%s>' "+words.ShellQuote(word)).Output(); err != nil || string(out) != "<"+word+">" {
 			t.Errorf("the shell read %q as %s (%v)", word, out, err)
 		}
 	}

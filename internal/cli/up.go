@@ -123,7 +123,7 @@ func upSummary(t lifecycle.Target, running *lifecycle.Running, foreground bool) 
 	if running.Pods.Completed > 0 {
 		fmt.Fprintf(&text, ", %s Completed,", words.Plural(running.Pods.Completed, "pod"))
 	}
-	fmt.Fprintf(&text, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), shellQuote(running.Kubeconfig))
+	fmt.Fprintf(&text, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), words.ShellQuote(running.Kubeconfig))
 	if running.Namespace != "default" {
 		text.WriteString(" -n " + running.Namespace)
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/scalesim/scalesim/internal/outcome"
 )
 
+const knativeHint = "scalesim keeps pods off real nodes with a node selector and a toleration. For Knative to accept them, set " +
+	"kubernetes.podspec-nodeselector and kubernetes.podspec-tolerations to enabled in its ConfigMap config-features"
+
 // Blame decides whose fault a refused write is: the input's, the system under
 // test's (quota and admission), or else the environment's.
 func Blame(ctx context.Context, source string, err error) error {
@@ -27,7 +30,11 @@ func Blame(ctx context.Context, source string, err error) error {
 	case unauthorized:
 	case apierrors.IsForbidden(err), contains("admission webhook"), contains("failed calling webhook"),
 		contains("ValidatingAdmissionPolicy"):
-		return judge.Refusal(source + ": " + text)
+		refusal := judge.Refusal(source + ": " + text)
+		if contains("serving.knative.dev") && contains("must not set the field") && (contains(".nodeSelector") || contains(".tolerations")) {
+			refusal.Hint = knativeHint
+		}
+		return refusal
 	case kube.IsNotServed(err):
 		return outcome.BadInput("%s: %w: add its CRD to the input", source, err)
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),

@@ -120,14 +120,18 @@ func (c *Cluster) checkOwner(ctx context.Context, resource kube.Resource, object
 	switch {
 	case owner == c.Fleet.Owner:
 		return false, nil
-	case strings.HasPrefix(owner, RunPrefix):
-		return false, outcome.BadInput("%s: %s belongs to %s, a run that is under way or whose cleanup was blocked: give it another name, wait, or delete it", object.Source, what, owner)
+	case strings.HasPrefix(owner, RunPrefix): // Even its namespaces and CRDs may be about to go.
 	case resource.Kind == "Namespace" || kube.IsCRD(object.Unstructured):
 		c.Warn("%s already exists and is used as it is", what)
 		return true, nil
 	case isAutomatic(resource.Kind, object.GetName()):
 		// Exports hold these, and the cluster has made its own.
 		return true, nil
+	case owner == "" && resource.Kind == "Stage":
+		return false, outcome.BadInput("%s: %s already exists: give yours another name or, to replace one that scalesim installed, list it under the scenario's stages", object.Source, what)
+	}
+	if owner != "" {
+		return false, outcome.BadInput("%s: %s already exists and belongs to %s", object.Source, what, c.OtherUser(ctx, owner))
 	}
 	return false, outcome.BadInput("%s: %s already exists and was not created by this scalesim, so it is left alone: delete it or use another name", object.Source, what)
 }

@@ -37,6 +37,8 @@ type Env struct {
 	Real bool
 	// StockKWOK says that upstream's binary drives the nodes.
 	StockKWOK bool
+	// OtherUser says who another owner of objects is, and what can be done about them.
+	OtherUser func(ctx context.Context, owner string) string
 	// First, if set, acts before any node is created.
 	First Action
 

@@ -253,7 +253,7 @@ func (s *session) runnerEnv() engine.Env {
 			}
 			return s.state.Processes()
 		},
-		Start: s.start, Progress: s.Progress,
+		OtherUser: s.otherUser, Start: s.start, Progress: s.Progress,
 	}
 	if plane != nil {
 		env.NodeGracePeriod = plane.Settings.GracePeriod()

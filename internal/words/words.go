@@ -2,6 +2,7 @@
 package words
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -40,4 +41,14 @@ func Or(choices []string) string {
 		return strings.Join(choices, "")
 	}
 	return strings.Join(choices[:len(choices)-1], ", ") + " or " + choices[len(choices)-1]
+}
+
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellQuote makes a user's text one word of a command that is meant to be pasted.
+func ShellQuote(text string) string {
+	if shellSafe.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
