@@ -21,22 +21,32 @@ linters:
             - {pkg: k8s.io/kubernetes, desc: "only components links the control plane; importers of the public packages must not compile it"}
             - {pkg: go.etcd.io/etcd/server, desc: only components links etcd}
         no-cluster:
-          files: ["**/internal/{scenario,input,state,measure,result,report,compare,recording}/**", "!$test"]
+          files: ["**/internal/{scenario,input,state,judge,metric,result,report,compare}/**", "!$test"]
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/kube, desc: this package never touches a cluster}
             - {pkg: github.com/scalesim/scalesim/internal/observe, desc: data flows from transitions to metrics to results}
             - {pkg: github.com/scalesim/scalesim/internal/engine, desc: data flows from transitions to metrics to results}
+        pure:
+          files: ["**/internal/{judge,metric}/**", "!$test"]
+          deny:
+            - {pkg: sync, desc: a decision needs no lock}
+            - {pkg: context, desc: a decision never waits}
+            - {pkg: os, desc: a decision does no I/O}
+        verbs-on-top:
+          files: ["**/internal/{scenario,engine}/**", "!$test"]
+          deny:
+            - {pkg: github.com/scalesim/scalesim/internal/verb, desc: "they go by a verb's traits, and know no verb"}
         from-results:
           files: ["**/internal/{report,compare}/**", "!$test"]
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/scenario, desc: reports derive from result.json alone}
         any-cluster:
-          files: ["**/internal/{runner,observe,fleet}/**", "!$test"]
+          files: ["**/internal/{engine,verb,observe,sim/fleet}/**", "!$test"]
           deny:
-            - {pkg: github.com/scalesim/scalesim/internal/cluster, desc: the runner does not know which kind of cluster it has}
-            - {pkg: github.com/scalesim/scalesim/internal/installer, desc: the runner is given a working KWOK}
+            - {pkg: github.com/scalesim/scalesim/internal/cluster$, desc: the engine does not know which kind of cluster it has}
+            - {pkg: github.com/scalesim/scalesim/internal/installer, desc: the engine is given a working KWOK}
         commands-on-top:
-          files: ["**/internal/**", "!**/internal/{cli,e2e}/**"]
+          files: ["**/internal/**", "!**/internal/cli/**"]
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/cli, desc: libraries neither print nor exit}
   exclusions:
