@@ -28,33 +28,30 @@ func (s *Step) settle(ctx context.Context, aim judge.Aim) (whole bool, err error
 	var goal *judge.Goal
 	var checks []result.Check
 	var pods world.Counts
-	note := func(w *world.World) {
-		// The goal was reached when the last of the pods came, however late that was seen.
-		if s.ended == 0 || pods != s.Group.Pods {
-			s.ended = max(s.ended, w.LastChange)
-		}
-		checks, pods = goal.Checks(), s.Group.Pods
-	}
+	note := func() { checks, pods = goal.Checks(), s.Group.Pods }
 	s.View(func(w *world.World) { goal = judge.NewGoal(w, aim, s.began) })
 	defer s.View(func(*world.World) { goal.Close() })
 	for holds := false; !holds && err == nil; {
+		s.ended = 0
 		err = s.await(ctx, &latch{Wait: goal, reached: func(w *world.World) {
-			s.ended = w.Now
-			note(w)
-			whole = aim.Before != nil && goal.Whole()
+			s.ended, whole = w.Now, aim.Before != nil && goal.Whole()
+			note()
 		}})
 		if err == nil {
 			err = s.sync()
 		}
 		s.View(func(w *world.World) {
-			// Watches that lag by different amounts can show a state that there never was.
-			// A step beside this one, though, may well have moved things on.
+			// Watches that lag by different amounts can show a state that there never was, so
+			// the goal must still hold. A step beside this one, though, may well have moved things on.
 			lasting := goal.Lasting() && !s.scene().Siblings
-			holds = !lasting || goal.Reached()
-			if lasting || err != nil {
-				note(w)
+			holds = err == nil && (!lasting || goal.Reached())
+			if holds && lasting && pods != s.Group.Pods {
+				s.ended = max(s.ended, w.LastChange) // the last pods were seen late
 			}
-			if holds && err == nil {
+			if lasting || err != nil {
+				note()
+			}
+			if holds {
 				checks = append(checks, s.placement(w).Checks(aim.Expect.Placement)...)
 				goal.Accept(s.claim)
 			}

@@ -191,6 +191,8 @@ func (g *Goal) standingOf(object *world.Object) standing {
 		return unknown
 	case object.Passive:
 		reached = true
+	case object.Gone && !g.world.All.Has(object):
+		return short // it is about to leave the wait, and another may take its place
 	case object.Gone && !object.Finished():
 		return lost
 	case object.State == state.Undefined:

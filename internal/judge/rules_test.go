@@ -141,6 +141,27 @@ func TestThePastIsSettled(t *testing.T) {
 	}
 }
 
+func TestAPatchDoesNotReopenAnExpectedFailure(t *testing.T) {
+	s := newStage()
+	s.apply("Job", "job", "{}")
+	s.status("job", `{"conditions":[{"type":"Failed","status":"True"}]}`)
+	s.next(Aim{Expect: scenario.Expect{States: map[state.State]int{state.Failed: 1}}})
+	s.apply("Job", "job", `{"ttlSecondsAfterFinished":60}`)
+	wantReached(t, s.goal(Aim{Requested: true}), true, "after a patch")
+	wantReached(t, s.goal(Aim{Insists: true}), false, "for a wait")
+}
+
+func TestAWaitForAKindOutlastsOneOfItsObjects(t *testing.T) {
+	s := newStage()
+	query, group := s.NewQuery()
+	s.see(world.ObjectSeen{Resource: resourceOf("Widget"), Content: s.write("Widget", "w", "status", "{}"), Query: query})
+	g := s.goal(Aim{Group: group, Count: new(1)})
+	s.see(world.ObjectGone{UID: "w"})
+	if g.Hopeless() {
+		t.Error("its successor is not waited for")
+	}
+}
+
 func TestAHealMustUndoTheOutageThatWasExpected(t *testing.T) {
 	s := newStage()
 	s.web("web", "a1")

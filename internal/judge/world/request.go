@@ -54,7 +54,8 @@ func (w *World) Ask(object *Object, request Request) {
 		object.requests, object.awaited = append(object.requests, request), false
 	}
 	if !request.By.Fault {
-		object.Accepted, object.BeforeOutage, object.owed = false, Standing{}, nil
+		// No request changes how an object has ended.
+		object.Accepted, object.BeforeOutage, object.owed = object.Accepted && object.Finished(), Standing{}, nil
 	}
 	// Nothing says which object a selected pod is for, so it is timed from the
 	// step's first request, which never understates.
