@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -26,6 +27,7 @@ func Blame(ctx context.Context, source string, err error) error {
 	contains := func(part string) bool { return strings.Contains(text, part) }
 	unauthorized := apierrors.IsForbidden(err) && contains(`User "`) && (contains(" cannot ") || contains("escalat")) ||
 		contains("is attempting to grant RBAC permissions")
+	notServed, _ := errors.AsType[*kube.NotServedError](err)
 	switch {
 	case unauthorized:
 	case apierrors.IsForbidden(err), contains("admission webhook"), contains("failed calling webhook"),
@@ -35,8 +37,8 @@ func Blame(ctx context.Context, source string, err error) error {
 			refusal.Hint = knativeHint
 		}
 		return refusal
-	case kube.IsNotServed(err):
-		return outcome.BadInput("%s: %w: add its CRD to the input", source, err)
+	case notServed != nil:
+		return outcome.BadInput("%s: %w: %s", source, err, notServed.Advice)
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err),
 		contains("failed to create typed patch object"):
 		return outcome.BadInput("%s: %w", source, err)

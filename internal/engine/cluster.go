@@ -30,7 +30,8 @@ type Cluster struct {
 	// requests bounds the unpaced requests in flight.
 	requests chan struct{}
 	// lastCRD is when a CRD was last applied that the garbage collector may not know, or 0.
-	lastCRD atomic.Int64
+	lastCRD  atomic.Int64
+	adoption adoption
 
 	mu         sync.Mutex
 	namespaces map[string]*namespace
@@ -83,6 +84,12 @@ func (c *Cluster) applyObject(ctx context.Context, b Batch, object input.Object)
 			return err
 		}
 	}
+	// A node of the input is as fake as any other, where there are no real ones.
+	if !c.Real && object.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Node") {
+		if err := c.adoptNode(ctx, object, b.Step); err != nil {
+			return err
+		}
+	}
 	if err := c.adapt(object, b.Step); err != nil {
 		return err
 	}
@@ -127,13 +134,16 @@ func (c *Cluster) checkOwner(ctx context.Context, resource kube.Resource, object
 	case isAutomatic(resource.Kind, object.GetName()):
 		// Exports hold these, and the cluster has made its own.
 		return true, nil
+	case input.IsClusterMade(object.GroupVersionKind().GroupKind(), existing):
+		c.Warn("%s is built into Kubernetes and is used as it is", what)
+		return true, nil
 	case owner == "" && resource.Kind == "Stage":
 		return false, outcome.BadInput("%s: %s already exists: give yours another name or, to replace one that scalesim installed, list it under the scenario's stages", object.Source, what)
 	}
 	if owner != "" {
 		return false, outcome.BadInput("%s: %s already exists and belongs to %s", object.Source, what, c.OtherUser(ctx, owner))
 	}
-	return false, outcome.BadInput("%s: %s already exists and was not created by this scalesim, so it is left alone: delete it or use another name", object.Source, what)
+	return false, outcome.BadInput("%s: %s already exists and was not created by this scalesim, so it is left alone: leave it out of the input, or use another name", object.Source, what)
 }
 
 // RunPrefix begins the owner id of every scenario run.
@@ -160,12 +170,10 @@ func (c *Cluster) adapt(object input.Object, stepName string) error {
 			}
 		}
 	}
-	// A node of the input is as fake as any other, where there are no real ones.
-	if !c.Real && object.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Node") {
-		setLabel(object.Unstructured, labels.Node, labels.Fake)
-	}
 	if c.Real {
 		fleet.SimulateStorage(object.Unstructured)
+	} else {
+		fleet.WithoutDefaultClass(object.Unstructured)
 	}
 	if !c.Confined {
 		return nil

@@ -43,7 +43,11 @@ func (s *Step) AddNodes(ctx context.Context, pools ...scenario.Pool) error {
 	if err != nil {
 		return err
 	}
-	err = s.Await(ctx, func(w *world.World) judge.Wait { return judge.NodesDriven(w, names) })
+	return s.awaitDriven(ctx, names)
+}
+
+func (s *Step) awaitDriven(ctx context.Context, names []string) error {
+	err := s.Await(ctx, func(w *world.World) judge.Wait { return judge.NodesDriven(w, names) })
 	// Nodes are scalesim's own work, so their failing is no verdict on the user's.
 	if failure, ok := errors.AsType[*outcome.Failure](err); ok {
 		return fmt.Errorf("nodes: %s", failure.Error())

@@ -29,7 +29,8 @@ func (e *explainer) hint() {
 		lacking := insufficient.FindStringSubmatch(why.message)
 		switch {
 		case why.class == unboundClaim:
-			e.Hint = fmt.Sprintf("simulated storage serves the class %q: name that class, or none", labels.StorageClass)
+			e.Hint = fmt.Sprintf("a claim that names a volume, or whose class has static volumes, needs one that is free and fits; "+
+				"on an existing cluster only the class %q is simulated", labels.StorageClass)
 		case why.class == notCreatedYet && why.message == "" && slices.ContainsFunc(causes, func(c cause) bool { return c.class == deadlinePassed }):
 			// Pods that KWOK has not touched are then merely on their way.
 			e.Hint = backlogHint

@@ -74,6 +74,9 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	if err != nil {
 		return err
 	}
+	if err := s.AwaitAdoptedNodes(ctx); err != nil {
+		return err
+	}
 	return settleRequests(ctx, s)
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -244,7 +245,9 @@ func (w *World) updateObject(resource Resource, source *unstructured.Unstructure
 	w.change(object, func() {
 		// A custom kind that has no place for a status is configuration, like a ConfigMap.
 		object.Presumed = !kind.Passive && !kind.HasRules && !resource.HasStatus && source.Object["status"] == nil
-		object.Passive, object.Reading, object.Goal = kind.Passive || object.Presumed, reading, cmp.Or(object.Goal, kind.Goal)
+		// A fake node that a step applied is part of the fleet, where a fault may take it down.
+		inFleet := object.Kind == "Node" && source.GetLabels()[labels.Node] == labels.Fake && source.GetLabels()[labels.Step] != ""
+		object.Passive, object.Reading, object.Goal = kind.Passive || object.Presumed || inFleet, reading, cmp.Or(object.Goal, kind.Goal)
 	})
 	if w.Recorder != nil && !object.Passive {
 		w.Recorder.Record(when.At, source.Object)

@@ -114,6 +114,22 @@ func TestAnOlderClusterTakesOrdinaryFiles(t *testing.T) {
   subjects: [{kind: ServiceAccount, namespace: kube-system, name: scalesim-kwok}]}`)
 		e2e.Equal(t, "the kind is excused", strings.Contains(done.Text(), "does not wait"), false)
 	})
+	t.Run("exported nodes are counted, and faults can hit them", func(t *testing.T) {
+		node := func(name string) string {
+			return "{apiVersion: v1, kind: Node, metadata: {name: " + name + `, uid: a, labels: {pool: blue}}, spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}]},
+  status: {capacity: {cpu: 16}, addresses: [{type: InternalIP, address: 192.0.2.1}], conditions: [{type: Ready, status: Unknown}]}}`
+		}
+		blue := e2e.Deployment("blue", 2, "nodeSelector: {pool: blue}, "+e2e.Container)
+		up(t, 0, node("worker-a"), blue).Says("101 nodes and 2 pods Ready")
+		up(t, 0, node("worker-b"), node("worker-a")).Says("102 nodes")
+		addresses := map[string]bool{}
+		for _, node := range e2e.Nodes(t, client) {
+			addresses[node.Status.Addresses[0].Address] = true
+		}
+		e2e.Equal(t, "distinct addresses", len(addresses), 102)
+		user.Run(t, 0, "run", "--name", "default", e2e.Scenario(t, "nodes: []\nsteps:\n- {name: fleet, apply: {objects: ["+node("guest-a")+", "+node("guest-b")+"]}}\n"+
+			"- {name: load, apply: {object: "+blue+"}}\n- {name: drain, drain: {count: 1}, expect: {podsReady: 2}}"))
+	})
 	t.Run("a folder can be read at its top level", func(t *testing.T) {
 		const settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"
 		dir := filepath.Dir(e2e.File(t, "app.yaml", settings))
