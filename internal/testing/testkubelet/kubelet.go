@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
@@ -55,13 +56,13 @@ func Start(t testing.TB, c *kube.Client) *Kubelet {
 	var loop sync.WaitGroup
 	loop.Go(func() {
 		var renewed time.Time
-		for kube.Sleep(ctx, 100*time.Millisecond) == nil {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			// As in a kubelet, whatever fails is tried again in the next round.
 			if time.Since(renewed) > 2*time.Second && k.renewLease(ctx) == nil {
 				renewed = time.Now()
 			}
 			k.sync(ctx)
-		}
+		}, 100*time.Millisecond)
 	})
 	t.Cleanup(func() {
 		cancel()
