@@ -14,7 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 )
 
 // Options configure Install and Uninstall. The zero value is ready for use.
@@ -105,7 +105,7 @@ func parse(name string, data []byte) ([]input.Object, error) {
 		return nil, nil
 	}
 	objects, err := input.Parse(name, data)
-	return append([]input.Object{}, objects...), cmp.Or(err, kwok.CheckStages(objects))
+	return append([]input.Object{}, objects...), cmp.Or(err, stage.Check(objects))
 }
 
 // user holds the controllers that this process runs for one name on one

@@ -13,7 +13,7 @@ import (
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -134,7 +134,7 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	read := func(path string) (objects []input.Object) {
 		if path != "" {
 			objects, err = input.Read([]string{path}, a.In)
-			problems = append(problems, err, kwok.CheckStages(objects))
+			problems = append(problems, err, stage.Check(objects))
 		}
 		return objects
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -68,7 +68,7 @@ that is left out stays as it was.`,
 		}
 		options.Objects, filesErr = readManifests(files, recursive, a.In)
 		options.Rules, rulesErr = scenario.LoadRules(rules...)
-		filesErr = errors.Join(filesErr, kwok.CheckStages(options.Objects))
+		filesErr = errors.Join(filesErr, stage.Check(options.Objects))
 		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), eventsErr, filesErr, rulesErr); err != nil {
 			return asInput(err)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/manifests"
 )
 
@@ -116,7 +117,7 @@ func digest(objects []input.Object) (string, error) {
 }
 
 func isStage(object *unstructured.Unstructured) bool {
-	return kwok.IsStage(object.GroupVersionKind())
+	return stage.Is(object.GroupVersionKind())
 }
 
 func (b *bundle) addStage(object *unstructured.Unstructured) {

@@ -56,6 +56,8 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 			if pod.Live() && (!pod.IsReady || pod.Finite) {
 				e.pod(pod)
 				stuck = true
+			} else if pod.Rejection != "" && object.Kind != "Pod" {
+				e.add(1, cause{subject: "refused by their node", message: pod.Rejection}, pod.Name, mayClear)
 			}
 		})
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/sim/stage"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/verb"
 )
@@ -29,7 +29,7 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	// Stages act only on what happens after they exist.
 	var objects []input.Object
 	for _, object := range options.Objects {
-		if kwok.IsStage(object.GroupVersionKind()) {
+		if stage.Is(object.GroupVersionKind()) {
 			plan.Stages = append(plan.Stages, object)
 		} else {
 			objects = append(objects, object)

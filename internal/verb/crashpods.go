@@ -2,6 +2,7 @@ package verb
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +11,7 @@ import (
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/sim/kubelet"
 )
 
 type crashPods struct{ podChoice }
@@ -35,7 +37,10 @@ func crashPod(ctx context.Context, c *engine.Cluster, ref *world.Pod) error {
 			return err
 		}
 		// A write whose answer was lost must not crash the pod twice.
-		restarts := pod.Status.ContainerStatuses[0].RestartCount
+		var restarts int32
+		for _, container := range pod.Status.ContainerStatuses {
+			restarts += container.RestartCount
+		}
 		if restartsBefore >= 0 && restarts > restartsBefore {
 			return nil
 		}
@@ -47,7 +52,8 @@ func crashPod(ctx context.Context, c *engine.Cluster, ref *world.Pod) error {
 }
 
 func markCrashed(pod *corev1.Pod) {
-	now, final := metav1.Now(), pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+	const killed = 137
+	now, restarted := metav1.Now(), kubelet.Restarted(&pod.Spec, killed)
 	for i, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
 			pod.Status.Conditions[i] = corev1.PodCondition{
@@ -55,17 +61,20 @@ func markCrashed(pod *corev1.Pod) {
 			}
 		}
 	}
-	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error", FinishedAt: now}}
+	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: killed, Reason: "Error", FinishedAt: now}}
 	for i := range pod.Status.ContainerStatuses {
 		container := &pod.Status.ContainerStatuses[i]
+		if container.State.Terminated != nil {
+			continue
+		}
 		container.Ready, container.Started, container.State = false, new(false), exited
-		if !final {
+		if slices.Contains(restarted, container.Name) {
 			container.RestartCount++
 			container.LastTerminationState = exited
 			container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
 		}
 	}
-	if final {
+	if len(restarted) == 0 {
 		pod.Status.Phase = corev1.PodFailed
 	}
 }

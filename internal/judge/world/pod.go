@@ -49,6 +49,8 @@ type Pod struct {
 	// Message says why the pod is held or not Ready.
 	Hold    Hold
 	Message string
+	// Rejection is the reason, such as OutOfcpu, for which its node refused it.
+	Rejection string
 	// ReadinessGate is one that is not True, if there is one.
 	ReadinessGate string
 	// Scheduler is set if it is not the default one.
@@ -260,7 +262,13 @@ func (p *Pod) read(source *corev1.Pod) {
 	exits := annotations[labels.RunTime]+annotations[labels.ExitCode]+annotations[labels.FailurePercent] != "" || p.OwnerKind() == "Job"
 	p.Finite = exits && annotations[labels.RunTime] != labels.Forever && source.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	p.Delayed = annotations[labels.StartDelay]+annotations[labels.StartDelayMax] != ""
+	for key := range annotations {
+		p.Delayed = p.Delayed || strings.HasPrefix(key, "pod-create.stage.") || strings.HasPrefix(key, "pod-ready.stage.")
+	}
 	p.Started = len(source.Status.ContainerStatuses) > 0
+	if source.Status.Phase == corev1.PodFailed && !p.Started {
+		p.Rejection = source.Status.Reason
+	}
 	p.ContainersReady = p.Started && !slices.ContainsFunc(source.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
 	p.readConditions(source)
 	p.readContainers(source)
@@ -309,6 +317,9 @@ func (p *Pod) readContainers(source *corev1.Pod) {
 			case waiting == nil:
 			case strings.Contains(waiting.Reason, "ImagePull"):
 				p.Hold, p.Message = ImagePull, container.Image+" is in "+waiting.Reason
+			case p.Hold == Free && p.Phase == corev1.PodPending && waiting.Message != "":
+				// It says what is missing, so a start delay is not why the pod waits.
+				p.Message, p.Delayed = waiting.Reason+": "+waiting.Message, false
 			case p.Hold == Free:
 				p.Message = waiting.Reason
 			}
