@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/judge"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
@@ -29,7 +30,7 @@ func TestUsersTextStaysText(t *testing.T) {
 
 func TestProgressGivesRateAndTimeLeft(t *testing.T) {
 	at := func(done int, elapsed time.Duration) engine.Status {
-		return engine.Status{Step: "deploy", Done: done, Total: 10000, Noun: "pods Ready", Elapsed: elapsed}
+		return engine.Status{Step: "deploy", Progress: judge.Progress{Done: done, Total: 10000, Noun: "pods Ready"}, Elapsed: elapsed}
 	}
 	for want, pair := range map[string][2]engine.Status{
 		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left": {at(1000, 10*time.Second), at(3000, 20*time.Second)},
