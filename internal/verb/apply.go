@@ -60,15 +60,18 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	if err := c.Prepare(ctx, first, min(a.Namespaces, a.Count)); err != nil {
 		return err
 	}
+	var needed needs
 	s.StartClock()
 	err = s.Paced(ctx, a.Pace, a.Count, func(ctx context.Context, index int) error {
 		objects, err := a.copyAt(s.Result.Name, index)
 		if err != nil {
 			return err
 		}
-		return c.Apply(ctx, engine.Batch{
+		err = c.Apply(ctx, engine.Batch{
 			Objects: objects, Namespace: c.NamespaceName(index % a.Namespaces), Paced: a.Pace.Rate > 0, Step: s.Spec.Name, Track: track,
 		})
+		needed.add(objects)
+		return err
 	})
 	s.Result.Objects = len(s.Objects())
 	if err != nil {
@@ -77,7 +80,12 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	if err := s.AwaitAdoptedNodes(ctx); err != nil {
 		return err
 	}
-	return settleRequests(ctx, s)
+	if err := settleRequests(ctx, s); err != nil {
+		return err
+	}
+	// By now an operator has had time to make them.
+	needed.warnOfMissing(ctx, c)
+	return nil
 }
 
 // selects keeps a podSelector off the pods of a cluster's other users.
@@ -115,6 +123,7 @@ func settleRequests(ctx context.Context, s *engine.Step) error {
 	if err := s.Settle(ctx, judge.Aim{Requested: true}); err != nil || s.Spec.NoWait {
 		return err
 	}
+	warnOfRefusedPods(s)
 	// A DaemonSet that fits no node is Running.
 	var idle []string
 	s.View(func(*world.World) {
