@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/judge"
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
@@ -44,6 +45,9 @@ func (s *Step) Collect() {
 			s.countPods(s.Group.Pods)
 		}
 		s.TakeSamples(w)
+		if len(s.Spec.Limits) > 0 {
+			s.stragglers = judge.Stragglers(w, s.Group, s.Spec, s.claim, s.began)
+		}
 		if !s.Spec.Traits.Has(scenario.Nests) {
 			s.Result.States = timeline(s.Group.Objects(), s.began)
 		}

@@ -37,7 +37,7 @@ func (s *Step) Remove(ctx context.Context, pace scenario.Pace) error {
 		for _, object := range objects {
 			object.Walk(func(below *world.Object) { leftovers.Deleted[below.UID] = true })
 		}
-		s.record(world.Counts{}, judge.Emptied(s.Group, s.Spec.Expect))
+		s.record(world.Counts{}, judge.Emptied(w, s.Spec.Expect))
 		w.Forget(s.Group)
 	})
 	return s.awaitLeftovers(ctx, leftovers)

@@ -9,6 +9,7 @@ import (
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario"
 )
 
 // Settle waits, unless the step has wait: false, until its objects reach an aim
@@ -29,7 +30,12 @@ func (s *Step) settle(ctx context.Context, aim judge.Aim) (whole bool, err error
 	var checks []result.Check
 	var pods world.Counts
 	note := func() { checks, pods = goal.Checks(), s.Group.Pods }
-	s.View(func(w *world.World) { goal = judge.NewGoal(w, aim, s.began) })
+	s.View(func(w *world.World) {
+		if s.Spec.Traits.Has(scenario.Nests) {
+			aim.Earlier = w.Retired.Minus(s.retired)
+		}
+		goal = judge.NewGoal(w, aim, s.began)
+	})
 	defer s.View(func(*world.World) { goal.Close() })
 	for holds := false; !holds && err == nil; {
 		s.ended = 0
@@ -90,6 +96,9 @@ func (s *Step) Hold(ctx context.Context, duration time.Duration) error {
 	s.View(func(w *world.World) {
 		s.record(s.Group.Pods, append(hold.Close(), s.placement(w).Checks(s.Spec.Expect.Placement)...))
 	})
+	if len(s.Result.Checks)+len(s.Spec.Limits) == 0 {
+		s.Cluster.Warn("step %s had no pod or Running object to hold, so it only let time pass", s.Spec.Name)
+	}
 	if failure := hold.Broken; failure != nil {
 		failure.Reason = fmt.Sprintf("held for %s of %s: %s", (hold.BrokenAt - s.began).Round(time.Millisecond), duration, failure.Reason)
 		return failure

@@ -44,8 +44,10 @@ type Step struct {
 	// that happened before synced is in the world.
 	began, ended, synced time.Duration
 	// judged says that the expectations have been dealt with, and collected that the group has been read.
-	judged, collected bool
-	samples           metric.Samples
+	judged, collected   bool
+	samples, stragglers metric.Samples
+	// retired is the pods of the objects that the run had deleted when the step began.
+	retired world.Counts
 	// overflowed says that there were too many samples to keep them all.
 	overflowed bool
 	// inner holds the results of the steps inside this one, and last the reading that the latest of them closed with.
@@ -101,7 +103,7 @@ func (s *Step) Objects() (objects []*world.Object) {
 // run returns the step's result followed by those of the steps inside it.
 func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	account := s.runner.ledger.open(s.last)
-	s.StartClock()
+	s.View(func(w *world.World) { s.began, s.retired = w.Now, w.Retired })
 	err := s.act(ctx)
 	if s.ended == 0 {
 		s.StopClock()
@@ -124,7 +126,9 @@ func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 		err = cmp.Or(s.runner.checkPermissions(ctx), context.Cause(ctx))
 	}
 	if err == nil {
-		s.Result.Checks = append(s.Result.Checks, judge.Limits(&s.Result, s.Spec.Limits)...)
+		limits := judge.Limits(&s.Result, s.Spec.Limits)
+		judge.Outrun(limits, s.Spec.Limits, s.samples, s.stragglers)
+		s.Result.Checks = append(s.Result.Checks, limits...)
 		if faults := judge.Faults(s.Result.Checks); faults != "" {
 			err = s.vouchFor(outcome.Failf("%s", faults))
 		}

@@ -88,19 +88,23 @@ func allMatch(all []tally) bool {
 
 // countChecks judges the expected counts. A count of 0 among no pods at all shows
 // nothing, unless the step says that there are to be no pods.
-func countChecks(expect scenario.Expect, group *world.Group, pods world.Counts) []result.Check {
+func countChecks(w *world.World, expect scenario.Expect, group *world.Group, pods world.Counts) []result.Check {
 	var checks []result.Check
+	emptied := len(group.Workloads()) == 0
+	if emptied {
+		pods.Seen = max(pods.Seen, w.Ever().Seen) // they have all been seen to go
+	}
 	for _, t := range tallies(expect, pods, group.States) {
 		f := finding{name: t.name, want: words.Number(t.want), got: words.Number(t.got), holds: t.got == t.want, saw: withStates(group)}
 		if t.ofPods {
 			f.saw = pods.Seen
 		}
 		switch {
-		case f.saw > 0 || t.want > 0 || len(group.Workloads()) == 0:
+		case f.saw > 0 || t.want > 0 || emptied && !t.ofPods:
 		case !t.ofPods:
 			f.noEvidence = "none of the objects has a state"
 		case expect.PodsReady == nil:
-			f.noEvidence = "the objects have had no pod; if that is meant, expect podsReady: 0 too"
+			f.noEvidence = "there has been no pod; if that is meant, expect podsReady: 0 too"
 		}
 		checks = append(checks, f.check())
 	}

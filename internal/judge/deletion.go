@@ -82,9 +82,9 @@ func (e *explainer) leftover(kind, name string, finalizers []string) {
 	}
 }
 
-// Emptied judges the expected counts of a delete, before its group is forgotten.
-func Emptied(group *world.Group, expect scenario.Expect) []result.Check {
-	return countChecks(expect, &world.Group{}, world.Counts{Seen: group.Pods.Seen})
+// Emptied judges the expected counts of a delete, which has left no pod.
+func Emptied(w *world.World, expect scenario.Expect) []result.Check {
+	return countChecks(w, expect, &world.Group{}, world.Counts{})
 }
 
 // Inventory is the objects of every kind that the run could have left behind.

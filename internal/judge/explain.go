@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -26,8 +27,11 @@ type explainer struct {
 func (g *Goal) Explain(scene Scene) Diagnosis {
 	g.update()
 	e := &explainer{Scene: scene, world: g.world}
-	countsOff := !g.countsMatch()
+	countsOff, hopeless := !g.countsMatch(), g.objects[lost] > 0 && g.Hopeless()
 	for _, object := range g.Group.Workloads() {
+		if hopeless && g.stands[object] != lost && object.State != state.Failed && object.Counted().Held == 0 && g.world.Quiet() < time.Second {
+			continue // it is merely on its way
+		}
 		// With counts that are off, an object that the goal lets pass may be why.
 		offGoal := !object.Passive && object.State != object.Goal || object.Counted().Pending > 0
 		if g.stands[object] != there || g.overshoots(object) || countsOff && offGoal && !object.Dismissed && (!object.Finished() || !object.Accepted) {
@@ -69,9 +73,16 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 		e.short = append(e.short, result.Shortfall{Workload: object.String(), Working: working, Wanted: want})
 	}
 	missing := want - object.Pods.Active() - object.Pods.Completed
+	if object.Kind == "StatefulSet" {
+		missing -= object.Pods.Terminating // its successor has its name, and so must wait for it
+	}
 	switch {
 	case !object.IsSelection():
 		g.explainObject(e, object, missing, stuck)
+	case g.selectsNothing(object) && object.Pods.Seen > 0:
+		if !stuck {
+			e.add(object.Pods.Seen, cause{subject: "ended or went without having been Ready"}, object.String(), e.unlessControllers(world.SchedulerBackoff))
+		}
 	case g.selectsNothing(object):
 		e.add(g.total(), cause{subject: "without pods", message: "no pod matches the step's podSelector"}, "", e.unlessControllers(world.SchedulerBackoff))
 	case missing > 0:
@@ -129,7 +140,9 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 
 func (g *Goal) explainCondition(e *explainer, object *world.Object) {
 	message, patience := "it is false", mayClear
-	if _, err := g.Condition.Holds(object.Content.Object); err != nil {
+	if _, err := meets(object, g.Condition, g.Expect); errors.Is(err, errOldStatus) {
+		message = err.Error()
+	} else if err != nil {
 		message = fmt.Sprintf("it cannot be evaluated: %v; test for an optional field with has()", err)
 		if object.Finished() {
 			patience = e.unlessControllers(0)
@@ -155,8 +168,15 @@ func (g *Goal) explainCounts(e *explainer) {
 			expected += t.want
 		}
 	}
-	if expected > accounted && !settled {
-		e.add(expected-accounted, cause{class: neverCreated, message: "the step expects " + words.Plural(expected, "pod")}, "", 0)
+	if expected > accounted {
+		why := cause{class: neverCreated, message: "the step expects " + words.Plural(expected, "pod")}
+		if g.Group.Pods.Removed > 0 {
+			why = cause{subject: "removed or", class: neverCreated, message: why.message}
+		}
+		e.add(expected-accounted, why, "", 0)
+	}
+	if want := g.Expect.PodsFailed; want != nil && g.pods().Failed > *want {
+		e.failedPods(g.Group)
 	}
 	if !settled {
 		return
@@ -168,17 +188,23 @@ func (g *Goal) explainCounts(e *explainer) {
 	if g.Count != nil || g.CountsOnly || slices.ContainsFunc(g.Group.Workloads(), mayAddPods) || slices.ContainsFunc(g.world.All.Workloads(), mayRescale) {
 		patience = mayClear
 	}
-	for _, t := range tallies(g.Expect, g.Group.Pods, g.Group.States) {
+	for _, t := range tallies(g.Expect, g.pods(), g.Group.States) {
 		if t.got != t.want {
 			e.add(t.got, cause{subject: t.name, message: "the workloads have settled, and the step expects " + words.Number(t.want)}, "", patience)
 		}
 	}
-	if expected > accounted {
-		e.add(expected-accounted, cause{class: neverCreated}, "", patience)
-	}
 	if g.Count != nil && g.objects[there] != *g.Count {
 		e.add(g.total(), cause{subject: "matching objects exist", message: "the step expects " + words.Number(*g.Count)}, "", mayClear)
 	}
+}
+
+// failedPods names those that have failed.
+func (d *Diagnosis) failedPods(group *world.Group) {
+	group.EachPod(func(pod *world.Pod, _ *world.Object) {
+		if pod.Phase == corev1.PodFailed {
+			d.add(1, cause{subject: string(pod.Phase), message: pod.Message}, pod.Name, 0)
+		}
+	})
 }
 
 func mayAddPods(object *world.Object) bool {

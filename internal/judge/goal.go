@@ -30,6 +30,9 @@ type Aim struct {
 	Insists bool
 	// CountsOnly awaits the expected counts, and not the objects' goals.
 	CountsOnly bool
+	// Earlier holds the pods of objects that steps inside this one have deleted.
+	// That they were there, and that some failed, still counts.
+	Earlier world.Counts
 	// Before holds, for a recovery, how each workload stood.
 	Before map[*world.Object]world.Standing
 }
@@ -113,7 +116,7 @@ func (g *Goal) update() {
 			g.count(object, g.stands[object], 1)
 		}
 		delete(g.stale, object)
-		if g.stands[object] == short && object.Stale && g.Expect.HasPodCounts() {
+		if g.stands[object] != there && object.Stale && g.Expect.HasPodCounts() {
 			g.stale[object] = struct{}{}
 		}
 	}
@@ -150,8 +153,12 @@ func (g *Goal) Lasting() bool {
 	return g.State == "" && g.Condition == nil && g.Count == nil && !g.CountsOnly
 }
 
+func (g *Goal) pods() world.Counts {
+	return g.Group.Pods.Plus(world.Counts{Failed: g.Earlier.Failed, Seen: g.Earlier.Seen, Removed: g.Earlier.Seen})
+}
+
 func (g *Goal) countsMatch() bool {
-	pods := g.Group.Pods
+	pods := g.pods()
 	if !allMatch(tallies(g.Expect, pods, g.Group.States)) {
 		return false
 	}
@@ -178,7 +185,7 @@ func (g *Goal) standingOf(object *world.Object) standing {
 	case object.IsSelection():
 		reached = g.selectionReached(object)
 	case g.Condition != nil:
-		holds, err := g.Condition.Holds(object.Content.Object)
+		holds, err := meets(object, g.Condition, g.Expect)
 		if err != nil {
 			return unknown
 		}
@@ -243,11 +250,9 @@ func (g *Goal) objectReached(object *world.Object) bool {
 	return agree && (object.State == object.Goal || g.allows(object.State))
 }
 
-// isStale finds a status from before the change. Pods that have changed since
-// will do in its place, if the step says how many there are to be.
+// isStale does not apply to a recovery, which changes no spec.
 func (g *Goal) isStale(object *world.Object) bool {
-	followed := g.Expect.HasPodCounts() && cmp.Or(object.Selection, object).Pods != object.AtChange
-	return object.Stale && g.Before == nil && !followed
+	return g.Before == nil && isStale(object, g.Expect)
 }
 
 // selectionReached stands in for podsAgree where no pod belongs to one object.
@@ -263,9 +268,9 @@ func (g *Goal) selectionReached(selection *world.Object) bool {
 		pods.Working() >= g.Before[selection].Pods.Working() && !g.selectsNothing(selection)
 }
 
-// selectsNothing keeps a mistyped podSelector from passing.
+// selectsNothing keeps a podSelector from passing that is mistyped, or whose pods never started.
 func (g *Goal) selectsNothing(selection *world.Object) bool {
-	return selection.Pods.Seen == 0 && !selection.Accepted && !g.Expect.HasPodCounts()
+	return selection.Pods.Started == 0 && !selection.Accepted && !g.Expect.HasPodCounts()
 }
 
 // allows says whether the step expects objects to end in a state other than their goal.
@@ -276,6 +281,10 @@ func (g *Goal) allows(s state.State) bool {
 // Hopeless implements Wait.
 func (g *Goal) Hopeless() bool {
 	g.update()
+	// Failed pods stay so for as long as their objects are the run's.
+	if want := g.Expect.PodsFailed; want != nil && g.Earlier.Failed > *want {
+		return true
+	}
 	if g.CountsOnly {
 		return false
 	}
@@ -290,7 +299,7 @@ func (g *Goal) Hopeless() bool {
 // Checks records every expectation but placement as it stands.
 func (g *Goal) Checks() []result.Check {
 	g.update()
-	checks := countChecks(g.Expect, g.Group, g.Group.Pods)
+	checks := countChecks(g.world, g.Expect, g.Group, g.pods())
 	if g.State == "" && g.Condition == nil && g.Count == nil {
 		return checks
 	}
@@ -347,6 +356,9 @@ func (g *Goal) Progress() Progress {
 		noun = fmt.Sprintf("objects meet %q", g.Condition)
 	} else if g.State != "" {
 		noun = "objects " + string(g.State)
+	}
+	if g.Count == nil && g.shortSelection > 0 {
+		return Progress{g.objects[there], g.wanted() + g.shortSelection, "objects and podSelectors ready"}
 	}
 	return Progress{g.objects[there], g.wanted(), noun}
 }

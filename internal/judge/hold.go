@@ -4,16 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/state"
 )
 
 // Hold judges expectations after every single event, so that a dip of a
-// millisecond breaks it. Without any, each workload's counts must stay as they were.
+// millisecond breaks it. Without any, each workload's counts must stay as they
+// were, and a custom object that was Running must not stop being so.
 type Hold struct {
 	world  *world.World
 	group  *world.Group
@@ -24,6 +27,9 @@ type Hold struct {
 	// first and now hold the other workloads' pods, and were and are their sums.
 	first, now map[*world.Object]world.Counts
 	were, are  world.Counts
+	// running holds the custom objects that were, and fell counts those that no longer are.
+	running map[*world.Object]bool
+	fell    int
 
 	checks []result.Check
 	// Broken is set when an expectation stops holding. Its reason says which.
@@ -33,12 +39,18 @@ type Hold struct {
 
 // NewHold starts to hold. Close ends that.
 func NewHold(w *world.World, group *world.Group, expect scenario.Expect) *Hold {
-	h := &Hold{world: w, group: group, expect: expect, began: w.Now, leaving: map[*world.Object]bool{}, now: map[*world.Object]world.Counts{}}
+	h := &Hold{
+		world: w, group: group, expect: expect, began: w.Now, leaving: map[*world.Object]bool{}, now: map[*world.Object]world.Counts{},
+		running: map[*world.Object]bool{},
+	}
 	for _, object := range group.Workloads() {
 		if object.Dismissed {
 			h.leaving[object] = true
 		} else {
 			h.now[object], h.are = object.Counted(), h.are.Plus(object.Counted())
+			if !object.BuiltIn() && !object.Passive && object.State == state.Running && object.Goal == state.Running {
+				h.running[object] = true
+			}
 		}
 	}
 	h.first, h.were = maps.Clone(h.now), h.are
@@ -65,7 +77,10 @@ func (h *Hold) Changed(objects []*world.Object) {
 		if before := h.now[object]; pods != before {
 			h.now[object], h.are = pods, h.are.Plus(pods).Minus(before)
 		}
-		moved = moved || visible(pods) != visible(h.first[object])
+		if h.unchanging() && h.running[object] && (object.Gone || object.State != state.Running) {
+			h.fell++
+		}
+		moved = moved || visible(pods) != visible(h.first[object]) || h.fell > 0
 	}
 	if h.unchanging() && moved || !allMatch(tallies(h.expect, h.are, h.group.States)) || !h.inState() {
 		h.checks = h.judge()
@@ -94,14 +109,9 @@ func (h *Hold) Close() []result.Check {
 
 func (h *Hold) judge() []result.Check {
 	if h.unchanging() {
-		were, are := h.were, h.are
-		if are.Seen == 0 {
-			return nil // with no pods, it only lets time pass
-		}
-		are.Held = are.Pending
-		return countChecks(scenario.Expect{PodsReady: &were.Ready, PodsCompleted: &were.Completed, PodsFailed: &were.Failed, PodsPending: &were.Pending}, h.group, are)
+		return h.judgeUnchanged()
 	}
-	checks := countChecks(h.expect, h.group, h.are)
+	checks := countChecks(h.world, h.expect, h.group, h.are)
 	if s := h.expect.State; s != "" {
 		f := finding{
 			name: "state", want: fmt.Sprintf("%d %s", withStates(h.group), s), got: fmt.Sprintf("%d %s, %d deleted", h.group.States[s], s, h.group.Lost),
@@ -109,8 +119,23 @@ func (h *Hold) judge() []result.Check {
 		}
 		if f.saw == 0 {
 			f.noEvidence = "no object has a state"
+		} else if i := slices.IndexFunc(h.group.Workloads(), func(object *world.Object) bool { return isStale(object, h.expect) }); i >= 0 && f.holds {
+			f.noEvidence = fmt.Sprintf("the status of %s is from before its change", h.group.Workloads()[i])
 		}
 		checks = append(checks, f.check())
+	}
+	return checks
+}
+
+// judgeUnchanged has no checks if there is nothing to hold.
+func (h *Hold) judgeUnchanged() (checks []result.Check) {
+	if were, are := h.were, h.are; are.Seen > 0 {
+		are.Held = are.Pending // here, any pod that has not started counts
+		unchanged := scenario.Expect{PodsReady: &were.Ready, PodsCompleted: &were.Completed, PodsFailed: &were.Failed, PodsPending: &were.Pending}
+		checks = countChecks(h.world, unchanged, h.group, are)
+	}
+	if n := len(h.running); n > 0 {
+		checks = append(checks, finding{name: "state", want: fmt.Sprint(n, " Running"), got: fmt.Sprint(max(0, n-h.fell), " Running"), holds: h.fell == 0, saw: n}.check())
 	}
 	return checks
 }
@@ -120,7 +145,7 @@ func (h *Hold) explain() (d Diagnosis) {
 		if now, first := h.now[object].Working(), h.first[object].Working(); now < first && object.Kind != "Pod" {
 			d.short = append(d.short, result.Shortfall{Workload: object.String(), Working: now, Wanted: first})
 		}
-		if s := h.expect.State; s != "" && object.State != s && !object.Passive && !h.leaving[object] {
+		if object.State != cmp.Or(h.expect.State, object.Goal) && !object.Passive && !h.leaving[object] && (h.expect.State != "" || !object.Accepted) {
 			d.add(1, cause{subject: object.Kind + " " + string(object.State), message: object.Reason}, object.Name, 0)
 		}
 	}
@@ -131,6 +156,8 @@ func (h *Hold) explain() (d Diagnosis) {
 			d.add(1, cause{class: createdMeanwhile}, pod.Name, 0)
 		case pod.Deleting:
 			d.add(1, cause{class: deleted}, pod.Name, 0)
+		case h.world.Nodes[pod.Node] != nil && !h.world.Nodes[pod.Node].Ready:
+			d.add(1, cause{class: stoppedBeingReady, message: "node " + pod.Node + " is down"}, pod.Name, 0)
 		case pod.Ended():
 			d.add(1, cause{subject: string(pod.Phase)}, pod.Name, 0)
 		default:

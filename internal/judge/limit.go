@@ -4,9 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // Limits judges a step. A limit on something it did not measure fails, as does
@@ -28,6 +30,43 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 		checks = append(checks, f.check())
 	}
 	return checks
+}
+
+// Stragglers returns, as samples, the least that a step's pods can take which are
+// not Ready yet and which it does not expect to stay pending. One that is held takes for ever.
+func Stragglers(w *world.World, group *world.Group, step scenario.Step, by *world.Claim, began time.Duration) (least metric.Samples) {
+	const forEver = 100 * 365 * 24 * time.Hour
+	for pod, cause := range group.Awaited() {
+		own := cause.By == by || cause.By.Over && (cause.By.NoWait || cause.At >= began)
+		expected := positive(step.Expect.PodsPending) || step.Traits.Has(scenario.Nests) && pod.Workload().Accepted
+		if !own || pod.Held() && expected {
+			continue
+		}
+		start := metric.Start{Requested: cause.At, Created: pod.Created, Bound: pod.Bound, Ready: w.Now}
+		if pod.Held() {
+			start.Ready += forEver
+		}
+		if pod.Bound == world.Never {
+			start.Bound = start.Ready
+		}
+		least.Started = append(least.Started, start)
+	}
+	return least
+}
+
+// Outrun fails the upper bounds that held only because slow pods had no sample yet.
+// checks are those of Limits, for the same limits.
+func Outrun(checks []result.Check, limits []scenario.Limit, samples, stragglers metric.Samples) {
+	if stragglers.Len() == 0 {
+		return
+	}
+	atBest := Limits(&result.Step{Latency: metric.Samples{Started: slices.Concat(samples.Started, stragglers.Started)}.Latency()}, limits)
+	for i, bound := range limits {
+		entry, _ := metric.Lookup(bound.Metric)
+		if entry.Needs&metric.Starts != 0 && !bound.Lower && checks[i].Verdict == result.Passed && atBest[i].Verdict != result.Passed {
+			checks[i].Got, checks[i].Verdict = "more, with "+words.Plural(stragglers.Len(), "pod")+" still not Ready", result.Failed
+		}
+	}
 }
 
 func limitFinding(bound scenario.Limit) finding {

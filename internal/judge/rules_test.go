@@ -352,3 +352,77 @@ func TestTheEnvironmentsShare(t *testing.T) {
 		}
 	}
 }
+
+func TestNeitherAHoldNorAConditionTrustsAnOldStatus(t *testing.T) {
+	s := newStage()
+	s.apply("Widget", "w", `{"size":0}`)
+	s.status("w", ready)
+	s.apply("Widget", "w", `{"size":1}`)
+	wantSays(t, NewHold(s.World, s.All, scenario.Expect{State: state.Running}).Close(), "no evidence: the status of Widget/w")
+	onStatus := s.goal(Aim{Condition: condition(t, "self.isTrue('Ready')")})
+	wantReached(t, onStatus, false, "a condition on the status")
+	wantSays(t, diagnose(onStatus), "from before the change")
+	wantReached(t, s.goal(Aim{Condition: condition(t, "self.spec.size == 1")}), true, "a condition on the spec")
+}
+
+func TestAPlainHoldNoticesACustomObjectThatStopsRunning(t *testing.T) {
+	s := newStage()
+	s.apply("Widget", "w", "{}")
+	s.status("w", ready)
+	h := NewHold(s.World, s.All, scenario.Expect{})
+	s.status("w", `{"conditions":[{"type":"Ready","status":"False"}]}`)
+	s.status("w", ready)
+	wantSays(t, h.Broken, "state: want 1 Running, got 0 Running", "Widget Initializing")
+}
+
+func TestASelectorNeedsAPodThatStarted(t *testing.T) {
+	s := newStage()
+	s.Select("step", func(*world.Pod) bool { return true })
+	g := s.goal(Aim{})
+	s.pod("x-0", "Refused", "")
+	s.pod("x-0", "Gone", "")
+	wantReached(t, g, false, "with a pod that never started")
+	wantSays(t, diagnose(g), "without having been Ready")
+	s.pod("x-1", "Ready", "a1")
+	wantReached(t, g, true, "with one that did")
+}
+
+func TestAFailedPodCountsAfterAStepInsideHasDeletedIt(t *testing.T) {
+	s := newStage()
+	none := Aim{CountsOnly: true, Expect: scenario.Expect{PodsFailed: new(0)}}
+	wantSays(t, s.goal(none).Checks(), "no evidence")
+	s.apply("Job", "job", "{}")
+	s.pod("job-0", "Failed", "a1")
+	s.Forget(s.All)
+	wantSays(t, s.goal(none).Checks(), "passed")
+	none.Earlier = s.Retired
+	if g := s.goal(none); g.Reached() || !g.Hopeless() {
+		t.Errorf("got %+v", g.Checks())
+	}
+}
+
+func TestALimitMindsPodsThatAreNotReadyYet(t *testing.T) {
+	for name, test := range map[string]struct {
+		life   string
+		after  time.Duration
+		expect scenario.Expect
+		want   result.Verdict
+	}{
+		"one that may yet be in time": {"Pending", time.Second, scenario.Expect{}, result.Passed},
+		"one that is late already":    {"Pending", 6 * time.Second, scenario.Expect{}, result.Failed},
+		"one that is held":            {"Refused", time.Second, scenario.Expect{}, result.Failed},
+		"one that is expected to be":  {"Refused", time.Minute, scenario.Expect{PodsPending: new(1)}, result.Passed},
+	} {
+		s := newStage()
+		s.web("web", "a1")
+		s.pod("web-1", test.life, "")
+		s.wait(test.after)
+		step := scenario.Step{Expect: test.expect, Limits: []scenario.Limit{{Metric: "podReady.max", Value: 5}}}
+		samples := s.TakeSamples(s.All, world.Taker{Claim: s.step})
+		checks := Limits(&result.Step{Latency: samples.Latency()}, step.Limits)
+		Outrun(checks, step.Limits, samples, Stragglers(s.World, s.All, step, s.step, 0))
+		if checks[0].Verdict != test.want {
+			t.Errorf("%s: %+v", name, checks[0])
+		}
+	}
+}

@@ -1,11 +1,15 @@
 package judge
 
 import (
+	"cmp"
+	"errors"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -96,8 +100,7 @@ func atRest(object *world.Object, outage bool) bool {
 		return true
 	}
 	active := object.Pods.Active()
-	return int64(number(object, 0, "status", "observedGeneration")) >= object.Content.GetGeneration() &&
-		(outage || object.Pods.Moving == 0) &&
+	return !isBehind(object) && (outage || object.Pods.Moving == 0) &&
 		(!replacesAtOnce(object) || active == want || active > want && object.Outdated() > 0 || object.Refusal() != "")
 }
 
@@ -110,4 +113,34 @@ func Behind(w *world.World) map[string][]string {
 		}
 	}
 	return behind
+}
+
+// isStale finds a status from before the change. Pods that have changed since
+// will do in its place, if the step says how many there are to be.
+func isStale(object *world.Object, expect scenario.Expect) bool {
+	followed := expect.HasPodCounts() && cmp.Or(object.Selection, object).Pods != object.AtChange
+	return object.Stale && !followed
+}
+
+// errOldStatus is why a condition has no answer yet.
+var errOldStatus = errors.New("its status is from before the change")
+
+// meets evaluates a condition, unless the answer would rest on an old status.
+func meets(object *world.Object, condition *state.Condition, expect scenario.Expect) (bool, error) {
+	holds, err := condition.Holds(object.Content.Object)
+	if err != nil || !isStale(object, expect) && !isBehind(object) {
+		return holds, err
+	}
+	withoutStatus := maps.Clone(object.Content.Object)
+	delete(withoutStatus, "status")
+	if anyway, err := condition.Holds(withoutStatus); err != nil || anyway != holds {
+		return false, errOldStatus
+	}
+	return holds, nil
+}
+
+// isBehind says that the controller of a built-in workload has not seen its latest spec.
+func isBehind(object *world.Object) bool {
+	_, isService := wantedPods(object)
+	return isService && object.Kind != "Pod" && int64(number(object, 0, "status", "observedGeneration")) < object.Content.GetGeneration()
 }

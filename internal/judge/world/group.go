@@ -152,7 +152,7 @@ func (w *World) Forget(group *Group) {
 
 func (w *World) forget(object *Object) {
 	if w.All.Has(object) {
-		w.retired = w.retired.Plus(object.Counted())
+		w.Retired = w.Retired.Plus(object.Counted())
 	}
 	for len(object.groups) > 0 {
 		w.leave(object, object.groups[0])

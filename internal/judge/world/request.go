@@ -175,3 +175,16 @@ func (w *World) TakeSamples(group *Group, taker Taker) (samples metric.Samples) 
 	})
 	return samples
 }
+
+// Awaited returns, for each live pod of a group that has never been Ready, the
+// request that it answers, if one does.
+func (g *Group) Awaited() map[*Pod]Request {
+	awaited := map[*Pod]Request{}
+	g.EachPod(func(pod *Pod, _ *Object) {
+		pod.findCauses()
+		if pod.Ready == Never && pod.Live() && !pod.Deleting && pod.cause.By != nil {
+			awaited[pod] = pod.cause
+		}
+	})
+	return awaited
+}

@@ -61,8 +61,8 @@ type World struct {
 	lastQuery   Query
 	// waiting holds the pods that count as held once they have waited long enough.
 	waiting map[*Pod]struct{}
-	// retired sums the pods of objects that have left the run.
-	retired            Counts
+	// Retired sums the pods of objects that have left the run.
+	Retired            Counts
 	lastShed, lastWait time.Duration
 
 	listeners map[Listener]struct{}
@@ -127,4 +127,4 @@ func (w *World) Advance(now time.Duration) {
 func (w *World) Quiet() time.Duration { return w.Now - w.LastChange }
 
 // Ever counts all the pods that the run has had, those of deleted objects too.
-func (w *World) Ever() Counts { return w.All.Pods.Plus(w.retired) }
+func (w *World) Ever() Counts { return w.All.Pods.Plus(w.Retired) }
