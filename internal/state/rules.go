@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -82,6 +83,15 @@ func (e *RuleError) Error() string { return strings.Join(e.Path, ".") + ": " + e
 
 func (e *RuleError) Unwrap() error { return e.Err }
 
+// extensible lists the kinds whose bundled rules a user's go in front of. It never grows:
+// rules that were written for a kind before it was bundled must keep their meaning.
+var extensible = []string{
+	"CronJob.batch", "DaemonSet.apps", "Deployment.apps", "DynamoGraphDeployment.nvidia.com", "InferenceService.serving.kserve.io",
+	"Job.batch", "JobSet.jobset.x-k8s.io", "Service.serving.knative.dev", "LeaderWorkerSet.leaderworkerset.x-k8s.io",
+	"Milvus.milvus.io", "NIMService.apps.nvidia.com", "Pod", "PodCliqueSet.grove.io", "RayCluster.ray.io", "RayJob.ray.io",
+	"ReplicaSet.apps", "ReplicationController", "SparkApplication.spark.apache.org", "StatefulSet.apps",
+}
+
 // With returns a classifier that also has these rules; c is unchanged. Later
 // sets go in front of earlier ones. The error joins a *RuleError per mistake.
 func (c *Classifier) With(rules ...Rules) (*Classifier, error) {
@@ -90,7 +100,11 @@ func (c *Classifier) With(rules ...Rules) (*Classifier, error) {
 	for i, set := range rules {
 		gk := set.For.groupKind()
 		b := builder{set: i}
-		kind := b.build(set, next.lookup(gk))
+		earlier := next.lookup(gk)
+		if _, bundled := c.kinds[gk]; bundled && !next.users[gk] && len(set.Rules) > 0 && !slices.Contains(extensible, gk.String()) {
+			earlier = unknownKind
+		}
+		kind := b.build(set, earlier)
 		errs = append(errs, b.errs...)
 		if len(b.errs) == 0 {
 			next.kinds[gk] = func() *kindRules { return kind }

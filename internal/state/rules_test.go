@@ -135,3 +135,14 @@ func TestWithNamesEveryMistake(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestRulesFromBeforeAKindWasBundledKeepTheirMeaning(t *testing.T) {
+	subject := Subject{Group: "kubeflow.org", Kind: "PyTorchJob"}
+	own, err := Builtin().With(Rules{For: subject, Rules: []Rule{{State: Running, When: "self.isTrue('Succeeded')"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bundled, got := Builtin().Kind(subject.groupKind()).Goal, own.Kind(subject.groupKind()).Goal; bundled != Completed || got != Running {
+		t.Errorf("the bundled goal is %s, and that of the user's rules %s", bundled, got)
+	}
+}
