@@ -29,6 +29,8 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	// Stages act only on what happens after they exist.
 	var objects []input.Object
 	for _, object := range options.Objects {
+		// An export of an earlier up's Deployment is the user's own from then on.
+		unstructured.RemoveNestedField(object.Object, "metadata", "labels", labels.Generated)
 		if stage.Is(object.GroupVersionKind()) {
 			plan.Stages = append(plan.Stages, object)
 		} else {
