@@ -54,7 +54,8 @@ func commandError(cmd *exec.Cmd, err error, printed string) error {
 
 // tail is the last lines of text, indented to follow an error.
 func tail(text string) string {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return ""
 	}
 	lines := strings.Split(text, "\n")

@@ -138,7 +138,8 @@ func TestCancelledRunWaitsForCleanup(t *testing.T) {
 	check(t, cmd.Start())
 	var log []string
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		if log = append(log, lines.Text()); lines.Text() == "waiting" {
+		log = append(log, lines.Text())
+		if lines.Text() == "waiting" {
 			check(t, cmd.Process.Signal(syscall.SIGTERM))
 		}
 	}

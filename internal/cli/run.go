@@ -174,14 +174,16 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 		}
 		res, err := lifecycle.Run(ctx, j.target, plan, lifecycle.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep})
 		runs = append(runs, result.Stored{Path: filepath.Join(dir, result.FileName), Result: res})
-		if a.progress.clear(); len(j.plans) == 1 || err != nil {
+		a.progress.clear()
+		if len(j.plans) == 1 || err != nil {
 			if err := report.Text(a.Out, res, useColor(a.Out)); err != nil {
 				return err
 			}
 		}
 		// Later runs still say something after a failed expectation, but not after an error.
 		if _, failed := errors.AsType[*outcome.Failure](err); err != nil {
-			if worst = err; !failed || ctx.Err() != nil {
+			worst = err
+			if !failed || ctx.Err() != nil {
 				break
 			}
 		}

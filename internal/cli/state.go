@@ -66,7 +66,8 @@ func (a *app) eachObject(path string, visit func(map[string]any)) error {
 	source := a.In
 	if path != "-" {
 		file, err := os.Open(path)
-		if source = file; err != nil {
+		source = file
+		if err != nil {
 			source = &bytes.Buffer{} // input.Read words the error
 		} else {
 			defer file.Close()

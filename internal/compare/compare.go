@@ -95,7 +95,8 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 		c.Outcome = HeadFailed
 		return c
 	}
-	if c.Reasons = obstacles(base, head, o); len(c.Reasons) > 0 {
+	c.Reasons = obstacles(base, head, o)
+	if len(c.Reasons) > 0 {
 		c.Outcome = Incomparable
 		return c
 	}

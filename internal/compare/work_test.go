@@ -30,7 +30,8 @@ func TestDifferentWork(t *testing.T) {
 	}
 	notAwaited := func(says bool, ready, total int) steps {
 		apply := started("web", "apply", ready, ready)
-		if apply.NoWait = says; !says {
+		apply.NoWait = says
+		if !says {
 			apply.Pods.Pending = 1
 		}
 		return steps{apply, started("all", "wait", total, total-ready)}

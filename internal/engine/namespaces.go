@@ -46,7 +46,8 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) (made bool, 
 			_, err := core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 			return err
 		})
-		if ns.made = apierrors.IsNotFound(ns.err); ns.made {
+		ns.made = apierrors.IsNotFound(ns.err)
+		if ns.made {
 			object := &unstructured.Unstructured{}
 			object.SetAPIVersion("v1")
 			object.SetKind("Namespace")

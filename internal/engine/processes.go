@@ -125,7 +125,8 @@ func (r *Runner) checkPermissions(ctx context.Context) error {
 	for _, process := range r.processes {
 		denied := map[string]int{}
 		for key, count := range counts {
-			if count -= r.requestsBefore[key]; count > 0 && key.Denied && key.User == process.User() {
+			count -= r.requestsBefore[key]
+			if count > 0 && key.Denied && key.User == process.User() {
 				denied[key.Verb+" "+key.Resource] += count
 			}
 		}

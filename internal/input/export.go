@@ -188,7 +188,8 @@ func deleteKeys(fields map[string]any, keys ...string) {
 // deleteEntries deletes from the mapping under key, and then the mapping if it is empty.
 func deleteEntries(parent map[string]any, key string, entries ...string) {
 	if fields := mapAt(parent, key); fields != nil {
-		if deleteKeys(fields, entries...); len(fields) == 0 {
+		deleteKeys(fields, entries...)
+		if len(fields) == 0 {
 			delete(parent, key)
 		}
 	}
@@ -197,7 +198,8 @@ func deleteEntries(parent map[string]any, key string, entries ...string) {
 // deleteItems deletes from the list under key, and then the list if it is empty.
 func deleteItems(parent map[string]any, key string, unwanted func(any) bool) {
 	items, _ := parent[key].([]any)
-	if items = slices.DeleteFunc(items, unwanted); len(items) == 0 {
+	items = slices.DeleteFunc(items, unwanted)
+	if len(items) == 0 {
 		delete(parent, key)
 	} else {
 		parent[key] = items

@@ -22,7 +22,8 @@ func Text(name string, data []byte) ([]byte, error) {
 		if err == nil {
 			// The decoder replaces what it cannot read, so damage shows only on the way back.
 			var again []byte
-			if again, err = wide.NewEncoder().Bytes(decoded); err == nil && !bytes.Equal(again, data) {
+			again, err = wide.NewEncoder().Bytes(decoded)
+			if err == nil && !bytes.Equal(again, data) {
 				err = encoding.ErrInvalidUTF8
 			}
 		}

@@ -182,7 +182,8 @@ func (c *converter) alias(source *yaml.Node, depth int) measured {
 	if target == nil {
 		return c.refuse(source, "alias *%s is inside its own anchor", source.Value)
 	}
-	if c.aliasBytes += target.bytes; c.aliasBytes > MaxAliasBytes {
+	c.aliasBytes += target.bytes
+	if c.aliasBytes > MaxAliasBytes {
 		return c.refuse(source, "%s", tooManyAliases)
 	}
 	if depth+target.depth > MaxDepth {

@@ -140,7 +140,8 @@ func (c *canary) fly(ctx context.Context, local, leaseOnly bool, wake func(conte
 			}
 		},
 		func() (ok bool, err error) {
-			if lease, err = c.lease(ctx); lease == nil && err == nil {
+			lease, err = c.lease(ctx)
+			if lease == nil && err == nil {
 				_, err = c.nodeReady(ctx) // Notices a deleted node.
 			}
 			return lease != nil, err

@@ -144,7 +144,8 @@ func TestCanaryNamesTheStepAndCarriesTheCause(t *testing.T) {
 	})).Client
 	stages := slices.DeleteFunc(upstream("stage/fast"), func(o input.Object) bool { return o.GetName() == "pod-ready" })
 	err := u.tryInstall(ctx, Options{Stages: stages})
-	if wantError(t, err, "failed the canary", "pod did not become Ready"); !errors.Is(err, died) {
+	wantError(t, err, "failed the canary", "pod did not become Ready")
+	if !errors.Is(err, died) {
 		t.Errorf("%v does not wrap the context's cause", err)
 	}
 	if left := snapshot(labels.Owner); len(left) > 0 {

@@ -64,7 +64,8 @@ func Inspect(ctx context.Context, c *kube.Client) (s Status, err error) {
 	if err != nil {
 		return s, err
 	}
-	if s.Installed = installed != nil; s.Installed {
+	s.Installed = installed != nil
+	if s.Installed {
 		s.Version = installed.Version
 		if shared := installed.Shared; shared != nil {
 			s.Mode, s.Host, s.Shards = shared.Mode, shared.Host, len(shared.Blocks)

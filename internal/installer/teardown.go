@@ -107,7 +107,8 @@ func (t *teardown) drain(ctx context.Context, what string, remaining func() ([]i
 		if ctx.Err() != nil {
 			break
 		}
-		if items = latest; err != nil || len(items) == 0 {
+		items = latest
+		if err != nil || len(items) == 0 {
 			return err
 		}
 		if fewest < 0 || len(items) < fewest {

@@ -215,7 +215,8 @@ func (p Placement) replay(pods []*world.Pod, label string, since time.Duration, 
 			continue
 		}
 		tells = tells || placed > 1
-		if found = fault(counts); found != "" {
+		found = fault(counts)
+		if found != "" {
 			break
 		}
 	}

@@ -42,7 +42,8 @@ func (t Target) dropGuests(ctx context.Context, server string) {
 // stopIfUnreachable ends local controllers whose cluster has gone for good, or
 // they would run for ever with nothing to stop them.
 func (s *session) stopIfUnreachable(ctx context.Context) (err error) {
-	if s.client, err = s.Existing.Client(); err != nil || s.answers(ctx) {
+	s.client, err = s.Existing.Client()
+	if err != nil || s.answers(ctx) {
 		return nil //nolint:nilerr // remove has reported it
 	}
 	s.Progress.Warn("the cluster does not answer, so only scalesim's local processes and state are removed")

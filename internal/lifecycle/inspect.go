@@ -102,7 +102,8 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 	connect := t.Existing.Client
 	if state != nil {
 		status.addProcesses(state)
-		if status.Kubeconfig = state.Kubeconfig(); state.Embedded() {
+		status.Kubeconfig = state.Kubeconfig()
+		if state.Embedded() {
 			status.Cluster, status.Server, status.Profile = "embedded", state.URL(), state.Settings.Profile
 			connect = func() (*kube.Client, error) { return clientOf(state) }
 		}

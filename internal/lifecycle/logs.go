@@ -44,7 +44,8 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		if _, err = io.Copy(w, file); errors.Join(err, file.Close()) != nil {
+		_, err = io.Copy(w, file)
+		if errors.Join(err, file.Close()) != nil {
 			return err
 		}
 	}

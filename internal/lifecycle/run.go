@@ -302,7 +302,8 @@ func (s *session) keep(ctx context.Context) error {
 	defer cancel()
 	var err error
 	if s.installation != nil {
-		if s.installation.Close(); !s.state.Embedded() {
+		s.installation.Close()
+		if !s.state.Embedded() {
 			err = s.installation.Keep(ctx)
 		}
 	}

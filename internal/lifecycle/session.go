@@ -152,7 +152,8 @@ func clientOf(state *cluster.Cluster) (*kube.Client, error) {
 
 func (s *session) startControlPlane(ctx context.Context, settings cluster.Settings) error {
 	began := time.Now()
-	if s.empty = s.state.Created; !s.empty {
+	s.empty = s.state.Created
+	if !s.empty {
 		s.Progress.Phase("restarting the control plane on the cluster's data")
 	}
 	s.state.Settings = settings
@@ -201,7 +202,8 @@ func (s *session) install(ctx context.Context, plan *scenario.Plan, transient bo
 		ctx, cancel = context.WithTimeoutCause(ctx, installTimeout, fmt.Errorf("not finished after %s; --timeout sets another limit", installTimeout))
 		defer cancel()
 	}
-	if s.installation, err = installer.Install(ctx, s.client, options); errors.Is(err, installer.ErrInvalid) {
+	s.installation, err = installer.Install(ctx, s.client, options)
+	if errors.Is(err, installer.ErrInvalid) {
 		return &outcome.InputError{Err: err}
 	} else if err == nil {
 		s.Progress.Phase(fmt.Sprintf("KWOK and its stages passed the canary, controller %s (%s)", s.installation.Mode, since(began)))

@@ -63,7 +63,8 @@ func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 	}
 	s.state.Transient = options.Foreground
 	running, err := s.up(ctx, options)
-	switch err = s.rootCause(err); {
+	err = s.rootCause(err)
+	switch {
 	case !options.Foreground:
 		s.leave(err)
 	case err != nil:
@@ -216,7 +217,8 @@ func Install(ctx context.Context, t Target, nodes int) (installer.Mode, error) {
 		stop()
 	}
 	err = s.rootCause(err)
-	if s.leave(err); err != nil {
+	s.leave(err)
+	if err != nil {
 		return "", err
 	}
 	return s.installation.Mode, nil

@@ -266,7 +266,8 @@ func shares(rows []stepRow) []bar {
 				total += span.Mean
 			}
 		}
-		if b.Value = metric.Seconds.Format(total); total > 0 {
+		b.Value = metric.Seconds.Format(total)
+		if total > 0 {
 			bars = append(bars, b)
 		}
 	}

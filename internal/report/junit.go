@@ -105,7 +105,8 @@ func JUnit(w io.Writer, r *result.Result) error {
 }
 
 func (s *junitSuite) add(name string, length float64, verdict result.Verdict, message, body string) {
-	if s.uses[name]++; s.uses[name] > 1 {
+	s.uses[name]++
+	if s.uses[name] > 1 {
 		name = fmt.Sprintf("%s (%d)", name, s.uses[name])
 	}
 	c := junitCase{Name: page.Line(name), Class: s.Name, Time: junitTime(length)}

@@ -188,7 +188,8 @@ func TestHTMLIsSelfContainedAndInOrder(t *testing.T) {
 		"Where the time went", "scheduler 500ms", "memory by iteration", "API cost", "400 patch pods", "CPU and memory", "410Mi", "reconcile_total",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Fatalf("%q is missing or out of order", part)
 		}
 	}

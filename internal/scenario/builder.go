@@ -91,7 +91,8 @@ func (b *builder) reject(at input.Position, format string, args ...any) {
 // spend charges work against the scenario's limit, and reports passing it once.
 func (b *builder) spend(cost uint64, at input.Position) (within bool) {
 	if b.spent <= maxScenarioCost {
-		if b.spent += cost; b.spent <= maxScenarioCost {
+		b.spent += cost
+		if b.spent <= maxScenarioCost {
 			return true
 		}
 		b.problems.Add(at, "expanding the scenario costs more than the limit of %d units; simplify its expressions or lower its counts", maxScenarioCost)

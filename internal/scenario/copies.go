@@ -128,7 +128,8 @@ func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) 
 		}
 		before := len(b.problems)
 		objects := b.copyOf(source, index)
-		if b.annotate(before, "index", index); len(b.problems) > before || len(objects) == 0 {
+		b.annotate(before, "index", index)
+		if len(b.problems) > before || len(objects) == 0 {
 			return nil
 		}
 		if index == 0 {
@@ -204,7 +205,8 @@ func (b *builder) checkNames(source blueprint, copies Copies) {
 			indexes[id] = index
 		}
 		b.annotate(before, "index", index)
-		if b.problems = append(b.problems, clashes...); len(b.problems) > before {
+		b.problems = append(b.problems, clashes...)
+		if len(b.problems) > before {
 			return
 		}
 	}
@@ -217,7 +219,8 @@ func (b *builder) identifiable(documents []*input.Node) []*input.Node {
 	}
 	var resolved []*input.Node
 	for _, document := range documents {
-		if document = b.resolve(document); document != nil {
+		document = b.resolve(document)
+		if document != nil {
 			resolved = append(resolved, document)
 		}
 	}
@@ -227,10 +230,12 @@ func (b *builder) identifiable(documents []*input.Node) []*input.Node {
 // TextAt evaluates the value at path and nothing beside it.
 func (b *builder) TextAt(node *input.Node, path ...string) string {
 	for _, key := range path {
-		if node = node.Get(key); node == nil {
+		node = node.Get(key)
+		if node == nil {
 			return ""
 		}
-		if node = b.resolve(node); node == nil {
+		node = b.resolve(node)
+		if node == nil {
 			return ""
 		}
 	}

@@ -46,7 +46,8 @@ func (b *builder) decodeValue(key string, node *input.Node, target reflect.Value
 		later.keep(node)
 		return true
 	}
-	if node = b.resolve(node); node == nil {
+	node = b.resolve(node)
+	if node == nil {
 		return false
 	}
 	if target.Kind() != reflect.Pointer {
@@ -188,7 +189,8 @@ func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Valu
 			continue
 		}
 		hint := input.Suggest(field.Key, names)
-		if misspelt[hint] = true; hint == "" {
+		misspelt[hint] = true
+		if hint == "" {
 			hint = "; the keys are " + strings.Join(names, ", ")
 		}
 		b.problems.Add(field.Position, "unknown key %.60q in %s%s", field.Key, key, hint)

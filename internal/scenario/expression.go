@@ -205,7 +205,8 @@ func sizeOf(value ref.Val, limit uint64) uint64 {
 		mapping, isMapping := value.(traits.Mapper)
 		for it := value.Iterator(); size < limit && it.HasNext() == types.True; {
 			item := it.Next()
-			if size += 1 + sizeOf(item, limit-size-1); isMapping && size < limit {
+			size += 1 + sizeOf(item, limit-size-1)
+			if isMapping && size < limit {
 				size += sizeOf(mapping.Get(item), limit-size)
 			}
 		}

@@ -78,7 +78,8 @@ func isManifest(document *input.Node) bool {
 func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	b.readParams(document, set)
 	var spec *scenarioSpec
-	if b.decode("the scenario", document, &spec); spec == nil {
+	b.decode("the scenario", document, &spec)
+	if spec == nil {
 		return nil
 	}
 	plan := &Plan{Params: b.params, Seed: 1}

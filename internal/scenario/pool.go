@@ -107,7 +107,8 @@ func (b *builder) topology(spec *PoolKeys) []TopologyLevel {
 			b.Problem(level.At("label"), "the pool already sets the label %s", level.Label)
 		}
 		if domains <= spec.Count {
-			if domains *= level.Count; domains > spec.Count {
+			domains *= level.Count
+			if domains > spec.Count {
 				b.Problem(level.At("count"), "the topology has %s at this level but the pool has only %s; each level's count multiplies the one above",
 					words.Plural(domains, "domain"), words.Plural(spec.Count, "node"))
 			}

@@ -162,7 +162,8 @@ func (b *builder) Command(args, env *input.Node, dir string) Command {
 		b.reject(args.Position, "command must be a list such as [./manager, --verbose]; no shell is used unless you write [sh, -c, ...]")
 	} else if args != nil {
 		before := b.rejections
-		if b.decode("command", args, &command.Args); b.rejections == before && (len(command.Args) == 0 || command.Args[0] == "") {
+		b.decode("command", args, &command.Args)
+		if b.rejections == before && (len(command.Args) == 0 || command.Args[0] == "") {
 			b.Problem(args.Position, "command must start with the program to run")
 		}
 	}

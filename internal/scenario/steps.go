@@ -18,7 +18,8 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 		b.reject(node.Position, "repeat and parallel are nested more than %d deep", maxStepDepth)
 		return nil
 	}
-	if node = b.resolve(node); node == nil {
+	node = b.resolve(node)
+	if node == nil {
 		return nil
 	}
 	if node.Kind != input.List || len(node.Items) == 0 {
@@ -36,7 +37,8 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 	var specs []*stepSpec
 	for _, item := range node.Items {
 		var spec *stepSpec
-		if b.decode("a step", item, &spec); spec != nil {
+		b.decode("a step", item, &spec)
+		if spec != nil {
 			specs = append(specs, spec)
 		}
 	}

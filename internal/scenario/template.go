@@ -108,7 +108,8 @@ func (b *builder) render(text string, at input.Position) (*input.Node, error) {
 			}
 			part.text = value.Text
 		}
-		if joined.WriteString(part.text); joined.Len() > input.MaxFileSize {
+		joined.WriteString(part.text)
+		if joined.Len() > input.MaxFileSize {
 			return nil, fmt.Errorf("the expanded text is larger than the limit of %d MiB", input.MaxFileSize>>20)
 		}
 	}

@@ -69,7 +69,8 @@ type runTime struct {
 }
 
 func (r *runTime) parse(node *input.Node) error {
-	if r.forever = node.Text == labels.Forever; !r.forever && r.length.parse(node) != nil {
+	r.forever = node.Text == labels.Forever
+	if !r.forever && r.length.parse(node) != nil {
 		return mustBe("forever or a duration such as 30s", node)
 	}
 	return nil

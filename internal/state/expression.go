@@ -79,7 +79,8 @@ func (e *expression[T]) eval(self *binding) (result T, err error) {
 	value, _, err := e.program.Eval(self)
 	if err == nil {
 		var ok bool
-		if result, ok = value.Value().(T); ok {
+		result, ok = value.Value().(T)
+		if ok {
 			return result, nil
 		}
 		err = fmt.Errorf("got %s, want %T", value.Type().TypeName(), result)

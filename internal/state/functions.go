@@ -128,7 +128,8 @@ func sum(list ref.Val) ref.Val {
 	for it := list.(traits.Lister).Iterator(); it.HasNext() == types.True; {
 		next := total.Add(it.Next())
 		var ok bool
-		if total, ok = next.(types.Int); !ok {
+		total, ok = next.(types.Int)
+		if !ok {
 			return next
 		}
 	}

@@ -163,7 +163,8 @@ func (b *builder) build(set Rules, earlier *kindRules) *kindRules {
 	}
 	if set.Timeout != "" {
 		var err error
-		if kind.timeout, err = time.ParseDuration(set.Timeout); err != nil || kind.timeout <= 0 {
+		kind.timeout, err = time.ParseDuration(set.Timeout)
+		if err != nil || kind.timeout <= 0 {
 			b.check(fmt.Errorf("got %q, want a positive duration such as 90s or 10m", set.Timeout), "timeout")
 		}
 	}

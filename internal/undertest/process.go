@@ -238,7 +238,7 @@ func (p *Process) stopChild() error {
 	if p.child == nil {
 		return nil
 	}
-	p.Usage() // notes the guard's own share, which the total at its exit includes
+	p.Usage()            // notes the guard's own share, which the total at its exit includes
 	if p.child.Ended() { // stopping it now would pass its exit off as intended
 		p.reportDeath(p.child.Err())
 	}

@@ -65,7 +65,8 @@ func Guard(command []string) (int, error) {
 	var status syscall.WaitStatus
 	for pid := 0; pid != cmd.Process.Pid; {
 		var err error
-		if pid, err = syscall.Wait4(-1, &status, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+		pid, err = syscall.Wait4(-1, &status, 0, nil)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
 			return 127, err
 		}
 	}

@@ -64,7 +64,8 @@ func (c Counts) Since(earlier Counts, clientOf func(Key) string, always []string
 	type callKey struct{ client, verb, resource string }
 	calls := map[callKey]*result.Call{}
 	for key, count := range c {
-		if count -= earlier[key]; count <= 0 {
+		count -= earlier[key]
+		if count <= 0 {
 			continue
 		}
 		id := callKey{clientOf(key), key.Verb, key.Resource}

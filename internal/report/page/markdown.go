@@ -40,7 +40,8 @@ func (m *markdown) Paragraph(text string) { m.block(leading(text)) }
 func (m *markdown) Verbatim(text string) {
 	longest, run := 2, 0
 	for _, r := range text {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		longest = max(longest, run)
@@ -88,7 +89,8 @@ func (m *markdown) Table(t Table) {
 	for _, row := range t.Rows {
 		cells := make([]string, len(row))
 		for c, cell := range row {
-			if cells[c] = inline(cell.Text); cells[c] != "" {
+			cells[c] = inline(cell.Text)
+			if cells[c] != "" {
 				cells[c] = icons[cell.Tone] + cells[c]
 			}
 		}

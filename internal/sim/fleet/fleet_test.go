@@ -88,7 +88,8 @@ func TestConfineReachesEveryTemplateOnceAndKeepsTheUsersOwn(t *testing.T) {
 func TestSimulateStorageLeavesVolumesMadeByHand(t *testing.T) {
 	const size = "resources: {requests: {storage: 1Gi}}"
 	object := parse(t, `{claims: [{`+size+`}, {storageClassName: gp3, `+size+`}, {storageClassName: "", `+size+`}, {volumeName: mine, `+size+`}]}`)
-	if SimulateStorage(object.Unstructured); count(t, object, `"storageClassName":"scalesim"`) != 2 || count(t, object, "gp3") != 0 {
+	SimulateStorage(object.Unstructured)
+	if count(t, object, `"storageClassName":"scalesim"`) != 2 || count(t, object, "gp3") != 0 {
 		t.Errorf("got %v", object.Object)
 	}
 }

@@ -46,7 +46,8 @@ func (p *addressPool) next() (netip.Addr, error) {
 		return netip.Addr{}, fmt.Errorf("all %d addresses of pod CIDR %s are taken", p.size, p.prefix)
 	}
 	for {
-		if p.last = p.last.Next(); !p.usable(p.last) {
+		p.last = p.last.Next()
+		if !p.usable(p.last) {
 			p.last = p.prefix.Addr().Next()
 		}
 		if p.holders[p.last] == 0 {

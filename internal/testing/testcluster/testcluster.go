@@ -89,7 +89,8 @@ func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err erro
 			err = errors.Join(err, c.Stop())
 		}
 	}()
-	if c.state.Settings = settings; settings.Profile == "" {
+	c.state.Settings = settings
+	if settings.Profile == "" {
 		c.state.Settings.Profile = cluster.Fast
 	}
 	if err := c.state.StartControlPlane(ctx); err != nil {

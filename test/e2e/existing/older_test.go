@@ -47,7 +47,8 @@ func TestKubernetes133(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() {
-			if _ = cmd.Wait(); t.Failed() {
+			_ = cmd.Wait()
+			if t.Failed() {
 				t.Logf("%s:\n%s", args[0], log.String()[max(0, len(log.String())-2000):])
 			}
 		})
