@@ -92,6 +92,11 @@ func (s size) newDeployment(index int) *appsv1.Deployment {
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{
 					Name: "web", Image: "web", Resources: corev1.ResourceRequirements{Requests: podRequests},
+					SecurityContext: &corev1.SecurityContext{
+						RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+						Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+						SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+					},
 				}}},
 			},
 		},
