@@ -132,6 +132,15 @@ var costlyGates = []struct {
 	{Scheduler, "OpportunisticBatching", 35},
 }
 
+// costlyMetrics are histograms of the API server's insides, most of which take several
+// observations for each request. Those of whole requests, of webhooks and of etcd stay.
+var costlyMetrics = []string{
+	"apiserver_admission_controller_admission_duration_seconds", "apiserver_admission_step_admission_duration_seconds",
+	"apiserver_admission_step_admission_duration_seconds_summary", "apiserver_request_filter_duration_seconds",
+	"apiserver_request_timestamp_comparison_time", "apiserver_request_body_size_bytes", "apiserver_response_sizes",
+	"apiserver_watch_events_sizes", "authentication_duration_seconds", "authorization_duration_seconds",
+}
+
 func (s Settings) gates(component string) map[string]bool {
 	gates := map[string]bool{}
 	for _, gate := range costlyGates {
@@ -176,6 +185,7 @@ func (s Settings) apiServerFlags() map[string]string {
 	if s.Profile == Fast {
 		// Nodes are created Ready, so the taint would only be written to be removed.
 		flags["disable-admission-plugins"] = "TaintNodesByCondition"
+		flags["disabled-metrics"] = strings.Join(costlyMetrics, ",")
 	}
 	if len(s.APIGroups) > 0 {
 		flags["runtime-config"] = switches(s.APIGroups)

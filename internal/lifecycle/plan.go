@@ -20,7 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/verb"
 )
 
-// upPlan is `up` in the runner's terms: one pool and one step.
+// upPlan is `up` in the engine's terms: one pool and one step.
 func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	plan := &scenario.Plan{
 		Name: "up", Rules: cmp.Or(options.Rules, state.Builtin()),
@@ -71,7 +71,7 @@ func converge(plan *scenario.Plan, pods int, objects []input.Object) *verb.Conve
 func generatedName(i int) string { return fmt.Sprintf("web-%d", i) }
 
 // progressDeadlineSeconds replaces the default of 10 minutes, which one of a
-// thousand Deployments can spend just queueing. The runner notices real stalls.
+// thousand Deployments can spend just queueing. The engine notices real stalls.
 const progressDeadlineSeconds = 24 * 60 * 60
 
 func deployment(name string, replicas int) input.Object {

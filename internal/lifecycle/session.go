@@ -1,5 +1,5 @@
 // Package lifecycle is the life of one command on one cluster: find or start the
-// cluster, install KWOK, hand a plan to the runner, and clean up.
+// cluster, install KWOK, hand a plan to the engine, and clean up.
 package lifecycle
 
 import (

@@ -23,15 +23,11 @@ const (
 // Tally counts each controller's pods by node and by zone. The zero value is empty.
 type Tally struct {
 	counted []countedNode
-	onNode  map[place]int
-	inZone  map[place]int
+	spreads map[types.UID]spread
 }
 
-// place is one controller's share of a node or a zone.
-type place struct {
-	controller types.UID
-	name       string
-}
+// spread is one controller's pods, by the name of the node and of the zone.
+type spread struct{ onNode, inZone map[string]int }
 
 // countedNode is what a node added to the counts, so that it can be taken out again.
 type countedNode struct {
@@ -43,8 +39,8 @@ type countedNode struct {
 // Update brings the counts up to date with all the nodes of a scheduler's snapshot.
 // No two states of any nodes share a generation, so only changed nodes are read.
 func (t *Tally) Update(nodes []framework.NodeInfo) {
-	if t.onNode == nil {
-		t.onNode, t.inZone = map[place]int{}, map[place]int{}
+	if t.spreads == nil {
+		t.spreads = map[types.UID]spread{}
 	}
 	for len(t.counted) > len(nodes) {
 		last := len(t.counted) - 1
@@ -73,12 +69,20 @@ func count(info framework.NodeInfo) countedNode {
 
 func (t *Tally) add(node countedNode, n int) {
 	for _, controller := range node.controllers {
-		addTo(t.onNode, place{controller, node.name}, n)
-		addTo(t.inZone, place{controller, node.zone}, n)
+		pods, known := t.spreads[controller]
+		if !known {
+			pods = spread{map[string]int{}, map[string]int{}}
+			t.spreads[controller] = pods
+		}
+		addTo(pods.onNode, node.name, n)
+		addTo(pods.inZone, node.zone, n)
+		if len(pods.onNode) == 0 {
+			delete(t.spreads, controller)
+		}
 	}
 }
 
-func addTo(counts map[place]int, key place, n int) {
+func addTo(counts map[string]int, key string, n int) {
 	counts[key] += n
 	if counts[key] == 0 {
 		delete(counts, key)
@@ -88,23 +92,23 @@ func addTo(counts map[place]int, key place, n int) {
 // Scores rates the candidates for one more pod of a controller, in their order.
 // The scores are weighted, ready to be added to the scheduler's totals.
 func (t *Tally) Scores(controller types.UID, candidates []framework.NodeInfo) []int64 {
-	zones := map[string]bool{}
-	for _, candidate := range candidates {
-		zones[candidate.Node().Labels[corev1.LabelTopologyZone]] = true
+	pods, zoneOf, zones := t.spreads[controller], make([]string, len(candidates)), map[string]bool{}
+	for i, candidate := range candidates {
+		zoneOf[i] = candidate.Node().Labels[corev1.LabelTopologyZone]
+		zones[zoneOf[i]] = true
 	}
 	nodeWeight, zoneWeight := math.Log(float64(len(candidates)+2)), math.Log(float64(len(zones)+2))
 	scores := make([]int64, len(candidates))
 	for i, candidate := range candidates {
-		node := candidate.Node()
-		crowding := float64(t.onNode[place{controller, node.Name}])*nodeWeight + nodeMaxSkew - 1
-		if zone, ok := node.Labels[corev1.LabelTopologyZone]; ok {
-			crowding += float64(t.inZone[place{controller, zone}])*zoneWeight + zoneMaxSkew - 1
+		crowding := float64(pods.onNode[candidate.Node().Name])*nodeWeight + nodeMaxSkew - 1
+		if zoneOf[i] != "" {
+			crowding += float64(pods.inZone[zoneOf[i]])*zoneWeight + zoneMaxSkew - 1
 		}
 		scores[i] = int64(math.Round(crowding))
 	}
 	least, most := slices.Min(scores), slices.Max(scores)
 	for i, crowding := range scores {
-		scores[i] = weight * (framework.MaxNodeScore * (most + least - crowding) / most)
+		scores[i] = weight * (framework.MaxScore * (most + least - crowding) / most)
 	}
 	return scores
 }

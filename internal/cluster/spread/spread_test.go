@@ -99,8 +99,8 @@ func TestRunningCountsEqualAFreshCount(t *testing.T) {
 		var fresh Tally
 		running.Update(s.nodes)
 		fresh.Update(s.nodes)
-		if !maps.Equal(fresh.onNode, running.onNode) || !maps.Equal(fresh.inZone, running.inZone) {
-			t.Fatal(cmp.Diff(fmt.Sprint(fresh.onNode, fresh.inZone), fmt.Sprint(running.onNode, running.inZone)))
+		if fmt.Sprint(fresh.spreads) != fmt.Sprint(running.spreads) {
+			t.Fatal(cmp.Diff(fmt.Sprint(fresh.spreads), fmt.Sprint(running.spreads)))
 		}
 	}
 }
