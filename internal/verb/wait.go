@@ -10,6 +10,7 @@ import (
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/judge"
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
@@ -98,7 +99,9 @@ func (a *wait) Do(ctx context.Context, s *engine.Step) error {
 	before := len(s.Objects())
 	err := s.Settle(ctx, judge.Aim{State: a.State, Condition: a.Condition, Count: a.Count, Insists: true})
 	s.Result.Objects = len(s.Objects())
-	if err == nil && before+s.Result.Objects == 0 && (a.State != "" || a.Condition != nil) {
+	var emptied bool // after a delete, finding nothing is the point
+	s.View(func(w *world.World) { emptied = w.Retired.Seen > 0 })
+	if err == nil && before+s.Result.Objects == 0 && !emptied && (a.State != "" || a.Condition != nil) {
 		s.Cluster.Warn("step %s found no %s at all, so it asked nothing of any", s.Spec.Name, cmp.Or(a.Kind.Kind, "object"))
 	}
 	return err
