@@ -91,7 +91,9 @@ func TestPodsOfDeletedNodesAreReplaced(t *testing.T) {
 	// One of the node's two pods may be replaced before the other goes.
 	lose := res.Steps[2]
 	e2e.Equal(t, "a dip was seen", *lose.Fault.Availability == 50 || *lose.Fault.Availability == 75, true)
-	e2e.Equal(t, "replacements, Ready pods and doubts", fmt.Sprint(lose.Latency.PodReady.Count, lose.Pods.Ready, res.Unreliable), "2 4 []")
+	e2e.Equal(t, "replacements and Ready pods", fmt.Sprint(lose.Latency.PodReady.Count, lose.Pods.Ready), "2 4")
+	// Other doubts, such as a starved machine, depend on what else is running.
+	e2e.Equal(t, "the step's own deletion is blamed on something else", strings.Contains(fmt.Sprint(res.Unreliable), "nodes"), false)
 }
 
 func TestRepeatBaselineAndEarlierResults(t *testing.T) {
