@@ -114,6 +114,16 @@ type Step struct {
 	Scraped []Scraped `json:"scraped,omitempty"`
 	// Cycles summarises a repeat step's iterations, in a bounded number of points.
 	Cycles []Cycle `json:"cycles,omitempty"`
+	// Workloads is absent if the step neither submitted nor took over any.
+	Workloads *Workloads `json:"workloads,omitempty"`
+	// Utilization is, by resource or device driver, the percentage of the usable
+	// nodes' capacity that bound, unfinished pods held, averaged over the step.
+	// IdleWhileWaiting is the percentage that was free while a workload was queued.
+	Utilization      map[string]float64 `json:"utilization,omitempty"`
+	IdleWhileWaiting map[string]float64 `json:"idleWhileWaiting,omitempty"`
+	// History and NodeMap are kept only for a step about queues, outside any repeat.
+	History *History `json:"history,omitempty"`
+	NodeMap *NodeMap `json:"nodeMap,omitempty"`
 }
 
 // Pods counts pods by what a user would call them. Ready means Running, Ready
