@@ -94,8 +94,10 @@ func processError(ctx context.Context, err error) error {
 func (s *Step) Processes() []*undertest.Process { return s.runner.processes }
 
 // Restart stops a process under test and starts it again.
-func (s *Step) Restart(ctx context.Context, process *undertest.Process) error {
-	return processError(ctx, s.runner.ledger.across(ctx, process, process.Restart))
+func (s *Step) Restart(ctx context.Context, process *undertest.Process, outage undertest.Outage) error {
+	// Only the stop holds up the ledger: other steps may end during the downtime.
+	outage.Around = func(stop func(context.Context) error) error { return s.runner.ledger.across(ctx, process, stop) }
+	return processError(ctx, process.Interrupt(ctx, outage))
 }
 
 // checkWebhooks reports, before the load, webhooks that nothing will answer.

@@ -95,6 +95,14 @@ func (f *file) processNames() []string {
 	return names
 }
 
+// Process returns the process under test of that name.
+func (d *Draft) Process(name string) (process Process, found bool) {
+	if i := slices.Index(d.processNames(), name); i >= 0 {
+		return d.processes[i], true
+	}
+	return Process{}, false
+}
+
 func (b *builder) ports(spec *processSpec) []string {
 	var ports []string
 	for _, port := range spec.Ports {

@@ -17,6 +17,9 @@ var errorLines = []*regexp.Regexp{
 	regexp.MustCompile(`\S`),
 }
 
+// guardsNote is what a restart leaves in the log. Any other exit is reported by itself.
+var guardsNote = regexp.MustCompile(`^Error: .*: signal: [a-z]+$`)
+
 // LastError is the last line of the process's log that looks like an error, or
 // else the last line, shortened. It is empty if the log is.
 func (p *Process) LastError() string { return lastError(proc.LogLines(p.env.Dir, p.spec.Name)) }
@@ -24,7 +27,7 @@ func (p *Process) LastError() string { return lastError(proc.LogLines(p.env.Dir,
 func lastError(lines []string) string {
 	for _, pattern := range errorLines {
 		for _, line := range slices.Backward(lines) {
-			if pattern.MatchString(line) {
+			if pattern.MatchString(line) && !guardsNote.MatchString(line) {
 				return strings.TrimSpace(line)
 			}
 		}

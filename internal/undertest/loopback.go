@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 )
 
 // maxResponseBytes is far above any metrics page or profile.
@@ -20,6 +22,17 @@ func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && ip.IsLoopback()
 }
+
+// Dial connects to a TCP port on the loopback that the process sees.
+func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
+	return (&net.Dialer{}).DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(port)))
+}
+
+// Listening lists, in order, the TCP ports that the process listens on, as Dial takes them.
+func (p *Process) Listening() []int { return p.current().Listening() }
+
+// Ports gives, by name, the ports of this machine's loopback at which other programs reach the process.
+func (p *Process) Ports() map[string]int { return maps.Clone(p.runtime.Ports) }
 
 // loopbackClient uses no proxy and follows no redirect. It keeps no connection,
 // which a restart would leave dead.

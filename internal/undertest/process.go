@@ -57,6 +57,8 @@ type Process struct {
 
 	mu    sync.Mutex
 	child *proc.Process
+	// down is set from a restart's signal until the next child is ready.
+	down bool
 	// earlierCPU is what the earlier children used.
 	earlierCPU float64
 }
@@ -204,23 +206,6 @@ func (p *Process) User() string {
 // Died delivers one *proc.ExitError if the process exits other than by Restart or Stop.
 func (p *Process) Died() <-chan error { return p.died }
 
-// Restart stops the process, starts it again with the same ports and files,
-// and waits until it is ready.
-func (p *Process) Restart(ctx context.Context) error {
-	p.lifecycle.Lock()
-	defer p.lifecycle.Unlock()
-	if p.stopped {
-		return p.wrap(errors.New("it has been stopped"))
-	}
-	if p.child.Ended() && p.child.Err() != nil { // a restart must not hide a crash
-		return p.child.Err()
-	}
-	if err := p.stopChild(); err != nil {
-		return err
-	}
-	return p.wrap(p.run(ctx))
-}
-
 // Stop ends the process, deletes its credentials and files but not its log, and
 // removes its admission webhooks, which could now only refuse requests.
 func (p *Process) Stop() error {
@@ -245,10 +230,17 @@ func (p *Process) stopChild() error {
 	return p.child.Stop(stopGrace)
 }
 
+// exited reports whether there is, for now, nothing to ask for metrics.
 func (p *Process) exited() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.child != nil && p.child.Ended()
+	return p.down || p.child != nil && p.child.Ended()
+}
+
+func (p *Process) current() *proc.Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.child
 }
 
 // Usage covers the process and its descendants. CPU time adds up across restarts.

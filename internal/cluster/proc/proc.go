@@ -228,6 +228,30 @@ func (p *Process) Stop(grace time.Duration) error {
 	return nil
 }
 
+// End sends a signal to a guarded command and its descendants, kills what is left
+// after grace, and returns once all have gone. The guard is spared, to wait for them.
+func (p *Process) End(signal syscall.Signal, grace time.Duration) error {
+	p.stopped.Store(true)
+	send := func(signal syscall.Signal) (sent bool) {
+		for _, pid := range groupMembers(p.PID) {
+			sent = syscall.Kill(pid, signal) == nil || sent
+		}
+		return sent
+	}
+	const pause = 20 * time.Millisecond
+	// A guard that has only just started has no command yet.
+	for deadline := time.Now().Add(grace); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pause) {
+		if send(signal) {
+			p.endsWithin(grace)
+			break
+		}
+	}
+	for deadline := time.Now().Add(time.Minute); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pause) {
+		send(syscall.SIGKILL)
+	}
+	return p.Stop(0)
+}
+
 // Forget takes a child that is not running off the list of Names.
 func Forget(dir, name string) {
 	if lockedPID(pidPath(dir, name)) == 0 {

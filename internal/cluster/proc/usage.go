@@ -4,6 +4,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
 )
 
@@ -78,6 +79,24 @@ func groupMembers(leader int) []int {
 func inGroup(pid, leader int) bool {
 	group, err := syscall.Getpgid(pid)
 	return err == nil && group == leader
+}
+
+// Listening lists, in order, the TCP ports on which a guarded command and its descendants listen.
+func (p *Process) Listening() []int {
+	if p.Ended() {
+		return nil
+	}
+	var ports []int
+	for _, pid := range groupMembers(p.PID) {
+		sockets, _ := net.ConnectionsPidWithoutUids("tcp", int32(pid)) // one that has ended has none
+		for _, socket := range sockets {
+			if socket.Status == "LISTEN" {
+				ports = append(ports, int(socket.Laddr.Port))
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
 }
 
 // Frozen reports whether a signal or a debugger has stopped the process.

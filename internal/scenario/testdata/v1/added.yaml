@@ -4,6 +4,8 @@ metadata: {name: added}
 cluster: {kubernetesVersion: "1.34", events: true}
 params: {n: 2, labels: {app: web}}
 nodes: []
+processes:
+- {name: manager, command: [sh]}
 steps:
 - name: web
   apply:
@@ -12,3 +14,5 @@ steps:
   expect:
     placement:
     - {allOrNothing: true, bindWithin: 5s}
+- name: upgrade
+  restart: {process: manager, signal: SIGKILL, downtime: 5s, binary: sh}
