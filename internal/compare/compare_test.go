@@ -117,6 +117,8 @@ func TestCompare(t *testing.T) {
 
 		"other scenario":   {base(), head(run(func(r *result.Result) { r.Scenario = "db" })), Incomparable, "web in base, db in head"},
 		"other profile":    {base(), head(run(func(r *result.Result) { r.Environment.Profile = "stock" })), Incomparable, "the profile differs"},
+		"other time scale": {base(), head(run(func(r *result.Result) { r.TimeScale = 30 })), Incomparable, "the time scale differs: 1 in base, 30 in head"},
+		"time scale of 1":  {base(), head(run(func(r *result.Result) { r.TimeScale = 1 })), Same, ""},
 		"other parameter":  {base(), head(run(func(r *result.Result) { r.Params["pods"] = 5 })), Incomparable, "parameter pods differs: 1000000 in base, 5 in head"},
 		"mixed parameters": {base(func(i int, r *result.Result) { r.Params["pods"] = i % 2 }), head(), Incomparable, "0 and 1 in base"},
 		"loaded parameter": {base(run(func(r *result.Result) { r.Params["pods"] = 1e6 })), head(), Same, ""},

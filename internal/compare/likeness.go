@@ -51,6 +51,7 @@ func obstacles(base, head []result.Stored, o Options) []string {
 	}
 	properties := []property{
 		{"the profile", func(r *result.Result) string { return r.Environment.Profile }},
+		{"the time scale", digest.TimeScale},
 		{"the kind of cluster", func(r *result.Result) string { return r.Environment.Cluster }},
 	}
 	for _, name := range digest.ParamNames(slices.Concat(base, head)) {

@@ -23,7 +23,8 @@ import (
 // upPlan is `up` in the engine's terms: one pool and one step.
 func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	plan := &scenario.Plan{
-		Name: "up", Rules: cmp.Or(options.Rules, state.Builtin()),
+		TimeScale: 1,
+		Name:      "up", Rules: cmp.Or(options.Rules, state.Builtin()),
 		Nodes: []scenario.Pool{{Name: "node", Count: nodes, Untainted: options.Untainted}},
 	}
 	// Stages act only on what happens after they exist.

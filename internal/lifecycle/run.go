@@ -91,7 +91,7 @@ func (t Target) host(keep bool) (*cluster.Cluster, error) {
 func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions) (*result.Result, error) {
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
-		Sweep: options.Sweep, Seed: plan.Seed, Steps: []result.Step{},
+		Sweep: options.Sweep, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
 		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, cluster.Fast), Machine: machine()},
 	}
 	if t.Existing != nil {

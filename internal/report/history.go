@@ -78,7 +78,7 @@ func studies(runs []result.Stored) []*study {
 	runs = slices.SortedStableFunc(slices.Values(runs), func(a, b result.Stored) int { return a.Started.Compare(b.Started) })
 	var list []*study
 	kind := func(r *result.Result) string {
-		return fmt.Sprintf("%q %q %q", r.Scenario, r.Environment.Profile, r.Sweep)
+		return fmt.Sprintf("%q %q %q %s", r.Scenario, r.Environment.Profile, r.Sweep, digest.TimeScale(r))
 	}
 	for _, alike := range partition(runs, kind) {
 		swept := sweptParam(alike)
@@ -120,6 +120,9 @@ func newStudy(kind string, runs []result.Stored, swept string) *study {
 	facts := []string{words.Plural(len(runs), "run")}
 	if first.Environment.Profile != "" {
 		facts = append(facts, "profile "+first.Environment.Profile)
+	}
+	if scale := digest.TimeScale(first); scale != "1" {
+		facts = append(facts, "time scale "+scale)
 	}
 	if params := digest.Params(first, swept); params != "" {
 		facts = append(facts, params)

@@ -152,6 +152,9 @@ func environmentTable(r *result.Result) page.Table {
 	if r.Seed != 0 {
 		add("Seed", strconv.FormatInt(r.Seed, 10))
 	}
+	if scale := digest.TimeScale(r); scale != "1" {
+		add("Time scale", scale)
+	}
 	add("Cluster", env.Cluster)
 	add("Profile", env.Profile)
 	add("KWOK controller", env.Controller)

@@ -38,6 +38,8 @@ type Result struct {
 	Seed        int64       `json:"seed"`
 	Nodes       int         `json:"nodes"`
 	Environment Environment `json:"environment"`
+	// TimeScale is how many of the scenario's seconds passed in a real one. Older results lack it.
+	TimeScale float64 `json:"timeScale,omitempty"`
 	// Unreliable gives the reasons, if any, not to trust the run's timings.
 	Unreliable []string `json:"unreliable,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`

@@ -37,6 +37,8 @@ type file struct {
 	rules       *state.Classifier
 	processes   []Process
 	verbs       Verbs
+	seed        int64
+	timeScale   timeScale
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
 	// programs maps an expression to its *program, and documents a path to its

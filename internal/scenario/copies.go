@@ -114,6 +114,9 @@ func (b *builder) copyOf(source blueprint, index int) []input.Object {
 	if len(annotations) > 0 && annotatePods(objects, annotations) == 0 {
 		b.Problem(source.pods.Position, "pods has nothing to act on, because the objects hold no pod template; have their controller put the annotations on its pods")
 	}
+	for _, object := range objects {
+		b.ScaleDelays(object.Object)
+	}
 	return objects
 }
 

@@ -11,6 +11,7 @@ type scenarioSpec struct {
 	Metadata   *metadataSpec                 `json:"metadata" jsonschema:"required"`
 	Params     Deferred[map[string]Anything] `json:"params" doc:"Defaults that --set overrides."`
 	Seed       *int64                        `json:"seed" doc:"Drives every random choice. Default 1."`
+	TimeScale  timeScale                     `json:"timeScale" doc:"Arrivals and pods' delays and run times pass this much faster. Default 1."`
 	Cluster    *clusterSpec                  `json:"cluster" doc:"Settings of the embedded control plane."`
 	Nodes      []*PoolKeys                   `json:"nodes" doc:"Pools of fake nodes."`
 	Rules      []Deferred[fileOrInline]      `json:"rules" doc:"State rules: file names or inline rule sets."`

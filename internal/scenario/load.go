@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -90,6 +91,8 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	if spec.Seed != nil {
 		plan.Seed = *spec.Seed
 	}
+	b.seed, b.timeScale = plan.Seed, cmp.Or(spec.TimeScale, 1)
+	plan.TimeScale = float64(b.timeScale)
 	if spec.Cluster != nil {
 		plan.Cluster = b.cluster(spec.Cluster)
 	}

@@ -18,8 +18,11 @@ type Plan struct {
 	// Params holds every parameter's final value.
 	Params map[string]any
 	// Seed drives every random choice of the run.
-	Seed    int64
-	Cluster Cluster
+	Seed int64
+	// TimeScale is how many of the scenario's seconds pass in a real one: 1 unless
+	// set. The paces and objects of the steps are already in real time.
+	TimeScale float64
+	Cluster   Cluster
 	// Nodes is nil if the scenario leaves them to the cluster, and empty if it asks for none.
 	Nodes []Pool
 	// Rules is the built-in state rules with the scenario's own on top. Never nil.

@@ -83,6 +83,8 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 		return []*jsonschema.Schema{matching(percentPattern)}
 	case Share:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "100"}, matching(` *` + numberPattern + ` *%?`)}
+	case timeScale:
+		return []*jsonschema.Schema{{Type: "number", Minimum: "0.01", Maximum: "1000000"}, matching(numberPattern)}
 	case quantity:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0"}, ofType("string")}
 	case StateName:

@@ -34,7 +34,7 @@ type Apply struct {
 }
 
 func readApply(d *scenario.Draft, keys *applyKeys) engine.Action {
-	apply := &Apply{d.Copies(keys.CopiesKeys, keys.Written), d.Pace(keys.PaceKeys, keys.Written), keys.PodSelector}
+	apply := &Apply{d.Copies(keys.CopiesKeys, keys.Written), d.Arrivals(keys.PaceKeys, keys.Written), keys.PodSelector}
 	d.CheckLabels(keys.Written, "podSelector", keys.PodSelector)
 	if len(keys.PodSelector) > 0 {
 		d.Subject.Podless, d.Subject.Endless = false, false

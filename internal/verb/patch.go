@@ -70,8 +70,10 @@ func readPatch(d *scenario.Draft, keys *patchKeys) engine.Action {
 	default:
 		checkMergePatch(d, body, kinds, keys)
 	}
+	plain := body.Plain()
+	d.ScaleDelays(plain)
 	var err error
-	action.Body, err = json.Marshal(body.Plain())
+	action.Body, err = json.Marshal(plain)
 	d.Include(body.Position, err)
 	return action
 }

@@ -1,11 +1,13 @@
 package digest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/result"
@@ -73,6 +75,11 @@ func Machine(r *result.Result) string {
 		text += ", " + m.CPU
 	}
 	return text
+}
+
+// TimeScale writes the run's time scale, which is 1 in results from before there was one.
+func TimeScale(r *result.Result) string {
+	return strconv.FormatFloat(cmp.Or(r.TimeScale, 1), 'f', -1, 64)
 }
 
 // Failure is one line on why the run did not pass.

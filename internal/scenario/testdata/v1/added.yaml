@@ -3,6 +3,7 @@ kind: Scenario
 metadata: {name: added}
 cluster: {kubernetesVersion: "1.34", events: true}
 params: {n: 2, labels: {app: web}}
+timeScale: 2
 nodes: []
 processes:
 - {name: manager, command: [sh]}
