@@ -128,7 +128,10 @@ func (c *Cluster) checkOwner(ctx context.Context, resource kube.Resource, object
 	case owner == c.Fleet.Owner:
 		return false, nil
 	case strings.HasPrefix(owner, RunPrefix): // Even its namespaces and CRDs may be about to go.
-	case resource.Kind == "Namespace" || kube.IsCRD(object.Unstructured):
+	case existing.Labels[labels.Simulated] != "" && len(existing.OwnerReferences) == 1 && existing.OwnerReferences[0].Name == c.Namespace:
+		// The input's own DeviceClass replaces the one that this run alone has for its pools.
+		return false, nil
+	case resource.Kind == "Namespace" || kube.IsCRD(object.Unstructured) || existing.Labels[labels.Simulated] != "":
 		c.Warn("%s already exists and is used as it is", what)
 		return true, nil
 	case isAutomatic(resource.Kind, object.GetName()):

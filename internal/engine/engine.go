@@ -113,6 +113,9 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 
 func (r *Runner) setUp(ctx context.Context, root *scope) error {
 	c := r.cluster
+	if err := r.preflight(ctx); err != nil {
+		return err
+	}
 	if err := c.Apply(ctx, Batch{Objects: r.plan.Stages, Namespace: c.Namespace}); err != nil {
 		return err
 	}

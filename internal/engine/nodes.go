@@ -22,6 +22,12 @@ import (
 
 // AddNodes creates pools, and returns once KWOK holds a lease for each node and pods can be bound to it.
 func (s *Step) AddNodes(ctx context.Context, pools ...scenario.Pool) error {
+	drivers := scenario.Drivers(pools)
+	for _, driver := range drivers {
+		if err := s.Cluster.shareDeviceClass(ctx, driver); err != nil {
+			return Blame(ctx, "DeviceClass "+driver, err)
+		}
+	}
 	nodes := s.Cluster.buildNodes(pools)
 	s.Result.Objects = len(nodes)
 	if len(nodes) == 0 {
@@ -43,6 +49,10 @@ func (s *Step) AddNodes(ctx context.Context, pools ...scenario.Pool) error {
 	if err != nil {
 		return err
 	}
+	if len(drivers) > 0 {
+		// The scheduler may have refused pods between a node's coming and its devices'.
+		s.View(func(w *world.World) { w.LastRoom, w.LastNode = w.Now, w.Now })
+	}
 	return s.awaitDriven(ctx, names)
 }
 
@@ -55,14 +65,21 @@ func (s *Step) awaitDriven(ctx context.Context, names []string) error {
 	return err
 }
 
-func (c *Cluster) buildNodes(pools []scenario.Pool) []*corev1.Node {
+// poolNode is a node that is yet to be created.
+type poolNode struct {
+	*corev1.Node
+	pool *scenario.Pool
+}
+
+func (c *Cluster) buildNodes(pools []scenario.Pool) []poolNode {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var nodes []*corev1.Node
+	var nodes []poolNode
 	for _, pool := range pools {
 		// A pool that is added again, by a repeat, is numbered on from its last node.
 		for range pool.Count {
-			nodes = append(nodes, c.Fleet.Node(pool, c.poolSizes[pool.Name], c.Slots.NodeIP(c.nodesMade), c.Slots.NodeLabels(c.nodesMade)))
+			node := c.Fleet.Node(pool, c.poolSizes[pool.Name], c.Slots.NodeIP(c.nodesMade), c.Slots.NodeLabels(c.nodesMade))
+			nodes = append(nodes, poolNode{node, &pool})
 			c.poolSizes[pool.Name]++
 			c.nodesMade++
 		}
@@ -70,17 +87,25 @@ func (c *Cluster) buildNodes(pools []scenario.Pool) []*corev1.Node {
 	return nodes
 }
 
-func (c *Cluster) createNode(ctx context.Context, node *corev1.Node) error {
-	nodes := c.Client.Typed.CoreV1().Nodes()
-	err := kube.Retry(ctx, func() error {
-		_, err := nodes.Create(ctx, node, metav1.CreateOptions{})
+func (c *Cluster) createNode(ctx context.Context, node poolNode) error {
+	var created *corev1.Node
+	err := kube.Retry(ctx, func() (err error) {
+		created, err = c.Client.Typed.CoreV1().Nodes().Create(ctx, node.Node, metav1.CreateOptions{})
 		return err
 	})
-	if !apierrors.IsAlreadyExists(err) {
+	if apierrors.IsAlreadyExists(err) {
+		created, err = c.reuseNode(ctx, node.Node)
+	}
+	if err != nil {
 		return err
 	}
-	// It is from an earlier up, or from a request whose answer was lost.
-	return c.UpdateNode(ctx, node.Name, func(existing *corev1.Node) error {
+	return c.publishDevices(ctx, *node.pool, created)
+}
+
+// reuseNode takes one that is from an earlier up, or from a request whose answer was lost.
+func (c *Cluster) reuseNode(ctx context.Context, node *corev1.Node) (reused *corev1.Node, err error) {
+	err = c.UpdateNode(ctx, node.Name, func(existing *corev1.Node) error {
+		reused = existing
 		if existing.Labels[labels.Owner] != c.Fleet.Owner {
 			return outcome.BadInput("a node named %s exists and is not this scalesim's: use another pool or cluster name", node.Name)
 		}
@@ -92,6 +117,7 @@ func (c *Cluster) createNode(ctx context.Context, node *corev1.Node) error {
 		}
 		return nil
 	})
+	return reused, err
 }
 
 // UpdateNode writes a node only if edit changes it.

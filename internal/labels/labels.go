@@ -21,6 +21,9 @@ const (
 	// Controller marks a node driven by one run's private KWOK. The cluster's
 	// shared controllers leave such nodes alone.
 	Controller = "scalesim/controller"
+	// Simulated marks what stands in for a part of a real cluster and has no one
+	// owner, such as the DeviceClass of a pool's devices.
+	Simulated = "scalesim/simulated"
 )
 
 // KWOKNode is upstream's annotation for fake nodes and the key of their taint.

@@ -69,6 +69,7 @@ type Pool struct {
 	Taints    []corev1.Taint
 	// Topology is outermost first.
 	Topology []TopologyLevel
+	Devices  []Devices
 	// ProviderID is a prefix to which the node's name is appended. Never cloud-shaped.
 	ProviderID string
 	// Untainted leaves out the fake-node taint on an existing cluster, so that

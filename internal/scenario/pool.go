@@ -30,7 +30,7 @@ var cloudProviders = []string{
 func (b *builder) pool(spec *PoolKeys, past *history) Pool {
 	pool := Pool{
 		Name: spec.Name, Count: spec.Count, Resources: b.resources(spec), Labels: spec.Labels,
-		Taints: b.taints(spec), Topology: b.topology(spec), ProviderID: spec.ProviderID, Untainted: spec.Untainted,
+		Taints: b.taints(spec), Topology: b.topology(spec), Devices: b.devices(spec.Devices), ProviderID: spec.ProviderID, Untainted: spec.Untainted,
 	}
 	b.CheckDNSLabel("pool name", spec.Name, spec.At("name"))
 	if _, taken := past.pools[spec.Name]; taken {

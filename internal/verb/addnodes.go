@@ -16,3 +16,8 @@ func readAddNodes(d *scenario.Draft, keys *scenario.PoolKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *AddNodes) Do(ctx context.Context, s *engine.Step) error { return s.AddNodes(ctx, a.Pool) }
+
+// Preflight implements engine.Preflighter.
+func (a *AddNodes) Preflight(ctx context.Context, c *engine.Cluster, _ *scenario.Plan) error {
+	return c.CheckDevices(ctx, a.Pool)
+}

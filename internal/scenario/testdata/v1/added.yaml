@@ -4,9 +4,12 @@ metadata: {name: added}
 cluster: {kubernetesVersion: "1.34", events: true}
 params: {n: 2, labels: {app: web}}
 timeScale: 2
-nodes: []
 processes:
 - {name: manager, command: [sh]}
+nodes:
+- name: gpu
+  count: 0
+  devices: [{driver: gpu.example.com, count: 8, attributes: {model: large}, capacity: {memory: 80Gi}}]
 steps:
 - name: web
   apply:
