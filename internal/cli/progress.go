@@ -43,6 +43,12 @@ func (p *progress) Phase(text string) { p.print("- " + text) }
 
 func (p *progress) Warn(text string) { p.print("Warning: " + text) }
 
+func (p *progress) warnOf(texts []string) {
+	for _, text := range texts {
+		p.Warn(text)
+	}
+}
+
 // workflowCommand matches what a CI runner would take for an order and not for output.
 var workflowCommand = regexp.MustCompile(`(?m)(^\s*:)(:)|(##)(\[|vso\[)`)
 

@@ -74,12 +74,15 @@ type job struct {
 	strict   bool
 }
 
-func (a *app) prepareRun(source string, f *runFlags) (j job, err error) {
+func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job, err error) {
 	var targetErr, gateErr, plansErr, baselineErr error
 	j.target, targetErr = a.target(f.target)
 	j.gate, gateErr = f.gate.options()
 	j.strict = f.gate.strict
-	j.plans, j.sweep, plansErr = loadPlans(source, f)
+	j.plans, j.sweep, plansErr = loadPlans(j.target.ChartClusterForRun(ctx), source, f)
+	if errors.Is(plansErr, lifecycle.ErrDiscovery) && targetErr == nil {
+		return j, plansErr
+	}
 	if f.baseline != "" {
 		j.baseline, baselineErr = result.LoadAll(f.baseline)
 	}
@@ -116,7 +119,7 @@ func parseSet(pairs []string) (map[string]string, error) {
 
 // loadPlans returns a plan for each run. A repeated sweep goes round its values,
 // so that a machine that slows down meanwhile does not bend the curve.
-func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string, err error) {
+func loadPlans(target scenario.Target, source string, f *runFlags) (plans []*scenario.Plan, swept string, err error) {
 	set, err := parseSet(f.set)
 	if err != nil {
 		return nil, "", err
@@ -139,7 +142,7 @@ func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string
 		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
 	}
 	for _, variant := range variants {
-		plan, err := scenario.Load(source, variant, verb.Table)
+		plan, err := scenario.LoadFor(target, source, variant, verb.Table)
 		if err != nil {
 			return nil, "", err
 		}
@@ -149,7 +152,7 @@ func loadPlans(source string, f *runFlags) (plans []*scenario.Plan, swept string
 }
 
 func (a *app) run(ctx context.Context, source string, f *runFlags) error {
-	j, err := a.prepareRun(source, f)
+	j, err := a.prepareRun(ctx, source, f)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verb"
@@ -26,19 +27,22 @@ func (a *app) validateCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeScenarios,
 	}
 	pairs := command.Flags().StringArray("set", nil, "override a parameter, as name=value; repeatable")
-	command.RunE = a.do(func(_ context.Context, args []string) error {
+	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		set, err := parseSet(*pairs)
 		if err != nil {
 			return err
 		}
 		var problems []error
 		for _, source := range args {
-			plan, err := scenario.Load(source, set, verb.Table)
+			plan, err := scenario.LoadFor(lifecycle.Target{}.ChartClusterForRun(ctx), source, set, verb.Table)
 			if err != nil {
 				// Bare, so that editors and CI can read each line as file:line:column.
 				a.progress.print(err.Error())
 				problems = append(problems, err)
-			} else if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, words.Plural(len(plan.Steps), "step")))); err != nil {
+				continue
+			}
+			a.progress.warnOf(plan.Warnings)
+			if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, words.Plural(len(plan.Steps), "step")))); err != nil {
 				return err
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/input/chart"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
@@ -33,7 +33,7 @@ Running it again changes nothing. Other numbers converge to them, and a number
 that is left out stays as it was.`,
 		Example: `  scalesim up --nodes 100 --pods 1000
   scalesim up -f manifests/
-  helm template ./chart | scalesim up -f -`,
+  scalesim up -f ./chart --set replicas=500`,
 		Args: cobra.NoArgs,
 	}
 	var nodes, pods int
@@ -43,12 +43,13 @@ that is left out stays as it was.`,
 	flags := command.Flags()
 	flags.IntVar(&nodes, "nodes", lifecycle.DefaultNodes, "fake nodes, each with 64 CPUs, 512Gi and room for 110 pods")
 	flags.IntVar(&pods, "pods", lifecycle.DefaultPods, "pods, in Deployments of up to 100 replicas; none with -f")
-	flags.StringArrayVarP(&files, "filename", "f", nil, "manifests to apply: a file, a folder, or - for stdin; repeatable")
+	flags.StringArrayVarP(&files, "filename", "f", nil, "manifests to apply: a file, a folder, a Helm chart, or - for stdin; repeatable")
 	flags.BoolVarP(&recursive, "recursive", "R", true, "read the folders inside a folder too")
 	flags.BoolVar(&events, "events", false, "keep the control plane's Normal events, and write a kubelet's")
 	flags.StringArrayVar(&rules, "rules", nil, "a file of state rules for your own kinds; repeatable")
 	flags.BoolVar(&options.Untainted, "untainted", false, "on an existing cluster, let any pod land on the fake nodes")
 	flags.BoolVar(&options.Foreground, "foreground", false, "stay until stdin closes or Ctrl-C, then remove everything")
+	charts := addChartFlags(command)
 	target := addTargetFlags(command).withInstall().withProfile()
 
 	command.RunE = a.do(func(ctx context.Context, _ []string) error {
@@ -66,12 +67,17 @@ that is left out stays as it was.`,
 				eventsErr = errors.New("--events configures the embedded cluster, and cannot change an existing one")
 			}
 		}
-		options.Objects, filesErr = readManifests(files, recursive, a.In)
+		renderer := chart.NewRenderer(func() (chart.Cluster, error) { return t.ChartClusterForUp(ctx) })
+		options.Objects, filesErr = charts.read(renderer, files, recursive, a.In)
+		if err := renderer.ClusterErr(); err != nil && targetErr == nil {
+			return err
+		}
 		options.Rules, rulesErr = scenario.LoadRules(rules...)
 		filesErr = errors.Join(filesErr, stage.Check(options.Objects))
 		if err := errors.Join(targetErr, inRange("nodes", nodes, installer.MaxNodes), inRange("pods", pods, maxPods), eventsErr, filesErr, rulesErr); err != nil {
 			return asInput(err)
 		}
+		a.progress.warnOf(renderer.Warnings())
 		running, err := lifecycle.Up(ctx, t, options)
 		if err != nil {
 			return a.upFailed(t, options, err)
@@ -83,23 +89,6 @@ that is left out stays as it was.`,
 		return err
 	})
 	return command
-}
-
-func readManifests(paths []string, recursive bool, stdin io.Reader) ([]input.Object, error) {
-	read := input.ReadTopLevel
-	if recursive {
-		read = input.Read
-	}
-	objects, err := read(paths, stdin)
-	if err == nil {
-		objects, err = input.ForApply(objects)
-	}
-	if err != nil && recursive {
-		if _, topLevelErr := readManifests(paths, false, nil); topLevelErr == nil {
-			err = fmt.Errorf("%w\nthe top level alone is fine: --recursive=false reads only that, as kubectl does", err)
-		}
-	}
-	return objects, err
 }
 
 func inRange(flag string, n, most int) error {

@@ -3,11 +3,30 @@ package input
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 )
+
+// builtinScheme has client-go's kinds and no others. Its shared scheme will not
+// do, because Helm adds to it, as may a program that imports the public packages.
+var builtinScheme = sync.OnceValue(func() *runtime.Scheme {
+	kinds := runtime.NewScheme()
+	utilruntime.Must(scheme.AddToScheme(kinds))
+	return kinds
+})
+
+// ClusterScoped lists the common kinds for which a namespace makes no difference.
+var ClusterScoped = []string{
+	"Namespace", "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "StorageClass",
+	"PriorityClass", "RuntimeClass", "IngressClass", "DeviceClass", "ResourceSlice", "CSIDriver", "CSINode", "APIService",
+	"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
+}
 
 // IsClusterMade reports whether an object, as a cluster has stored it, is one
 // that Kubernetes makes by itself. Applying one would mark it as scalesim's to delete.

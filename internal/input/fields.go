@@ -14,11 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // IsBuiltin reports whether the kind is one of those that client-go knows.
-func IsBuiltin(kind schema.GroupVersionKind) bool { return scheme.Scheme.Recognizes(kind) }
+func IsBuiltin(kind schema.GroupVersionKind) bool { return builtinScheme().Recognizes(kind) }
 
 // checkFields compares an object with its Go type; of a custom resource only
 // the metadata is known. The scheme's strict decoder would stop at the first
@@ -28,7 +27,7 @@ func checkFields(object Object) Problems {
 	kind := object.GroupVersionKind()
 	if err := CheckKind(kind); err != nil {
 		c.problems.Include(object.Position("kind"), err)
-	} else if goType, builtin := scheme.Scheme.AllKnownTypes()[kind]; builtin {
+	} else if goType, builtin := builtinScheme().AllKnownTypes()[kind]; builtin {
 		c.check(object.Object, goType)
 	} else {
 		c.checkChild("metadata", object.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta]())
@@ -39,7 +38,7 @@ func checkFields(object Object) Problems {
 // CheckPatch refuses unknown and mistyped fields in a merge patch for a
 // built-in kind, which an API server would drop with only a warning.
 func CheckPatch(kind schema.GroupVersionKind, patch *Node) error {
-	goType, builtin := scheme.Scheme.AllKnownTypes()[kind]
+	goType, builtin := builtinScheme().AllKnownTypes()[kind]
 	if !builtin {
 		return nil
 	}

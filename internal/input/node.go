@@ -44,7 +44,13 @@ type Field struct {
 
 // Documents parses YAML or JSON, leaving out empty documents. It may return
 // documents together with an error, so that a caller can report more at once.
-func Documents(name string, data []byte) ([]*Node, error) {
+func Documents(name string, data []byte) ([]*Node, error) { return parse(name, data, false) }
+
+// Rendered is Documents for what a chart has produced. Charts count on the last
+// of a repeated key winning, as it does in Helm.
+func Rendered(name string, data []byte) ([]*Node, error) { return parse(name, data, true) }
+
+func parse(name string, data []byte, lastKeyWins bool) ([]*Node, error) {
 	text, err := Text(name, data)
 	if err != nil {
 		return nil, err
@@ -58,14 +64,14 @@ func Documents(name string, data []byte) ([]*Node, error) {
 		return nil, problemAt(Position{File: name}, "the file has more than the limit of %d values and lines; split it", MaxValues)
 	}
 	if start := bytes.TrimLeft(text, " \t\n"); len(start) == 0 || (start[0] != '{' && start[0] != '[') {
-		return parseYAML(name, text)
+		return parseYAML(name, text, lastKeyWins)
 	}
 	documents, jsonErr := parseJSON(name, text)
 	if jsonErr == nil || documents != nil {
 		return documents, jsonErr
 	}
 	// YAML's flow style also starts with a bracket.
-	documents, err = parseYAML(name, text)
+	documents, err = parseYAML(name, text, lastKeyWins)
 	if err != nil && strings.EqualFold(filepath.Ext(name), ".json") {
 		return nil, jsonErr
 	}
@@ -193,19 +199,39 @@ func (n *Node) withDefault(key, value string) *Node {
 	if n.child(key) != nil {
 		return n
 	}
-	filled := *n
-	filled.Fields = append(slices.Clip(n.Fields), Field{n.Position, key, &Node{Position: n.Position, Kind: Scalar, Value: value, Text: value}})
-	return &filled
+	return n.WithText(value, key)
 }
+
+// WithText returns a copy of a mapping that has the text at path, whose parents must exist.
+func (n *Node) WithText(text string, path ...string) *Node {
+	if len(path) == 0 {
+		return &Node{Position: n.Position, Kind: Scalar, Value: text, Text: text}
+	}
+	changed := *n
+	changed.Fields = slices.Clone(n.Fields)
+	i := slices.IndexFunc(n.Fields, func(field Field) bool { return field.Key == path[0] })
+	if i < 0 {
+		i, changed.Fields = len(n.Fields), append(changed.Fields, Field{n.Position, path[0], n})
+	}
+	changed.Fields[i].Value = changed.Fields[i].Value.WithText(text, path[1:]...)
+	return &changed
+}
+
+// TextAt is the text at path, or empty if there is none. It may be called on nil.
+func (n *Node) TextAt(path ...string) string { return n.Get(path...).str() }
 
 // fieldSet builds a mapping and reports repeated keys.
 type fieldSet struct {
 	fields []Field
 	lines  map[string]int
+	// lastWins lets a repeated key replace the earlier one.
+	lastWins bool
 }
 
 func (s *fieldSet) add(field Field, problems *Problems) {
-	if line, repeated := s.lines[field.Key]; repeated {
+	if line, repeated := s.lines[field.Key]; repeated && s.lastWins {
+		s.fields = slices.DeleteFunc(s.fields, func(earlier Field) bool { return earlier.Key == field.Key })
+	} else if repeated {
 		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", field.Key, line, separatorHint(field.Key))
 		return
 	}

@@ -13,20 +13,33 @@ import (
 // stdinName stands for standard input in messages.
 const stdinName = "<stdin>"
 
-// Read returns the objects in files, folders, kustomizations and, for "-",
-// stdin. A path that holds no object is an error. Errors are Problems.
-func Read(paths []string, stdin io.Reader) ([]Object, error) { return reader{}.read(paths, stdin) }
+// ChartFile makes its folder a Helm chart.
+const ChartFile = "Chart.yaml"
 
-// ReadTopLevel is Read without the folders inside a folder.
-func ReadTopLevel(paths []string, stdin io.Reader) ([]Object, error) {
-	return reader{topLevel: true}.read(paths, stdin)
+// Reader says how paths are read. The zero value reads whole folders, and refuses charts.
+type Reader struct {
+	// TopLevel leaves out the folders inside a folder.
+	TopLevel bool
+	// Chart renders the Helm chart in a folder or archive. The caller supplies
+	// it, so that the public packages do not link Helm.
+	Chart func(path string) ([]*Node, error)
 }
 
-func (r reader) read(paths []string, stdin io.Reader) ([]Object, error) {
+// Read reads with the zero Reader.
+func Read(paths []string, stdin io.Reader) ([]Object, error) { return Reader{}.Read(paths, stdin) }
+
+// ReadDocuments reads with the zero Reader.
+func ReadDocuments(path string, stdin io.Reader) ([]*Node, error) {
+	return Reader{}.ReadDocuments(path, stdin)
+}
+
+// Read returns the objects in files, folders, kustomizations, charts and, for
+// "-", stdin. A path that holds no object is an error. Errors are Problems.
+func (r Reader) Read(paths []string, stdin io.Reader) ([]Object, error) {
 	var problems Problems
 	var documents []*Node
 	for _, path := range paths {
-		found, err := r.readDocuments(path, stdin)
+		found, err := r.ReadDocuments(path, stdin)
 		problems.Include(Position{File: path}, err)
 		documents = append(documents, found...)
 	}
@@ -40,12 +53,11 @@ func (r reader) read(paths []string, stdin io.Reader) ([]Object, error) {
 
 // ReadDocuments is Read for one path, but stops before the documents are taken
 // for objects. Like Documents, it may return some together with an error.
-func ReadDocuments(path string, stdin io.Reader) ([]*Node, error) {
-	return reader{}.readDocuments(path, stdin)
+func (r Reader) ReadDocuments(path string, stdin io.Reader) ([]*Node, error) {
+	return (&walk{Reader: r}).read(path, stdin)
 }
 
-// readDocuments works on a copy of r, so each path starts afresh.
-func (r reader) readDocuments(path string, stdin io.Reader) ([]*Node, error) {
+func (r *walk) read(path string, stdin io.Reader) ([]*Node, error) {
 	if path == "-" && stdin != nil {
 		path = stdinName
 		data, err := readLimited(stdin)
@@ -87,13 +99,14 @@ func fileProblem(path string, err error) error {
 	return problemAt(Position{File: path}, "%v", err)
 }
 
-type reader struct {
-	topLevel  bool
+// walk is the reading of one path.
+type walk struct {
+	Reader
 	documents []*Node
 	problems  Problems
 }
 
-func (r *reader) parse(name string, data []byte, err error) {
+func (r *walk) parse(name string, data []byte, err error) {
 	if err == nil {
 		var documents []*Node
 		documents, err = Documents(name, data)
@@ -102,7 +115,7 @@ func (r *reader) parse(name string, data []byte, err error) {
 	r.problems.Include(Position{File: name}, err)
 }
 
-func (r *reader) path(path string) {
+func (r *walk) path(path string) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
@@ -111,6 +124,10 @@ func (r *reader) path(path string) {
 		r.folder(path)
 	case isKustomization(path):
 		r.folder(filepath.Dir(path))
+	case filepath.Base(path) == ChartFile:
+		r.chart(filepath.Dir(path))
+	case strings.HasSuffix(path, ".tgz"), strings.HasSuffix(path, ".tar.gz"):
+		r.chart(path)
 	default:
 		data, err := ReadFile(path)
 		r.parse(path, data, err)
@@ -119,7 +136,7 @@ func (r *reader) path(path string) {
 
 // folder reads in name order. It skips hidden entries, such as .git and
 // editors' lock files, and does not follow links to folders, which can loop.
-func (r *reader) folder(dir string) {
+func (r *walk) folder(dir string) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		r.problems.Include(Position{}, fileProblem(dir, err))
@@ -130,10 +147,14 @@ func (r *reader) folder(dir string) {
 		r.parse(dir+" (kustomize output)", data, err)
 		return
 	}
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ChartFile }) {
+		r.chart(dir)
+		return
+	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), "."), entry.IsDir() && r.topLevel:
+		case strings.HasPrefix(entry.Name(), "."), entry.IsDir() && r.TopLevel:
 		case entry.IsDir():
 			r.folder(path)
 		case isManifest(path):
@@ -141,6 +162,16 @@ func (r *reader) folder(dir string) {
 			r.parse(path, data, err)
 		}
 	}
+}
+
+func (r *walk) chart(path string) {
+	if r.Chart == nil {
+		r.problems.Add(Position{File: path}, "is a Helm chart, which only `up -f` and scenarios render; use the output of `helm template` here")
+		return
+	}
+	documents, err := r.Chart(path)
+	r.documents = append(r.documents, documents...)
+	r.problems.Include(Position{File: path}, err)
 }
 
 func isManifest(path string) bool {

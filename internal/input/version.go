@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // oldestMinor is the oldest release of Kubernetes 1 that scalesim works with.
@@ -29,17 +29,36 @@ func CheckKind(kind schema.GroupVersionKind) error {
 	}
 	stable, hasStable := stableVersion(kind.Kind)
 	switch {
-	case kind.Kind == "PodSecurityPolicy" && scheme.Scheme.IsGroupRegistered(kind.Group):
+	case kind.Kind == "PodSecurityPolicy" && builtinScheme().IsGroupRegistered(kind.Group):
 		return fmt.Errorf("%s was removed from Kubernetes: leave it out, and label namespaces for Pod Security admission", kind.Kind)
 	case hasStable && wasRemoved(kind, stable):
 		return fmt.Errorf("%s %s was removed from Kubernetes: use apiVersion %s", kind.GroupVersion(), kind.Kind, stable)
-	case IsBuiltin(kind) || !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()):
+	case IsBuiltin(kind) || !builtinScheme().IsVersionRegistered(kind.GroupVersion()):
 		return nil
 	case hasStable:
 		return fmt.Errorf("%s has no kind %+q; it is in apiVersion %s", kind.GroupVersion(), kind.Kind, stable)
 	}
 	return fmt.Errorf("%s has no kind %+q%s", kind.GroupVersion(), kind.Kind,
-		Suggest(kind.Kind, slices.Collect(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion())))))
+		Suggest(kind.Kind, slices.Collect(maps.Keys(builtinScheme().KnownTypes(kind.GroupVersion())))))
+}
+
+// KindsOf lists the built-in kinds, at every version, that a minor release of Kubernetes 1 has.
+func KindsOf(minor int) []schema.GroupVersionKind {
+	kinds := slices.Clone(extensionKinds)
+	for kind, goType := range builtinScheme().AllKnownTypes() {
+		value := reflect.New(goType).Interface()
+		introduced, removed := 0, minor+1
+		if lifecycle, ok := value.(interface{ APILifecycleIntroduced() (major, minor int) }); ok {
+			_, introduced = lifecycle.APILifecycleIntroduced()
+		}
+		if lifecycle, ok := value.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
+			_, removed = lifecycle.APILifecycleRemoved()
+		}
+		if _, isObject := value.(metav1.Object); isObject && introduced <= minor && minor < removed {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 // stableVersion finds the newest stable version of a built-in kind, in any group.
@@ -49,7 +68,7 @@ func stableVersion(kind string) (stable schema.GroupVersion, found bool) {
 			return known.GroupVersion(), true
 		}
 	}
-	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+	for _, version := range builtinScheme().PrioritizedVersionsAllGroups() {
 		if !isPrerelease(version.Version) && IsBuiltin(version.WithKind(kind)) && version.String() > stable.String() {
 			stable, found = version, true
 		}
@@ -62,7 +81,7 @@ func isPrerelease(version string) bool {
 }
 
 func wasRemoved(kind schema.GroupVersionKind, stable schema.GroupVersion) bool {
-	goType, known := scheme.Scheme.AllKnownTypes()[kind]
+	goType, known := builtinScheme().AllKnownTypes()[kind]
 	if !known {
 		// client-go drops old versions in time. Dynamic resource allocation's were served until lately.
 		return kind.Group == stable.Group && isPrerelease(kind.Version) && kind.Group != "resource.k8s.io"

@@ -25,7 +25,7 @@ var oldBooleans = map[string]bool{
 // reads such files.
 var versionDirective = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
 
-func parseYAML(name string, text []byte) ([]*Node, error) {
+func parseYAML(name string, text []byte, lastKeyWins bool) ([]*Node, error) {
 	if bytes.Contains(text, []byte("%YAML")) {
 		text = versionDirective.ReplaceAll(text, []byte("%YAML 1.1"))
 	}
@@ -33,7 +33,7 @@ func parseYAML(name string, text []byte) ([]*Node, error) {
 	if err != nil {
 		return nil, syntaxProblem(name, text, err)
 	}
-	c := converter{file: name, anchors: map[*yaml.Node]*measured{}}
+	c := converter{file: name, lastKeyWins: lastKeyWins, anchors: map[*yaml.Node]*measured{}}
 	var documents []*Node
 	for _, tree := range trees {
 		if document := c.convert(tree, 0).node; document.Kind != Null {
@@ -122,7 +122,8 @@ const bytesPerNode = 16
 var tooManyAliases = fmt.Sprintf("aliases expand to more than the limit of %d MiB", MaxAliasBytes>>20)
 
 type converter struct {
-	file string
+	file        string
+	lastKeyWins bool
 	// anchors holds nil for an anchor whose value is still being converted.
 	anchors    map[*yaml.Node]*measured
 	aliasBytes int
@@ -194,7 +195,7 @@ func (c *converter) alias(source *yaml.Node, depth int) measured {
 
 // fields pairs keys with values. A key is kept as written, so "on" and "n" stay words.
 func (c *converter) fields(source *yaml.Node, children []*Node) []Field {
-	var own fieldSet
+	own := fieldSet{lastWins: c.lastKeyWins}
 	var merged []*Node
 	for i := 0; i+1 < len(children); i += 2 {
 		key, value := children[i], children[i+1]

@@ -97,6 +97,10 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	if t.Existing != nil {
 		res.Environment.Cluster, res.Environment.Profile = "existing", "existing"
 	}
+	for _, text := range plan.Warnings {
+		res.Warnings = append(res.Warnings, text)
+		t.Progress.Warn(text)
+	}
 	began := time.Now()
 	write := func(err error) error {
 		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", metric.InSeconds(time.Since(began))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/input/chart"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/words"
 )
@@ -39,6 +40,7 @@ type file struct {
 	verbs       Verbs
 	seed        int64
 	timeScale   timeScale
+	charts      *chart.Renderer
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
 	// programs maps an expression to its *program, and documents a path to its
@@ -126,17 +128,18 @@ func (b *builder) include(at input.Position, err error) (ok bool) {
 	return err == nil
 }
 
-// readDocuments reads a file, folder or kustomization named in the scenario.
+// readDocuments reads a file, folder, kustomization or chart named in the scenario.
 func (b *builder) readDocuments(path string, at input.Position) ([]*input.Node, bool) {
 	path = joinPath(b.dir, path)
 	if cached, found := b.documents.Load(path); found {
 		return cached.([]*input.Node), true
 	}
-	documents, err := input.ReadDocuments(path, nil)
+	documents, err := b.charts.Reader(chart.Release{}).ReadDocuments(path, nil)
 	if !b.include(at, err) {
 		return nil, false
 	}
 	b.documents.Store(path, documents)
+	b.charts.Define(documents)
 	return documents, true
 }
 
@@ -149,6 +152,9 @@ func (b *builder) fileOrInline(key string, node *input.Node) []*input.Node {
 	}
 	if name := node.Get("file"); name != nil && len(node.Fields) == 1 {
 		node = name
+	}
+	if node.Get("chart") != nil {
+		return b.readSource(key, node)
 	}
 	if node.Kind == input.Mapping {
 		return []*input.Node{node}

@@ -14,13 +14,6 @@ import (
 // built during validation. Of the others only the names are worked out.
 const copiesCheckedInFull = 20
 
-// clusterScoped lists the common kinds for which a namespace makes no difference.
-var clusterScoped = []string{
-	"Namespace", "Node", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "StorageClass",
-	"PriorityClass", "RuntimeClass", "IngressClass", "DeviceClass", "ResourceSlice", "CSIDriver", "CSINode", "APIService",
-	"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
-}
-
 // ServiceKinds restart their pods for ever.
 var ServiceKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}
 
@@ -44,7 +37,7 @@ type Copies struct {
 
 // CopiesKeys are the keys that say what a step creates.
 type CopiesKeys struct {
-	File       string              `json:"file" doc:"A file, folder or kustomization, relative to the scenario."`
+	File       Deferred[source]    `json:"file" doc:"A file, folder, kustomization or chart, relative to the scenario."`
 	Object     Deferred[Mapping]   `json:"object"`
 	Objects    Deferred[[]Mapping] `json:"objects"`
 	Count      int                 `json:"count" jsonschema:"minimum=1,maximum=1000000" doc:"Copies to make; index counts them from 0."`
@@ -88,8 +81,8 @@ func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
 		d.Problem(inline.Position, "there is no object to apply")
 	case inline != nil:
 		documents = []*input.Node{inline}
-	case keys.File != "":
-		documents, _ = d.readDocuments(keys.File, spec.At("file"))
+	case keys.File.Node != nil:
+		documents = d.readSource("file", keys.File.Node)
 	}
 	all := &input.Node{Position: spec.At(), Kind: input.List, Items: input.Unpack(documents)}
 	return blueprint{all, keys.Pods.Node}, len(all.Items) > 0
@@ -148,7 +141,7 @@ func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) 
 		described.add(objects)
 	}
 	if copies.Namespaces > 1 && !slices.ContainsFunc(first, func(o input.Object) bool {
-		return o.GetNamespace() == "" && !slices.Contains(clusterScoped, o.GetKind())
+		return o.GetNamespace() == "" && !slices.Contains(input.ClusterScoped, o.GetKind())
 	}) {
 		b.Problem(spec.At("namespaces"), "namespaces has no effect, because every object has a namespace of its own or needs none")
 	}
@@ -198,7 +191,7 @@ func (b *builder) checkNames(source blueprint, copies Copies) {
 			}
 			kind := schema.FromAPIVersionAndKind(b.TextAt(document, "apiVersion"), b.TextAt(document, "kind")).GroupKind()
 			id := identity{kind: kind, namespace: b.TextAt(document, "metadata", "namespace"), name: name}
-			if id.namespace == "" && !slices.Contains(clusterScoped, kind.Kind) {
+			if id.namespace == "" && !slices.Contains(input.ClusterScoped, kind.Kind) {
 				id.spread = index % copies.Namespaces
 			}
 			if earlier, taken := indexes[id]; taken {

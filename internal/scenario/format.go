@@ -80,7 +80,7 @@ type processSpec struct {
 	Command        Deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
 	Env            Deferred[map[string]string] `json:"env"`
 	Dir            string                      `json:"dir" doc:"Working folder. Default: the scenario's."`
-	Manifests      oneOrMore                   `json:"manifests" doc:"Install manifests: files, folders or kustomizations."`
+	Manifests      Deferred[sources]           `json:"manifests" doc:"Install manifests: files, folders, kustomizations or charts."`
 	Replaces       string                      `json:"replaces" doc:"The Deployment to leave out. Default: the only one."`
 	ServiceAccount string                      `json:"serviceAccount" doc:"namespace/name. Default: the replaced Deployment's."`
 	Ports          []*located                  `json:"ports" doc:"Names of free ports to pick; webhook always exists."`

@@ -16,11 +16,16 @@ import (
 // Load reads a scenario file or, if there is no such file, the bundled scenario
 // of that name. set overrides its parameters. Errors are input.Problems.
 func Load(fileOrBundledName string, set map[string]string, verbs Verbs) (*Plan, error) {
+	return LoadFor(ownCluster, fileOrBundledName, set, verbs)
+}
+
+// LoadFor is Load with the charts rendered for a given cluster.
+func LoadFor(target Target, fileOrBundledName string, set map[string]string, verbs Verbs) (*Plan, error) {
 	data, err := readScenario(fileOrBundledName)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(fileOrBundledName, data, set, verbs)
+	return parse(target, fileOrBundledName, data, set, verbs)
 }
 
 func readScenario(name string) ([]byte, error) {
@@ -42,8 +47,12 @@ func readScenario(name string) ([]byte, error) {
 
 // Parse is Load for a file that has been read.
 func Parse(name string, data []byte, set map[string]string, verbs Verbs) (*Plan, error) {
+	return parse(ownCluster, name, data, set, verbs)
+}
+
+func parse(target Target, name string, data []byte, set map[string]string, verbs Verbs) (*Plan, error) {
 	params := map[string]any{}
-	b := &builder{&file{dir: filepath.Dir(name), params: params, verbs: verbs}, &tally{}, map[string]any{"params": params}}
+	b := &builder{&file{dir: filepath.Dir(name), params: params, verbs: verbs, charts: target.renderer(Cluster{})}, &tally{}, map[string]any{"params": params}}
 	start := input.Position{File: name, Line: 1, Column: 1}
 	var err error
 	b.absDir, err = filepath.Abs(b.dir)
@@ -62,7 +71,10 @@ func Parse(name string, data []byte, set map[string]string, verbs Verbs) (*Plan,
 		if len(documents) > 1 {
 			b.Problem(documents[1].Position, "a scenario file holds one document; put objects in an apply step or in a file of their own")
 		}
-		plan = b.plan(documents[0], set)
+		plan = b.plan(documents[0], set, target)
+	}
+	if err := b.charts.ClusterErr(); err != nil {
+		return nil, err
 	}
 	if len(b.problems) > 0 {
 		return nil, b.problems.Err()
@@ -76,7 +88,7 @@ func isManifest(document *input.Node) bool {
 		!strings.HasPrefix(version.Text, "scalesim") && document.Get("steps") == nil
 }
 
-func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
+func (b *builder) plan(document *input.Node, set map[string]string, target Target) *Plan {
 	b.readParams(document, set)
 	var spec *scenarioSpec
 	b.decode("the scenario", document, &spec)
@@ -96,6 +108,7 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	if spec.Cluster != nil {
 		plan.Cluster = b.cluster(spec.Cluster)
 	}
+	b.charts = target.renderer(plan.Cluster)
 	past := newHistory()
 	if nodes := document.Get("nodes"); nodes != nil && nodes.Kind != input.Null {
 		plan.Nodes = []Pool{}
@@ -115,6 +128,7 @@ func (b *builder) plan(document *input.Node, set map[string]string) *Plan {
 	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
 	plan.Steps = b.steps(spec.Steps.Node, past)
 	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
+	plan.Warnings = append(plan.Warnings, b.charts.Warnings()...)
 	return plan
 }
 

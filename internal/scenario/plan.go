@@ -34,6 +34,8 @@ type Plan struct {
 	// The run fails if there are none or if one restarts.
 	Installed []InstalledOperator
 	Steps     []Step
+	// Warnings say where the run will differ from what the files ask for.
+	Warnings []string
 }
 
 // Cluster configures an embedded control plane. The zero value changes nothing.

@@ -117,12 +117,7 @@ func (b *builder) ports(spec *processSpec) []string {
 // manifests are a project's own files, so they are not templates.
 func (b *builder) manifests(spec *processSpec) []input.Object {
 	before := len(b.problems)
-	var documents []*input.Node
-	for _, path := range spec.Manifests {
-		found, _ := b.readDocuments(path.text, path.at)
-		documents = append(documents, found...)
-	}
-	objects := b.objects(documents)
+	objects := b.objects(b.readSources("manifests", spec.Manifests.Node))
 	var deployments []string
 	for _, object := range objects {
 		if object.GroupVersionKind().GroupKind().String() == "Deployment.apps" {

@@ -99,6 +99,10 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 		return []*jsonschema.Schema{ofType("object"), ofType("array"), ofType("null")}
 	case fileOrInline:
 		return []*jsonschema.Schema{ofType("string"), ofType("object")}
+	case source:
+		return append(textForms(), g.reference(reflect.TypeFor[chartSpec]()))
+	case sources:
+		return append(g.specialForms(reflect.TypeFor[source]()), g.plainForms(reflect.TypeFor[[]source](), constraints{})...)
 	case waitOrSwitch:
 		return []*jsonschema.Schema{g.reference(g.verbs.named(waitKey).keys), ofType("boolean")}
 	}

@@ -20,3 +20,6 @@ steps:
     - {allOrNothing: true, bindWithin: 5s}
 - name: upgrade
   restart: {process: manager, signal: SIGKILL, downtime: 5s, binary: sh}
+- name: chart
+  apply:
+    file: {chart: chart, values: {a: b}, set: {a: c}, release: one, namespace: shop}
