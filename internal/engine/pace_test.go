@@ -22,6 +22,7 @@ func TestSchedule(t *testing.T) {
 	for want, pace := range map[string]scenario.Pace{
 		"[0s 0s 0s 0s]":          {},
 		"[0s 250ms 500ms 750ms]": {Rate: 4},
+		"[0s 0s 1s 1m0s]":        {Times: []time.Duration{0, 0, time.Second, time.Minute}},
 		"[0s 1s 1.5s 1.833s]":    {Rate: 1, RampTo: 3},
 	} {
 		if got := fmt.Sprint(dueTimes(pace, 4, 1)); got != want {

@@ -46,6 +46,8 @@ type file struct {
 	// programs maps an expression to its *program, and documents a path to its
 	// []*input.Node, so that a run never reads a file again.
 	programs, documents sync.Map
+	// traces maps a path and a column to their *trace, and paths a site to its path.
+	traces, paths sync.Map
 }
 
 // tally is what one pass over part of a scenario has found.
@@ -57,6 +59,8 @@ type tally struct {
 	rejections int
 	spent      uint64
 	apiCost    bool
+	// drew says that a template may have used random.
+	drew bool
 }
 
 // builder turns parsed values into parts of a plan.

@@ -2,7 +2,9 @@ package scenario
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -10,9 +12,15 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-// copiesCheckedInFull is how many of the first copies, besides the last, are
-// built during validation. Of the others only the names are worked out.
-const copiesCheckedInFull = 20
+const (
+	// copiesCheckedInFull is how many of the first copies, besides the last, are
+	// built during validation. Of the others only the names are worked out.
+	copiesCheckedInFull = 20
+	// A sample says little of copies that differ at random, so up to this many are all built. A trace's always are.
+	drawnCopiesCheckedInFull = 100_000
+	// copyAllowance is what each of those may cost without counting against the scenario's limit.
+	copyAllowance = 2000
+)
 
 // ServiceKinds restart their pods for ever.
 var ServiceKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}
@@ -21,7 +29,37 @@ var ServiceKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSe
 type blueprint struct {
 	documents *input.Node
 	pods      *input.Node
+	step      string
+	// trace is nil if the copies are counted.
+	trace *trace
 }
+
+// forCopy returns a builder whose templates see one copy.
+func (b *builder) forCopy(source blueprint, index int) *builder {
+	b = b.with("index", index)
+	b.variables[stepVariable] = source.step
+	if t := source.trace; t != nil {
+		b.variables["row"] = rowValue{t.names, t.Table, t.Rows[index]}
+	}
+	return b
+}
+
+// annotateCopy says in which copy the problems since from arose, unless they say so themselves.
+func (b *builder) annotateCopy(from int, source blueprint, index int) {
+	t := source.trace
+	if t == nil {
+		b.annotate(from, "index", index)
+		return
+	}
+	for i := from; i < len(b.problems); i++ {
+		if b.problems[i].File != t.File {
+			b.problems[i].Message += fmt.Sprintf(" (for row %d of %s)", t.Rows[index].Line, t.File)
+		}
+	}
+}
+
+// refund takes a copy's allowance off what has been spent since an earlier total.
+func (b *builder) refund(earlier uint64) { b.spent -= min(b.spent-earlier, copyAllowance) }
 
 // Copies are the objects that a step creates.
 type Copies struct {
@@ -33,6 +71,9 @@ type Copies struct {
 	// at least 1, and affects only objects that name no namespace. Validation of
 	// names relies on copy i going to namespace i % Namespaces.
 	Namespaces int
+
+	// arrivals is when each of a trace's copies is due.
+	arrivals []time.Duration
 }
 
 // CopiesKeys are the keys that say what a step creates.
@@ -41,6 +82,7 @@ type CopiesKeys struct {
 	Object     Deferred[Mapping]   `json:"object"`
 	Objects    Deferred[[]Mapping] `json:"objects"`
 	Count      int                 `json:"count" jsonschema:"minimum=1,maximum=1000000" doc:"Copies to make; index counts them from 0."`
+	Trace      *traceKeys          `json:"trace" doc:"Make one copy for each row of a CSV file, at the row's time."`
 	Namespaces int                 `json:"namespaces" jsonschema:"minimum=1,maximum=10000" doc:"Spread the copies over this many namespaces."`
 	Pods       Deferred[*PodsKeys] `json:"pods" doc:"How the fake pods behave."`
 }
@@ -49,10 +91,19 @@ type CopiesKeys struct {
 func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 	b, copies := d.builder, Copies{Count: cmp.Or(keys.Count, 1), Namespaces: cmp.Or(keys.Namespaces, 1)}
 	d.past.applied[d.Step.Name] = d.Subject
-	if copies.Namespaces > copies.Count && !b.silenced[spec.At("count")] {
-		b.Problem(spec.At("namespaces"), "count must be at least %d, or some of the namespaces would stay empty", copies.Namespaces)
-	}
+	d.Exclusive(d.Step.Verb, spec, false, "trace", "count")
+	d.Exclusive(d.Step.Verb, spec, false, "trace", "rate")
 	source, ok := d.blueprint(keys, spec)
+	counted := "count"
+	if source.trace != nil {
+		counted, copies.Count, copies.arrivals = "the trace's rows", len(source.trace.Rows), source.trace.arrivals(b.timeScale)
+		d.Lasts = copies.arrivals[copies.Count-1]
+	} else if spec.Has("trace") {
+		return copies
+	}
+	if copies.Namespaces > copies.Count && (source.trace != nil || !b.silenced[spec.At("count")]) {
+		b.Problem(spec.At("namespaces"), "%s must be at least %d, or some of the namespaces would stay empty", counted, copies.Namespaces)
+	}
 	if !ok {
 		return copies
 	}
@@ -60,7 +111,7 @@ func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 		later := b.fresh()
 		objects := later.copyOf(source, index)
 		if len(later.problems) > 0 {
-			later.annotate(0, "index", index)
+			later.annotateCopy(0, source, index)
 			return nil, later.problems.Err()
 		}
 		return objects, nil
@@ -85,12 +136,13 @@ func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
 		documents = d.readSource("file", keys.File.Node)
 	}
 	all := &input.Node{Position: spec.At(), Kind: input.List, Items: input.Unpack(documents)}
-	return blueprint{all, keys.Pods.Node}, len(all.Items) > 0
+	d.locate(all, "file")
+	return blueprint{all, keys.Pods.Node, d.Step.Name, d.readTrace(keys.Trace)}, len(all.Items) > 0
 }
 
 // copyOf builds the objects for one index.
 func (b *builder) copyOf(source blueprint, index int) []input.Object {
-	b = b.with("index", index)
+	b = b.forCopy(source, index)
 	annotations := b.podAnnotations(source.pods)
 	documents, ok := b.Expand(source.documents)
 	if !ok {
@@ -113,20 +165,25 @@ func (b *builder) copyOf(source blueprint, index int) []input.Object {
 	return objects
 }
 
-// rehearseCopies checks a sample of the copies in full, and all their names.
+// rehearseCopies checks the copies, or a sample of them, in full, and all their names.
 // It returns nil if it found a problem.
 func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) *Contents {
 	described := &Contents{Podless: true, Endless: true}
 	var first []input.Object
+	b.drew = false
 	for index := 0; index < copies.Count; index++ {
-		if index == copiesCheckedInFull {
+		checksAll := source.trace != nil || b.drew && copies.Count <= drawnCopiesCheckedInFull
+		if index == copiesCheckedInFull && !checksAll {
 			index = copies.Count - 1
 		}
-		before := len(b.problems)
+		before, spent := len(b.problems), b.spent
 		objects := b.copyOf(source, index)
-		b.annotate(before, "index", index)
+		b.annotateCopy(before, source, index)
 		if len(b.problems) > before || len(objects) == 0 {
 			return nil
+		}
+		if checksAll && index >= copiesCheckedInFull {
+			b.refund(spent)
 		}
 		if index == 0 {
 			first, described.Objects = objects, len(objects)*copies.Count
@@ -176,9 +233,8 @@ func (b *builder) checkNames(source blueprint, copies Copies) {
 		spread int
 	}
 	indexes := map[identity]int{}
-	b = b.with("index", 0)
 	for index := range copies.Count {
-		b.variables["index"] = index
+		b := b.forCopy(source, index)
 		before := len(b.problems)
 		if !b.spend(uint64(len(source.documents.Items)), source.documents.Position) {
 			return
@@ -195,12 +251,15 @@ func (b *builder) checkNames(source blueprint, copies Copies) {
 				id.spread = index % copies.Namespaces
 			}
 			if earlier, taken := indexes[id]; taken {
-				clashes.Add(document.At("metadata", "name"), "copies %d and %d would both be the %s %q; put ${{ index }} in its name, or apply it in a step of its own",
-					earlier, index, kind.Kind, name)
+				both := fmt.Sprintf("copies %d and %d", earlier, index)
+				if t := source.trace; t != nil {
+					both = fmt.Sprintf("rows %d and %d", t.Rows[earlier].Line, t.Rows[index].Line)
+				}
+				clashes.Add(document.At("metadata", "name"), "%s would both be the %s %q; put ${{ index }} in its name, or apply it in a step of its own", both, kind.Kind, name)
 			}
 			indexes[id] = index
 		}
-		b.annotate(before, "index", index)
+		b.annotateCopy(before, source, index)
 		b.problems = append(b.problems, clashes...)
 		if len(b.problems) > before {
 			return

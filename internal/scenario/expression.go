@@ -24,12 +24,15 @@ import (
 // scopes says where each variable other than params exists.
 var scopes = map[string]string{
 	"index":     "in the objects and pods of an apply step",
+	"row":       "in the objects and pods of an apply step with a trace",
+	"random":    "in steps",
 	"iteration": "in the steps of a repeat",
 	"process":   "in a process's command, env, files and URLs",
 }
 
 var templateEnv = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(
+	return cel.NewEnv(append(randomFunctions(),
+		cel.Variable("row", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("params", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("process", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("index", cel.IntType),
@@ -37,7 +40,7 @@ var templateEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.CrossTypeNumericComparisons(true),
 		cel.ParserExpressionSizeLimit(maxExpressionLength),
 		ext.Math(),
-	)
+	)...)
 })
 
 // program is a compiled expression, or the reason why it is none.
@@ -72,7 +75,7 @@ func (p *program) compile(source string, params map[string]any) error {
 	if issues.Err() != nil {
 		message := issues.Errors()[0].Message
 		if match := undeclared.FindStringSubmatch(message); match != nil {
-			hint := input.Suggest(match[1], []string{"params", "index", "iteration", "process"})
+			hint := input.Suggest(match[1], []string{"params", "index", "iteration", "process", "row", "random", "uniform", "exponential", "lognormal", "choice"})
 			if _, isParam := params[match[1]]; isParam {
 				hint = "; write params." + match[1]
 			}
@@ -119,7 +122,7 @@ func (b *builder) run(source string, at input.Position) (any, error) {
 		b.spend(*cost, at)
 	}
 	if err != nil {
-		return nil, b.explain(err)
+		return nil, b.explain(err, source)
 	}
 	size := sizeOf(result, maxExpressionCost)
 	if !b.spend(size, at) || size > maxExpressionCost {
@@ -128,9 +131,12 @@ func (b *builder) run(source string, at input.Position) (any, error) {
 	return plain(result)
 }
 
-func (b *builder) explain(err error) error {
+func (b *builder) explain(err error, source string) error {
 	message := err.Error()
 	if key, found := strings.CutPrefix(message, "no such key: "); found {
+		if row, inTrace := b.variables["row"].(rowValue); inTrace && strings.Contains(source, "row") && !strings.Contains(source, "params."+key) {
+			return row.missing(key)
+		}
 		known := slices.Collect(maps.Keys(b.params))
 		if process, inProcess := b.variables["process"].(map[string]any); inProcess {
 			ports, _ := process["ports"].(map[string]int)
@@ -220,6 +226,8 @@ func sizeOf(value ref.Val, limit uint64) uint64 {
 // plain converts a result to what JSON can hold.
 func plain(value ref.Val) (any, error) {
 	switch value := value.(type) {
+	case *types.Err: // a cell of a row that is used whole
+		return nil, value
 	case types.Null:
 		return nil, nil
 	case types.Bool, types.Int, types.String:

@@ -126,6 +126,7 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 		plan.Installed = append(plan.Installed, b.installed(operator))
 	}
 	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
+	b.locate(spec.Steps.Node, "steps")
 	plan.Steps = b.steps(spec.Steps.Node, past)
 	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
 	plan.Warnings = append(plan.Warnings, b.charts.Warnings()...)

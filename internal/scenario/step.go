@@ -31,7 +31,12 @@ type Pace struct {
 	RampTo float64
 	// Poisson draws the gaps from an exponential distribution.
 	Poisson bool
+	// Times, in place of a rate, says when each request is due.
+	Times []time.Duration
 }
+
+// Scheduled reports whether requests have a time at which they are due.
+func (p Pace) Scheduled() bool { return p.Rate > 0 || p.Times != nil }
 
 // Soak bounds how much worse the late iterations may be, in percent.
 type Soak struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/input"
@@ -80,12 +81,22 @@ func (b *builder) resolve(node *input.Node) *input.Node {
 	if !isTemplate(node) {
 		return node
 	}
-	value, err := b.render(node.Text, node.Position)
+	value, err := b.drawingAt(site{node: node}).render(node.Text, node.Position)
 	if err != nil {
-		b.reject(node.Position, "%v", err)
+		b.rejectTemplate(node.Position, err)
 		return nil
 	}
 	return value
+}
+
+// rejectTemplate blames a trace's cell, and not the template that read it, if that is at fault.
+func (b *builder) rejectTemplate(at input.Position, err error) {
+	if ofCell, found := errors.AsType[input.Problems](err); found {
+		b.include(at, ofCell)
+		b.silence(at)
+		return
+	}
+	b.reject(at, "%v", err)
 }
 
 func (b *builder) render(text string, at input.Position) (*input.Node, error) {
@@ -125,10 +136,10 @@ func (b *builder) resolveKeys(node *input.Node) []input.Field {
 	var fields []input.Field
 	seen := map[string]bool{}
 	for _, field := range node.Fields {
-		key, err := b.render(field.Key, field.Position)
+		key, err := b.drawingAt(site{node, field.Key}).render(field.Key, field.Position)
 		switch {
 		case err != nil:
-			b.reject(field.Position, "%v", err)
+			b.rejectTemplate(field.Position, err)
 		case key.Kind != input.Scalar:
 			b.reject(field.Position, "a key must be text, not %s", key.Describe())
 		case seen[key.Text]:
@@ -184,6 +195,9 @@ func computed(value any, at input.Position) *input.Node {
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			node.Fields = append(node.Fields, input.Field{Position: at, Key: key, Value: computed(value[key], at)})
 		}
+	case float64:
+		// A duration cannot be written with an exponent.
+		node.Kind, node.Value, node.Text = input.Scalar, value, strconv.FormatFloat(value, 'f', -1, 64)
 	default:
 		node.Kind, node.Value, node.Text = input.Scalar, value, fmt.Sprint(value)
 	}

@@ -68,8 +68,9 @@ func (b *builder) ScaleDelays(value any) {
 }
 
 // Arrivals is Pace for the copies of an apply, which follow the time scale.
-func (d *Draft) Arrivals(keys PaceKeys, w Written) Pace {
+func (d *Draft) Arrivals(copies Copies, keys PaceKeys, w Written) Pace {
 	pace := d.Pace(keys, w)
+	pace.Times = copies.arrivals
 	pace.Rate *= float64(d.timeScale)
 	pace.RampTo *= float64(d.timeScale)
 	return pace

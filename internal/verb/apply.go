@@ -34,7 +34,8 @@ type Apply struct {
 }
 
 func readApply(d *scenario.Draft, keys *applyKeys) engine.Action {
-	apply := &Apply{d.Copies(keys.CopiesKeys, keys.Written), d.Arrivals(keys.PaceKeys, keys.Written), keys.PodSelector}
+	copies := d.Copies(keys.CopiesKeys, keys.Written)
+	apply := &Apply{copies, d.Arrivals(copies, keys.PaceKeys, keys.Written), keys.PodSelector}
 	d.CheckLabels(keys.Written, "podSelector", keys.PodSelector)
 	if len(keys.PodSelector) > 0 {
 		d.Subject.Podless, d.Subject.Endless = false, false
@@ -62,13 +63,16 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	}
 	var needed needs
 	s.StartClock()
-	err = s.Paced(ctx, a.Pace, a.Count, func(ctx context.Context, index int) error {
-		objects, err := a.copyAt(s.Result.Name, index)
+	err = s.Paced(ctx, a.Pace, a.Count, func(ctx context.Context, index int) (err error) {
+		objects := first
+		if index > 0 {
+			objects, err = a.copyAt(s.Result.Name, index)
+		}
 		if err != nil {
 			return err
 		}
 		err = c.Apply(ctx, engine.Batch{
-			Objects: objects, Namespace: c.NamespaceName(index % a.Namespaces), Paced: a.Pace.Rate > 0, Step: s.Spec.Name, Track: track,
+			Objects: objects, Namespace: c.NamespaceName(index % a.Namespaces), Paced: a.Pace.Scheduled(), Step: s.Spec.Name, Track: track,
 		})
 		needed.add(objects)
 		return err

@@ -14,6 +14,7 @@ steps:
 - name: web
   apply:
     file: web.yaml
+    trace: {file: added.csv, at: submitted}
     pods: {references: honor}
   expect:
     placement:
