@@ -94,9 +94,12 @@ func (s *Step) RunBranches(ctx context.Context, specs []scenario.Step) error {
 		defer running.Add(1)
 	}
 	var branches sync.WaitGroup
+	cues := newCues(specs)
 	for i := range specs {
 		branches.Go(func() {
 			defer running.Add(-1)
+			branchCtx, leave := cues.enter(branchCtx, specs[i])
+			defer leave()
 			results[i], errs[i] = s.runInside(branchCtx, "", from, specs[i:i+1])
 			if errs[i] != nil {
 				stop(outcome.ErrSiblingEnded)

@@ -49,7 +49,7 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))
 	}
 	host, err := t.host(keep)
-	problems = append(problems, err, t.checkSettings(plan.Cluster, host))
+	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkDegradations(plan))
 	if t.Existing != nil || host != nil {
 		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
 			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))

@@ -120,8 +120,8 @@ const (
 )
 
 var (
-	// The scenario sets the length of a hold.
-	fixedLength = []string{"hold"}
+	// The scenario sets the length of these.
+	fixedLength = []string{"hold", "degradeAPI"}
 	// A repeat bounded by time does more work when it gets faster, so its totals
 	// mislead. Its steps are judged instead.
 	openEnded = []string{"repeat"}

@@ -67,6 +67,7 @@ type runView struct {
 
 	StepTable, FailedChecks, Checks, Faults, Latency page.Table
 	API, StepUsage, Scraped, States, Facts           page.Table
+	Degraded                                         page.Table
 }
 
 // figure is a headline number.
@@ -111,6 +112,7 @@ func HTML(w io.Writer, r *result.Result) error {
 		FailedChecks: checkTable(listed, func(c result.Check) bool { return isProblem(c.Verdict) }),
 		Checks:       checkTable(listed, func(result.Check) bool { return true }),
 		Faults:       faultTable(listed),
+		Degraded:     degradedTable(listed),
 		Latency:      latencyTable(timed),
 		API:          apiTable(detailed(func(s stepRow) bool { return len(s.API) > 0 }), anyClient),
 		StepUsage:    stepUsageTable(detailed(func(s stepRow) bool { return len(s.Components) > 0 })),

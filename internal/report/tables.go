@@ -151,6 +151,23 @@ func faultTable(rows []stepRow) page.Table {
 	return table
 }
 
+func degradedTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "API degraded for"), page.Numbers("Requests", "Slowed", "Errors", "Conflicts", "Late events"))}
+	for _, row := range rows {
+		if d := row.Degraded; d != nil {
+			table.Add(page.Cells(row.label, d.Process), numbers(d.Requests, d.Delayed, d.Errors, d.Conflicts, d.LateEvents))
+		}
+	}
+	return table
+}
+
+func numbers(counts ...int) (cells []page.Cell) {
+	for _, count := range counts {
+		cells = append(cells, page.Cell{Text: words.Number(count)})
+	}
+	return cells
+}
+
 func latencyTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Span"), page.Numbers("Pods", "p50", "p90", "p99", "Max", "Seen late"))}
 	format := metric.Seconds.Format

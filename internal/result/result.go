@@ -106,6 +106,8 @@ type Step struct {
 	Checks []Check     `json:"checks,omitempty"`
 	States []StateSpan `json:"states,omitempty"`
 	Fault  *Fault      `json:"fault,omitempty"`
+	// Degraded is what a degradeAPI step hit.
+	Degraded *Degraded `json:"degraded,omitempty"`
 	// API lists each client's requests, when they were counted.
 	API []ClientCost `json:"api,omitempty"`
 	// APIPods is how many of the run's pods started or, if none, went while API

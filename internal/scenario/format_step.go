@@ -10,6 +10,8 @@ type stepSpec struct {
 
 	// verb holds the keys of each verb that was written, or nil if they could not be read.
 	verb map[string]any
+	// isBranch is set for one of a parallel's steps.
+	isBranch bool
 }
 
 // Steps is a list of steps, kept as written until its variables are known.

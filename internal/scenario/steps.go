@@ -54,7 +54,7 @@ func (b *builder) steps(node *input.Node, past *history) []Step {
 }
 
 func (b *builder) step(spec *stepSpec, past *history) Step {
-	d := &Draft{builder: b, past: past, Step: &Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}, Subject: &Contents{}}
+	d := &Draft{builder: b, past: past, Step: &Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}, Subject: &Contents{}, IsBranch: spec.isBranch}
 	d.readWait(spec)
 	given := slices.DeleteFunc(b.verbs.names(0), func(name string) bool {
 		_, written := spec.verb[name]
@@ -136,6 +136,7 @@ func (d *Draft) Branches(list Steps) (steps []Step) {
 		// A sibling's name is taken, but nothing that it does can be relied on.
 		branch := start.branch()
 		branch.depth, branch.verbs = start.depth, past.verbs
+		spec.isBranch = true
 		steps = append(steps, b.step(spec, branch))
 		for name := range branch.pools {
 			_, before := start.pools[name]

@@ -49,6 +49,9 @@ func (d *duration) parse(node *input.Node) error {
 
 func (d duration) String() string { return time.Duration(d).String() }
 
+// Delay is a duration for the keys of verbs.
+type Delay = duration
+
 // Period is a length of time above zero.
 type Period time.Duration
 

@@ -43,6 +43,8 @@ const (
 	RunsToEnd
 	// Nests is for a verb that runs other steps.
 	Nests
+	// Backdrop is in force before the steps beside it start.
+	Backdrop
 )
 
 // Has reports whether there is one of the traits.
@@ -98,6 +100,8 @@ type Draft struct {
 	Emptied string
 	// SaysGoal is set if the verb's own keys say which state to wait for.
 	SaysGoal bool
+	// IsBranch is set for one of a parallel's steps.
+	IsBranch bool
 
 	verb *Verb
 	past *history

@@ -27,6 +27,7 @@ var Table = scenario.Verbs{
 	row("parallel", nests, readParallel, "Run steps at the same time."),
 	row("exec", scenario.RunsToEnd, readExec, "Run a command with KUBECONFIG set to the cluster."),
 	row("restart", 0, readRestart, "Stop and start a process under test."),
+	row("degradeAPI", scenario.Backdrop|scenario.RunsToEnd, readDegradeAPI, "Make the API server slow, failing or stale for one process."),
 	row("addNodes", timesPods, readAddNodes, "Create another pool."),
 	row("failNodes", fault|scenario.SilencesNodes, readFailNodes, "Stop the heartbeats of nodes."),
 	row("healNodes", fault, readHealNodes, "Bring failed nodes back."),

@@ -16,6 +16,10 @@ import (
 // Path is the API server's endpoint. It counts nothing until the first request for it.
 const Path = "/scalesim/requests"
 
+// ReaderPath serves the token of a user who may get /metrics and nothing else. The
+// reviews with which a process checks that token are not counted as its requests.
+const ReaderPath = "/scalesim/metrics-token"
+
 // Key is what requests are counted by.
 type Key struct {
 	// User is the authenticated name. Agent is the product in the user agent.
@@ -119,7 +123,7 @@ func tally(call *result.Call, key Key, count int) {
 
 // isWrite leaves out lease renewals: leader election and node heartbeats tick
 // with the clock, so counting them would make an idle client look busy. So would
-// reviews, which store nothing, and which scraping a process's metrics causes.
+// reviews, which store nothing.
 func isWrite(call *result.Call) bool {
 	renewal := call.Resource == "leases.coordination.k8s.io" && call.Verb == "update"
 	review := strings.HasSuffix(call.Resource, "reviews.authentication.k8s.io") || strings.HasSuffix(call.Resource, "reviews.authorization.k8s.io")

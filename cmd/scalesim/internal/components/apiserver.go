@@ -52,6 +52,7 @@ func runAPIServer(ctx context.Context, fast bool, args []string) error {
 	if err != nil {
 		return err
 	}
+	installControls(&config.Aggregator.GenericConfig.Config, counter)
 	completedConfig, err := config.Complete()
 	if err != nil {
 		return err
@@ -91,6 +92,7 @@ func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestC
 	}
 	generic.EgressSelector = loopbackOnly()
 	counter.install(generic)
+	installReader(generic)
 
 	config := &app.Config{Options: opts}
 	var services webhook.ServiceResolver

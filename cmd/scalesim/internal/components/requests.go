@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/audit/policy"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/server"
 
 	"github.com/scalesim/scalesim/internal/observe/apicost"
@@ -84,35 +85,54 @@ func requestOf(event *auditapi.Event) authorizer.AttributesRecord {
 func (c *requestCounter) count(event *auditapi.Event, request authorizer.AttributesRecord) {
 	// A watch is reported when it starts and when it ends; count its start.
 	once := event.Stage != auditapi.StageRequestReceived && (event.Verb == "watch") == (event.Stage == auditapi.StageResponseStarted)
-	if !once || !c.on.Load() || request.Path == apicost.Path {
+	measuring := strings.HasPrefix(request.Path, "/scalesim/") || event.UserAgent == scrapeAgent
+	if !once || measuring || event.Annotations[injectedAnnotation] != "" {
 		return
 	}
-	agent, _, _ := strings.Cut(event.UserAgent, "/")
 	key := apicost.Key{
-		User: event.User.Username, Agent: agent, Verb: event.Verb, Resource: resourceOf(request),
+		User: event.User.Username, Agent: event.UserAgent, Verb: event.Verb, Resource: resourceOf(request),
 		// Clients probe paths such as /metrics and do without them, so a refusal there is only an error.
 		Denied: request.ResourceRequest && event.Annotations["authorization.k8s.io/decision"] == "forbid",
 	}
 	if event.ResponseStatus != nil {
 		key.Code = int(event.ResponseStatus.Code)
 	}
+	c.add(key)
+}
+
+// injectedAnnotation marks the audit events of requests that degradeAPI has failed.
+const injectedAnnotation = "scalesim/injected"
+
+// countInjected counts such a request before it is answered. Its audit event
+// comes later, and could fall into the step after the one that caused it.
+func (c *requestCounter) countInjected(r *http.Request, code int) {
+	audit.AddAuditAnnotation(r.Context(), injectedAnnotation, "true")
+	if request, err := filters.GetAuthorizerAttributes(r.Context()); err == nil {
+		c.add(apicost.Key{User: request.GetUser().GetName(), Agent: r.UserAgent(), Verb: request.GetVerb(), Resource: resourceOf(request), Code: code})
+	}
+}
+
+func (c *requestCounter) add(key apicost.Key) {
+	key.Agent, _, _ = strings.Cut(key.Agent, "/")
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.counts[key]++
+	if c.on.Load() {
+		c.counts[key]++
+	}
 }
 
 // resourceOf names any other request by the start of its path, such as /apis or /openapi.
-func resourceOf(object authorizer.AttributesRecord) string {
-	if !object.ResourceRequest {
-		first, _, _ := strings.Cut(strings.TrimPrefix(object.Path, "/"), "/")
+func resourceOf(request authorizer.Attributes) string {
+	if !request.IsResourceRequest() {
+		first, _, _ := strings.Cut(strings.TrimPrefix(request.GetPath(), "/"), "/")
 		return "/" + first
 	}
-	name := object.Resource
-	if object.APIGroup != "" {
-		name += "." + object.APIGroup
+	name := request.GetResource()
+	if group := request.GetAPIGroup(); group != "" {
+		name += "." + group
 	}
-	if object.Subresource != "" {
-		name += "/" + object.Subresource
+	if subresource := request.GetSubresource(); subresource != "" {
+		name += "/" + subresource
 	}
 	return name
 }

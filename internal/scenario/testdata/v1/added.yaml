@@ -24,3 +24,5 @@ steps:
 - name: chart
   apply:
     file: {chart: chart, values: {a: b}, set: {a: c}, release: one, namespace: shop}
+- name: degraded
+  degradeAPI: {process: manager, duration: 5s, latency: 50ms, errorPercent: 10, conflictPercent: 20%, watchDelay: 1s}
