@@ -14,27 +14,8 @@ nodes:
 - {name: workers, count: 2}
 processes:
 - name: jobset
-  command:
-  - ${{ params.operator }}
-  - --config=${{ process.dir }}/config.yaml
-  - --zap-log-level=info
-  manifests:
-  - ${{ params.source }}/config/default
-  ports: [health]
-  files:
-    config.yaml: |
-      apiVersion: config.jobset.x-k8s.io/v1alpha1
-      kind: Configuration
-      leaderElection: {leaderElect: false}
-      internalCertManagement: {enable: false}
-      webhook:
-        host: 127.0.0.1
-        port: ${{ process.ports.webhook }}
-        certDir: "${{ process.certDir }}"
-      health:
-        healthProbeBindAddress: 127.0.0.1:${{ process.ports.health }}
-      metrics: {bindAddress: "0"}
-  ready: http://127.0.0.1:${{ process.ports.health }}/readyz
+  binary: ${{ params.operator }}
+  manifests: ${{ params.source }}/config/default
 steps:
 - name: start
   apply:

@@ -3,7 +3,7 @@ apiVersion: scalesim/v1
 kind: Scenario
 metadata:
   name: jobset
-  description: The JobSet operator, with its webhooks on, runs pods to completion.
+  description: The JobSet operator, as it ships, runs pods to completion.
 params:
   operator: jobset # its binary
   source: jobset   # its source tree
@@ -16,36 +16,16 @@ nodes:
 - {name: workers, count: 50}
 processes:
 - name: jobset
-  command:
-  - ${{ params.operator }}
-  - --config=${{ process.dir }}/config.yaml
-  - --zap-log-level=info
+  binary: ${{ params.operator }}
   manifests:
   - ${{ params.source }}/config/default
   - metrics-reader.yaml
-  ports: [health, metrics]
-  files:
-    config.yaml: |
-      apiVersion: config.jobset.x-k8s.io/v1alpha1
-      kind: Configuration
-      leaderElection: {leaderElect: false}
-      internalCertManagement: {enable: false}
-      webhook:
-        host: 127.0.0.1
-        port: ${{ process.ports.webhook }}
-        certDir: "${{ process.certDir }}"
-      health:
-        healthProbeBindAddress: 127.0.0.1:${{ process.ports.health }}
-      metrics:
-        bindAddress: 127.0.0.1:${{ process.ports.metrics }}
-        certDir: "${{ process.certDir }}"
   metrics:
     url: https://127.0.0.1:${{ process.ports.metrics }}/metrics
     names:
     - controller_runtime_reconcile_total
     - controller_runtime_reconcile_errors_total
     - controller_runtime_webhook_requests_total
-  ready: http://127.0.0.1:${{ process.ports.health }}/readyz
 steps:
 - name: train
   apply:

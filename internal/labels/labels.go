@@ -61,6 +61,10 @@ const (
 	Nudge = "scalesim/nudge"
 )
 
+// LoopbackPorts is an annotation on the Service of a process under test: a JSON
+// object that gives, for each of its ports, where the embedded API server reaches it.
+const LoopbackPorts = "scalesim/loopback-ports"
+
 // Simulated storage.
 const (
 	// StorageClass is the class whose claims bind to simulated volumes, and

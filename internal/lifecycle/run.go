@@ -43,7 +43,7 @@ type RunOptions struct {
 func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 	var problems []error
 	for _, process := range plan.Processes {
-		problems = append(problems, undertest.Check(process))
+		problems = append(problems, undertest.Check(process, t.Existing == nil))
 	}
 	if nodes := planNodes(plan); nodes > installer.MaxNodes {
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))

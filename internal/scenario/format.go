@@ -77,7 +77,10 @@ type levelSpec struct {
 type processSpec struct {
 	Written
 	Name           string                      `json:"name" jsonschema:"required"`
-	Command        Deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
+	Command        Deferred[[]string]          `json:"command" doc:"The program and its arguments. No shell is used."`
+	Binary         string                      `json:"binary" doc:"In place of command: a program that gets all else from the Deployment's container."`
+	Args           Deferred[[]string]          `json:"args" doc:"Arguments of the binary, after the container's."`
+	Container      string                      `json:"container" doc:"The container that the binary stands in for, if there are several."`
 	Env            Deferred[map[string]string] `json:"env"`
 	Dir            string                      `json:"dir" doc:"Working folder. Default: the scenario's."`
 	Manifests      Deferred[sources]           `json:"manifests" doc:"Install manifests: files, folders, kustomizations or charts."`

@@ -91,6 +91,10 @@ type Process struct {
 	Manifests []input.Object
 	// Replaces names the Deployment to leave out. Empty means the only one.
 	Replaces string
+	// AsShipped says that the command stands in for a container's program, and gets all
+	// else from that container. Container names it, or is empty for the obvious one.
+	AsShipped bool
+	Container string
 	// ServiceAccount is "namespace/name". Empty means the replaced Deployment's.
 	ServiceAccount string
 	// Ports names the free ports to pick. One named "webhook" always exists.

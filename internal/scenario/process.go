@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/input"
@@ -32,6 +34,11 @@ func (b *builder) process(spec *processSpec) Process {
 		Name: spec.Name, Replaces: spec.Replaces, ServiceAccount: spec.ServiceAccount,
 		StartTimeout: cmp.Or(time.Duration(spec.StartTimeout), defaultStartTimeout),
 		Manifests:    b.manifests(spec), Ports: b.ports(spec),
+		AsShipped: spec.Has("binary"), Container: spec.Container,
+	}
+	b.checkProgram(spec)
+	if process.AsShipped {
+		process.Ports = withContainerPorts(process)
 	}
 	b.CheckDNSLabel("process name", spec.Name, spec.At("name"))
 	if reservedProcess.MatchString(spec.Name) {
@@ -78,6 +85,41 @@ func (b *builder) process(spec *processSpec) Process {
 		return launch, later.problems.Err()
 	}
 	return process
+}
+
+func (b *builder) checkProgram(spec *processSpec) {
+	switch command, binary := spec.Has("command"), spec.Has("binary"); {
+	case command && binary:
+		b.Problem(spec.Node.KeyAt("command"), "a process has a binary or a command, not both; give a binary's own arguments as args")
+	case !command && !binary && !b.silenced[spec.At()]:
+		b.Problem(spec.At(), "a process needs a binary or a command")
+	case command:
+		for _, key := range []string{"args", "container"} {
+			if spec.Has(key) {
+				b.Problem(spec.Node.KeyAt(key), "%s goes with binary; a command takes nothing from a container, and lists all its arguments", key)
+			}
+		}
+	}
+}
+
+// withContainerPorts adds the names of the replaced Deployment's ports to the process's own.
+func withContainerPorts(process Process) []string {
+	names := process.Ports
+	for _, object := range process.Manifests {
+		var deployment appsv1.Deployment
+		if object.GroupVersionKind().GroupKind().String() != "Deployment.apps" || cmp.Or(process.Replaces, object.GetName()) != object.GetName() ||
+			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment) != nil {
+			continue
+		}
+		for _, container := range deployment.Spec.Template.Spec.Containers {
+			for _, port := range container.Ports {
+				if port.Name != "" {
+					names = appendNew(names, port.Name)
+				}
+			}
+		}
+	}
+	return names
 }
 
 func appendNew(list []string, item string) []string {
@@ -141,6 +183,13 @@ func (b *builder) launch(spec *processSpec, runtime Runtime) Launch {
 		"kubeconfig": runtime.Kubeconfig, "certDir": runtime.CertDir, "dir": runtime.Dir, "ports": runtime.Ports,
 	})
 	launch := Launch{Command: b.Command(spec.Command.Node, spec.Env.Node, spec.Dir), ReadyURL: b.loopbackURL("ready", spec.Ready.Node)}
+	if spec.Has("binary") {
+		var args []string
+		if spec.Args.Node != nil {
+			b.decode("args", spec.Args.Node, &args)
+		}
+		launch.Args = append([]string{spec.Binary}, args...)
+	}
 	if spec.Metrics != nil {
 		launch.MetricsURL = b.loopbackURL("url", spec.Metrics.URL.Node)
 	}

@@ -42,8 +42,8 @@ func (p *Process) serverURL() *url.URL {
 }
 
 // writeKubeconfig gives the process its account's token and none of the user's credentials.
-func (p *Process) writeKubeconfig(ctx context.Context) error {
-	if err := p.requestToken(ctx); err != nil {
+func (p *Process) writeKubeconfig(ctx context.Context) (err error) {
+	if p.token, err = p.requestToken(ctx, ""); err != nil {
 		return err
 	}
 	config := p.env.Client.Config
@@ -72,9 +72,13 @@ func (p *Process) writeKubeconfig(ctx context.Context) error {
 	return clientcmd.WriteToFile(kubeconfig, p.runtime.Kubeconfig)
 }
 
-func (p *Process) requestToken(ctx context.Context) error {
+// requestToken takes an empty audience for the API server.
+func (p *Process) requestToken(ctx context.Context, audience string) (string, error) {
 	account := p.install.account
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))}}
+	if audience != "" {
+		request.Spec.Audiences = []string{audience}
+	}
 	// A new namespace gets its default account a moment later.
 	notYet := func(err error) bool {
 		return kube.Transient(err) || apierrors.IsNotFound(err) && account.Name == "default"
@@ -85,13 +89,12 @@ func (p *Process) requestToken(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("get a token for ServiceAccount %s: %w", account, err)
+		return "", fmt.Errorf("get a token for ServiceAccount %s: %w", account, err)
 	}
-	p.token = granted.Status.Token
 	if left := time.Until(granted.Status.ExpirationTimestamp.Time); left < tokenLifetime-time.Hour {
 		p.env.Warn(fmt.Sprintf("process %s: the cluster limits its token to %s, and it is not renewed", p.spec.Name, left.Round(time.Minute)))
 	}
-	return nil
+	return granted.Status.Token, nil
 }
 
 // awaitPermissions waits until the authorizer knows the manifests' bindings, so

@@ -15,13 +15,19 @@ import (
 const notYetMade = "/scalesim-process"
 
 // Check reports what is wrong with a process, as far as that can be known without a cluster.
-func Check(spec scenario.Process) error {
-	_, manifestsErr := readInstallation(spec, "")
+func Check(spec scenario.Process, embedded bool) error {
+	p := Process{spec: spec, env: Env{Embedded: embedded}}
+	var manifestsErr error
+	if p.install, manifestsErr = readInstallation(spec, ""); manifestsErr == nil {
+		_, manifestsErr = p.fixedWebhookPort()
+		if embedded {
+			manifestsErr = errors.Join(manifestsErr, p.checkWebhookRoutes())
+		}
+	}
 	launch, launchErr := spec.Launch(sampleRuntime(spec, 1))
 	if launchErr == nil {
 		launchErr = checkCommand(launch.Command)
 	}
-	p := Process{spec: spec}
 	return errors.Join(p.wrap(manifestsErr), p.wrap(launchErr))
 }
 
@@ -34,15 +40,20 @@ func sampleRuntime(spec scenario.Process, webhook int) scenario.Runtime {
 	return scenario.Runtime{Kubeconfig: notYetMade + "/kubeconfig", CertDir: notYetMade + "/certs", Dir: notYetMade, Ports: ports}
 }
 
-// checkCommand looks for the program as the guard will: from the command's
-// directory, and with the command's PATH.
 func checkCommand(command scenario.Command) error {
+	_, err := findProgram(command)
+	return err
+}
+
+// findProgram looks for the program as the guard will: from the command's
+// directory, and with the command's PATH.
+func findProgram(command scenario.Command) (string, error) {
 	if len(command.Args) == 0 || command.Args[0] == "" {
-		return errors.New("its command is empty")
+		return "", errors.New("its command is empty")
 	}
 	if command.Dir != "" {
 		if info, err := os.Stat(command.Dir); err != nil || !info.IsDir() {
-			return fmt.Errorf("its dir %s is not a directory", command.Dir)
+			return "", fmt.Errorf("its dir %s is not a directory", command.Dir)
 		}
 	}
 	program := command.Args[0]
@@ -53,11 +64,11 @@ func checkCommand(command scenario.Command) error {
 		_, err := exec.LookPath(program)
 		switch {
 		case errors.Is(err, os.ErrNotExist):
-			return fmt.Errorf("its command %s does not exist: build it first", program)
+			return "", fmt.Errorf("its command %s does not exist: build it first", program)
 		case err != nil:
-			return fmt.Errorf("its command %s is not an executable file", program)
+			return "", fmt.Errorf("its command %s is not an executable file", program)
 		}
-		return nil
+		return filepath.Clean(program), nil
 	}
 	path, ok := command.Env["PATH"]
 	if !ok {
@@ -65,8 +76,8 @@ func checkCommand(command scenario.Command) error {
 	}
 	for _, dir := range filepath.SplitList(path) {
 		if _, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) {
-			return nil
+			return filepath.Join(dir, program), nil
 		}
 	}
-	return fmt.Errorf("its command %q is not in PATH; for a file in %s write ./%s", program, command.Dir, program)
+	return "", fmt.Errorf("its command %q is not in PATH; for a file in %s write ./%s", program, command.Dir, program)
 }

@@ -24,7 +24,7 @@ func TestCheckManifests(t *testing.T) {
 	}{
 		"the only Deployment":     {objects: manifests(t)},
 		"one of two":              {objects: two, replaces: "widget-operator"},
-		"the default account":     {objects: two, replaces: "cache"},
+		"the default account":     {objects: two[len(two)-1:], replaces: "cache"},
 		"an account alone":        {account: "kube-system/other"},
 		"two and no choice":       {objects: two, want: "set replaces to one of widget-system/widget-operator, cache"},
 		"no such Deployment":      {objects: two, replaces: "x", want: "only these Deployments"},
@@ -32,12 +32,13 @@ func TestCheckManifests(t *testing.T) {
 		"no account":              {want: "set serviceAccount"},
 		"half an account":         {account: "name", want: "not namespace/name"},
 		"an account not included": {objects: manifests(t, "serviceAccountName: widget-operator", "serviceAccountName: x"), want: "ServiceAccount x, which is not in"},
-		"an aggregated API":       {objects: append(manifests(t), parse(t, aggregated)...), want: "APIService v1.api.example.com (extra.yaml:1) cannot be pointed"},
+		"an aggregated API":       {objects: append(manifests(t), parse(t, aggregated)...)},
+		"a webhook of nobody's":   {objects: manifests(t, "selector: {app: widget-operator}", "selector: {app: other}"), want: "no process behind it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := script("")
 			spec.Manifests, spec.Replaces, spec.ServiceAccount = test.objects, test.replaces, test.account
-			if err := Check(spec); test.want != "" {
+			if err := Check(spec, true); test.want != "" {
 				wantError(t, err, "process script: ", test.want)
 			} else if err != nil {
 				t.Error(err)

@@ -8,9 +8,8 @@ import (
 	"strings"
 )
 
-// environment is the user's own, with every way to another cluster closed, then
-// what the pod would have learnt about itself, then the scenario's variables.
-func (p *Process) environment() []string {
+// inheritedEnvironment is the user's own, with every way to another cluster closed.
+func (p *Process) inheritedEnvironment() map[string]string {
 	env := map[string]string{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -25,7 +24,13 @@ func (p *Process) environment() []string {
 	env["KUBECONFIG"] = p.runtime.Kubeconfig
 	env["HOME"] = p.homeDir()
 	env["TMPDIR"] = p.tempDir()
+	return env
+}
 
+// environment is a command's: the inherited one, then what the pod would have
+// learnt about itself, then the scenario's variables.
+func (p *Process) environment() []string {
+	env := p.inheritedEnvironment()
 	downward := map[string]string{
 		"metadata.namespace":      p.install.account.Namespace,
 		"metadata.name":           p.spec.Name,
@@ -43,8 +48,10 @@ func (p *Process) environment() []string {
 		}
 	}
 	maps.Copy(env, p.launch.Env)
+	return entries(env)
+}
 
-	var entries []string
+func entries(env map[string]string) (entries []string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		entries = append(entries, name+"="+env[name])
 	}

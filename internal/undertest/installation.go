@@ -10,6 +10,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,11 +36,18 @@ type installation struct {
 	// namespace is that of objects that name none, and empty when not yet known.
 	namespace string
 	// replaced is nil if the manifests have no Deployment.
-	replaced *appsv1.Deployment
-	account  types.NamespacedName
+	replaced       *appsv1.Deployment
+	replacedSource string
+	// pod is set for a binary.
+	pod     *pod
+	account types.NamespacedName
 	// served are the hooks that the process answers, and foreign the other
 	// hooks that point at a Service. Both refer into objects.
 	served, foreign []hook
+	// aggregated names the process's APIServices, which are not among objects.
+	aggregated []string
+	// applied says that objects are in the cluster, and are this run's.
+	applied bool
 }
 
 func readInstallation(spec scenario.Process, namespace string) (*installation, error) {
@@ -54,13 +64,17 @@ func readInstallation(spec scenario.Process, namespace string) (*installation, e
 	}
 	for _, h := range serviceHooks(in.objects) {
 		switch {
-		case in.replaced != nil && !in.selectsReplaced(h):
+		case in.replaced != nil && !in.selects(in.serviceOf(h)):
 			in.foreign = append(in.foreign, h)
 		case h.kind == aggregatedAPI:
-			return nil, fmt.Errorf("%s cannot be pointed at a local process, because it takes no URL: leave it out of the manifests", h)
+			in.aggregated = append(in.aggregated, h.object.GetName())
+			in.objects = slices.DeleteFunc(in.objects, func(object input.Object) bool { return object.Unstructured == h.object.Unstructured })
 		default:
 			in.served = append(in.served, h)
 		}
+	}
+	if spec.AsShipped {
+		return in, in.readPod(spec)
 	}
 	return in, nil
 }
@@ -89,7 +103,7 @@ func (in *installation) takeDeployment(replaces string) error {
 		return fmt.Errorf("its manifests have several Deployments: set replaces to one of %s", strings.Join(all, ", "))
 	}
 	object := in.objects[matches[0]]
-	in.replaced = &appsv1.Deployment{}
+	in.replaced, in.replacedSource = &appsv1.Deployment{}, object.Source
 	if err := decode(object, in.replaced); err != nil {
 		return err
 	}
@@ -144,9 +158,10 @@ func (in *installation) serviceOf(h hook) corev1.Service {
 	return service
 }
 
-func (in *installation) selectsReplaced(h hook) bool {
-	selector := in.serviceOf(h).Spec.Selector
-	return len(selector) > 0 && sameNamespace(h.service.Namespace, in.replaced.Namespace) &&
+// selects reports whether a Service leads to the replaced Deployment's pods.
+func (in *installation) selects(service corev1.Service) bool {
+	selector := service.Spec.Selector
+	return len(selector) > 0 && sameNamespace(cmp.Or(service.Namespace, in.namespace), in.replaced.Namespace) &&
 		labels.SelectorFromSet(selector).Matches(labels.Set(in.replaced.Spec.Template.Labels))
 }
 
@@ -164,8 +179,8 @@ var optionalGroups = []string{"cert-manager.io", "monitoring.coreos.com"}
 // applyManifests applies the admission webhooks last: until the process is up
 // they refuse whatever they match, which may be the rest of the manifests.
 func (p *Process) applyManifests(ctx context.Context) error {
-	for _, h := range p.install.served {
-		h.redirect(p.webhookURL(h), p.ca)
+	if err := p.adaptManifests(ctx); err != nil {
+		return err
 	}
 	var first, last []input.Object
 	var leftOut []string
@@ -193,7 +208,54 @@ func (p *Process) applyManifests(ctx context.Context) error {
 			return err
 		}
 	}
+	p.install.applied = true
 	return nil
+}
+
+// adaptManifests leads the API server's calls to the process.
+func (p *Process) adaptManifests(ctx context.Context) error {
+	in := p.install
+	if len(in.aggregated) > 0 {
+		p.env.Warn(fmt.Sprintf("process %s: left out APIService %s: the API server does not pass requests on to a local process",
+			p.spec.Name, strings.Join(in.aggregated, ", ")))
+	}
+	if p.standIn != nil {
+		if err := errors.Join(p.actAsCertManager(), p.ensureNamespace(ctx)); err != nil {
+			return err
+		}
+	}
+	if p.keepsServices() {
+		return p.routeServices()
+	}
+	for _, h := range in.served {
+		h.redirect(p.webhookURL(h), p.ca)
+	}
+	return nil
+}
+
+// keepsServices says that the process's webhooks are called through their Services.
+func (p *Process) keepsServices() bool { return p.standIn != nil && p.env.Embedded }
+
+// ensureNamespace is for a Deployment that is alone in its namespace, so that nothing else would make that.
+func (p *Process) ensureNamespace(ctx context.Context) error {
+	in := p.install
+	if _, listed := in.find(accountKind, in.account); listed || in.account != (types.NamespacedName{Namespace: in.pod.Namespace, Name: "default"}) {
+		return nil
+	}
+	_, err := p.env.Client.Typed.CoreV1().Namespaces().Get(ctx, in.pod.Namespace, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		in.addCoreObject(accountKind.Kind, in.account, in.replacedSource)
+	}
+	return kube.IgnoreNotFound(err)
+}
+
+func (in *installation) addCoreObject(kind string, name types.NamespacedName, source string) input.Object {
+	object := input.Object{Source: source, Unstructured: &unstructured.Unstructured{}}
+	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
+	object.SetNamespace(name.Namespace)
+	object.SetName(name.Name)
+	in.objects = append(in.objects, object)
+	return object
 }
 
 func (p *Process) isForAbsentAddOn(ctx context.Context, object input.Object) (bool, error) {

@@ -31,8 +31,12 @@ func (p *Process) heldLeases(ctx context.Context) ([]coordinationv1.Lease, error
 		return nil, fmt.Errorf("list its leases: %w", err)
 	}
 	host, _ := os.Hostname() // an empty one matches nothing
+	name := p.spec.Name
+	if p.install.pod != nil {
+		name = p.install.pod.Name
+	}
 	return slices.DeleteFunc(list.Items, func(lease coordinationv1.Lease) bool {
-		return !isHeldBy(lease.Spec, time.Now(), host, p.spec.Name)
+		return !isHeldBy(lease.Spec, time.Now(), host, name)
 	}), nil
 }
 

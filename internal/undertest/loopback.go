@@ -25,7 +25,11 @@ func isLoopback(host string) bool {
 
 // Dial connects to a TCP port on the loopback that the process sees.
 func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
-	return (&net.Dialer{}).DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(port)))
+	child := p.current()
+	if child == nil {
+		return nil, errors.New("it has not started")
+	}
+	return child.Dial(ctx, port)
 }
 
 // Listening lists, in order, the TCP ports that the process listens on, as Dial takes them.
@@ -34,15 +38,21 @@ func (p *Process) Listening() []int { return p.current().Listening() }
 // Ports gives, by name, the ports of this machine's loopback at which other programs reach the process.
 func (p *Process) Ports() map[string]int { return maps.Clone(p.runtime.Ports) }
 
+// dialAddress takes a loopback address as the process sees it.
+func (p *Process) dialAddress(ctx context.Context, network, address string) (net.Conn, error) {
+	host, port, _ := net.SplitHostPort(address)
+	if !isLoopback(host) {
+		return nil, errNotLoopback
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err == nil && p.standIn != nil && p.standIn.ownNetwork {
+		return p.Dial(ctx, int(number))
+	}
+	return (&net.Dialer{}).DialContext(ctx, network, address)
+}
+
 // loopbackClient uses no proxy and follows no redirect. It keeps no connection,
 // which a restart would leave dead.
-func loopbackClient(config *tls.Config) *http.Client {
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if host, _, _ := net.SplitHostPort(address); !isLoopback(host) {
-			return nil, errNotLoopback
-		}
-		return (&net.Dialer{}).DialContext(ctx, network, address)
-	}
+func loopbackClient(config *tls.Config, dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
 	return &http.Client{
 		Transport:     &http.Transport{DialContext: dial, TLSClientConfig: config, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -60,7 +70,7 @@ func (p *Process) get(ctx context.Context, address string) ([]byte, error) {
 	if secure {
 		request.Header.Set("Authorization", "Bearer "+p.token)
 	}
-	response, err := loopbackClient(&tls.Config{InsecureSkipVerify: true}).Do(request)
+	response, err := loopbackClient(&tls.Config{InsecureSkipVerify: true}, p.dialAddress).Do(request)
 	if err != nil {
 		return nil, err
 	}

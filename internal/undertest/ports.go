@@ -63,28 +63,33 @@ func (p *Process) pickPorts() (map[string]int, error) {
 		}
 		ports[name] = port
 	}
-	if p.isToldWebhookPort() {
-		return ports, nil
-	}
-	fixed := 0
-	for _, h := range p.install.served {
-		if h.unused {
-			continue
-		}
-		port := p.install.containerPort(h)
-		if fixed != 0 && port != fixed {
-			return nil, fmt.Errorf("its webhooks are on two ports, %d and %d: make it serve them all on ${{ process.ports.webhook }}", fixed, port)
-		}
-		fixed = port
-	}
+	fixed, err := p.fixedWebhookPort()
 	if fixed == 0 {
-		return ports, nil
+		return ports, err
 	}
 	if err := checkFree(fixed); err != nil {
 		return nil, fmt.Errorf("its webhooks need port %d, as in its manifests; to use a free port, pass it ${{ process.ports.webhook }}: %w", fixed, err)
 	}
 	ports[webhookPort] = fixed
 	return ports, nil
+}
+
+// fixedWebhookPort is the port of a command that is not told one, and otherwise 0.
+func (p *Process) fixedWebhookPort() (fixed int, err error) {
+	if p.spec.AsShipped || p.isToldWebhookPort() {
+		return 0, nil
+	}
+	for _, h := range p.install.served {
+		if h.unused {
+			continue
+		}
+		port := p.install.containerPort(h)
+		if fixed != 0 && port != fixed {
+			return 0, fmt.Errorf("its webhooks are on two ports, %d and %d: make it serve them all on ${{ process.ports.webhook }}", fixed, port)
+		}
+		fixed = port
+	}
+	return fixed, nil
 }
 
 // isToldWebhookPort reports whether the port reaches the process's command,

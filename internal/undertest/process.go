@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -43,6 +44,8 @@ type Process struct {
 	env     Env
 	spec    scenario.Process
 	install *installation
+	// standIn is nil for a command.
+	standIn *standIn
 	runtime scenario.Runtime
 	launch  scenario.Launch
 	ca      []byte
@@ -108,6 +111,11 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if err := p.writeKubeconfig(ctx); err != nil {
 		return err
 	}
+	if p.standIn != nil {
+		if err := p.followVolumes(ctx); err != nil {
+			return err
+		}
+	}
 	p.awaitPermissions(ctx)
 	if err := p.run(ctx); err != nil {
 		return err
@@ -126,13 +134,22 @@ func (p *Process) prepare() (err error) {
 		CertDir: filepath.Join(p.tempDir(), "k8s-webhook-server", "serving-certs"),
 		Dir:     filepath.Join(p.privateDir(), "files"),
 	}
-	if p.runtime.Ports, err = p.pickPorts(); err != nil {
+	inside, dnsNames := p.runtime, []string(nil)
+	if p.spec.AsShipped {
+		p.chooseIsolation()
+		dnsNames = p.install.dnsNames()
+		inside.Ports, p.runtime.Ports, err = p.forwardPorts()
+	} else {
+		p.runtime.Ports, err = p.pickPorts()
+		inside.Ports = p.runtime.Ports
+	}
+	if err != nil {
 		return err
 	}
-	if p.launch, err = p.spec.Launch(p.runtime); err != nil {
+	if p.launch, err = p.spec.Launch(inside); err != nil {
 		return err
 	}
-	if p.ca, err = certs.WriteServing(p.runtime.CertDir); err != nil {
+	if p.ca, err = certs.WriteServing(p.runtime.CertDir, dnsNames...); err != nil {
 		return err
 	}
 	if err := errors.Join(p.makeHome(), os.Mkdir(p.runtime.Dir, 0o700)); err != nil {
@@ -153,12 +170,18 @@ func (p *Process) logPath() string    { return proc.LogPath(p.env.Dir, p.spec.Na
 
 // run starts a child and waits until it is ready.
 func (p *Process) run(ctx context.Context) error {
-	child, err := proc.Start(proc.Spec{
-		Name: p.spec.Name, Dir: p.env.Dir, Binary: p.env.Binary,
-		Args: proc.Guarded(p.launch.Args...), Env: p.environment(), WorkDir: p.launch.Dir,
-	})
+	spec := proc.Spec{Name: p.spec.Name, Dir: p.env.Dir, Binary: p.env.Binary, WorkDir: p.launch.Dir}
+	if p.standIn == nil {
+		spec.Args, spec.Env = proc.Guarded(p.launch.Args...), p.environment()
+	} else if err := p.containerSpec(ctx, &spec); err != nil {
+		return err
+	}
+	child, err := proc.Start(spec)
 	if err != nil {
 		return err
+	}
+	if child.Gateway != nil {
+		go relay(child.Gateway, func() (net.Conn, error) { return net.Dial("tcp", p.serverAddress()) })
 	}
 	p.mu.Lock()
 	if p.child != nil {
@@ -171,6 +194,9 @@ func (p *Process) run(ctx context.Context) error {
 	defer cancel(nil)
 	go func() {
 		<-child.Done()
+		if child.Gateway != nil {
+			_ = child.Gateway.Close()
+		}
 		err := child.Err()
 		p.reportDeath(err)
 		cancel(err)
@@ -216,7 +242,13 @@ func (p *Process) Stop() error {
 	}
 	p.stopped = true
 	p.removeWebhooks()
-	return errors.Join(p.stopChild(), os.RemoveAll(p.privateDir()))
+	err := p.stopChild()
+	if p.standIn != nil {
+		for _, closeIt := range p.standIn.closers {
+			closeIt()
+		}
+	}
+	return errors.Join(err, os.RemoveAll(p.privateDir()))
 }
 
 func (p *Process) stopChild() error {

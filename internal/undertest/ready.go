@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ const attemptTimeout = 10 * time.Second
 
 func (p *Process) startTimeout() time.Duration { return cmp.Or(p.spec.StartTimeout, time.Minute) }
 
-// awaitReady waits for the ready URL, and then for each webhook.
+// awaitReady waits for the ready URL or the container's probe, and then for each webhook.
 func (p *Process) awaitReady(ctx context.Context) error {
 	late := fmt.Errorf("not ready after %s", p.startTimeout())
 	ctx, cancel := context.WithTimeoutCause(ctx, p.startTimeout(), late)
@@ -38,6 +39,8 @@ func (p *Process) awaitReady(ctx context.Context) error {
 			_, err := p.get(ctx, p.launch.ReadyURL)
 			return err
 		})
+	} else if p.standIn != nil {
+		err = await(p.checkProbe)
 	}
 	for _, h := range p.install.served {
 		if err == nil && !h.unused {
@@ -50,6 +53,40 @@ func (p *Process) awaitReady(ctx context.Context) error {
 	return err
 }
 
+// checkProbe judges as a kubelet does, except that an open port is enough for a gRPC probe.
+func (p *Process) checkProbe(ctx context.Context) error {
+	port, err := p.install.pod.probePort()
+	if port == 0 {
+		return err
+	}
+	get := p.install.pod.probe().HTTPGet
+	if get == nil {
+		connection, err := p.Dial(ctx, port)
+		if err != nil {
+			return fmt.Errorf("its probe: %w", err)
+		}
+		return connection.Close()
+	}
+	address := strings.ToLower(string(cmp.Or(get.Scheme, "HTTP"))) + "://" + loopbackAddress(port) + "/" + strings.TrimPrefix(get.Path, "/")
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return fmt.Errorf("its probe: %w", err)
+	}
+	for _, header := range get.HTTPHeaders {
+		request.Header.Add(header.Name, header.Value)
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := loopbackClient(&tls.Config{InsecureSkipVerify: true}, p.dialAddress).Do(request)
+	if err != nil {
+		return fmt.Errorf("its probe: %w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("its probe: %s answers %s", address, response.Status)
+	}
+	return nil
+}
+
 // checkWebhook posts an empty body, which a handler refuses before it acts.
 // Any answer from one shows that the path is served.
 func (p *Process) checkWebhook(ctx context.Context, h hook) error {
@@ -58,11 +95,19 @@ func (p *Process) checkWebhook(ctx context.Context, h hook) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(p.ca)
-	response, err := loopbackClient(&tls.Config{RootCAs: roots}).Do(request)
+	config, ca, wanted := &tls.Config{RootCAs: x509.NewCertPool()}, p.ca, "the certificate in ${{ process.certDir }}"
+	if p.keepsServices() {
+		config.ServerName, wanted = h.serverName(), "a certificate for "+h.serverName()+" that its caBundle vouches for"
+		if ca, err = p.liveBundle(ctx, h); err != nil {
+			return err
+		}
+	} else if p.standIn != nil {
+		wanted = "scalesim's certificate, as it must be on an existing cluster"
+	}
+	config.RootCAs.AppendCertsFromPEM(ca)
+	response, err := loopbackClient(config, (&net.Dialer{}).DialContext).Do(request)
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%s is not served with the certificate in ${{ process.certDir }}: %w", h, err)
+		return fmt.Errorf("%s is not served with %s: %w", h, wanted, err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s does not answer: %w", h, err)

@@ -7,6 +7,9 @@ import (
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -85,4 +88,9 @@ func (p *Process) setDown(down bool) {
 }
 
 // grace is how long the process has between a restart's signal and SIGKILL.
-func (p *Process) grace() time.Duration { return stopGrace }
+func (p *Process) grace() time.Duration {
+	if p.install.pod == nil {
+		return stopGrace
+	}
+	return time.Duration(ptr.Deref(p.install.pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
+}

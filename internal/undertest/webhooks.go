@@ -1,6 +1,7 @@
 package undertest
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 const (
@@ -136,7 +138,31 @@ func (h hook) redirect(address string, ca []byte) {
 }
 
 func (p *Process) webhookURL(h hook) string {
-	return (&url.URL{Scheme: "https", Host: loopbackAddress(p.runtime.Ports[webhookPort]), Path: h.path}).String()
+	port := p.runtime.Ports[webhookPort]
+	if p.standIn != nil {
+		if target, err := p.install.targetOf(h); err == nil { // or else the hook is unused
+			port = p.standIn.forwards[target]
+		}
+	}
+	return (&url.URL{Scheme: "https", Host: loopbackAddress(port), Path: h.path}).String()
+}
+
+// serverName is the name that the API server wants in the certificate of a hook's Service.
+func (h hook) serverName() string { return h.service.Name + "." + h.service.Namespace + ".svc" }
+
+// liveBundle is the CA that a hook has in the cluster, where the process may have written it.
+func (p *Process) liveBundle(ctx context.Context, h hook) ([]byte, error) {
+	resource := cmp.Or(admissionResources[h.object.GetKind()], kube.CRDs)
+	live, err := p.env.Client.Dynamic.Resource(resource).Get(ctx, h.object.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, current := range hooksOf(input.Object{Unstructured: live}) {
+		if bundle := field[string](current.config, "caBundle"); current.name == h.name && bundle != "" {
+			return base64.StdEncoding.DecodeString(bundle)
+		}
+	}
+	return nil, fmt.Errorf("%s has no caBundle: neither the process nor a cert-manager annotation has given it one", h)
 }
 
 // checkWebhookRoutes refuses hooks that the API server could not call.
@@ -169,6 +195,9 @@ func (p *Process) removeWebhooks() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	ours := func(h hook) bool {
+		if p.keepsServices() { // the CA may be its own
+			return p.install.applied
+		}
 		return field[string](h.config, "caBundle") == base64.StdEncoding.EncodeToString(p.ca)
 	}
 	for _, object := range p.install.objects {
@@ -228,5 +257,9 @@ func DanglingWebhooksIn(ctx context.Context, c *kube.Client) ([]string, error) {
 			objects = append(objects, input.Object{Unstructured: &list.Items[i]})
 		}
 	}
-	return DanglingWebhooks(objects), nil
+	routed := func(h hook) bool {
+		service, err := c.Typed.CoreV1().Services(h.service.Namespace).Get(ctx, h.service.Name, metav1.GetOptions{})
+		return err == nil && h.kind != aggregatedAPI && service.Annotations[labels.LoopbackPorts] != ""
+	}
+	return describeDangling(slices.DeleteFunc(serviceHooks(objects), routed)), nil
 }

@@ -54,8 +54,13 @@ func Guarded(command ...string) []string { return append([]string{GuardComponent
 // Guard runs a command and returns the exit code to pass on, as a shell would.
 func Guard(command []string) (int, error) {
 	// Stop signals the whole group, so the command gets its own SIGTERM.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	// The others are caught so that the command does not inherit a shell's order to ignore them.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	adoptOrphans()
+	command, err := enterSandbox(command)
+	if err != nil {
+		return 127, err
+	}
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
@@ -64,7 +69,6 @@ func Guard(command []string) (int, error) {
 	// Orphans are reaped on the way, which adds their CPU time to the guard's account.
 	var status syscall.WaitStatus
 	for pid := 0; pid != cmd.Process.Pid; {
-		var err error
 		pid, err = syscall.Wait4(-1, &status, 0, nil)
 		if err != nil && !errors.Is(err, syscall.EINTR) {
 			return 127, err

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,13 +45,18 @@ type Spec struct {
 	WorkDir string
 	// Files are inherited; the child gets them from Inherited.
 	Files []*os.File
+	// Sandbox is for a guarded command, which takes no Files.
+	Sandbox *Sandbox
 }
 
 // Process is a child that this command started or found running.
 type Process struct {
 	Name string
 	PID  int
-	dir  string
+	// Gateway, which is the caller's to close, is set if Sandbox.Gateway was.
+	Gateway net.Listener
+	hatch   *hatch
+	dir     string
 	// lifeline is nil for a process that was found.
 	lifeline *os.File
 	stopped  atomic.Bool
@@ -119,10 +125,18 @@ func start(spec Spec) (_ *Process, err error) {
 	}
 	cmd.ExtraFiles = append([]*os.File{pidFile, childEnd}, spec.Files...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	var h *hatch
+	if spec.Sandbox != nil {
+		h, err = spec.Sandbox.confine(cmd)
+	}
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		h.close()
 		return nil, errors.Join(err, lifeline.Close())
 	}
-	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
+	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, hatch: h, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
 	p.guarded = slices.Index(spec.Args, GuardComponent) == 0
 	p.watch.Do(func() {
 		go func() {
@@ -134,6 +148,16 @@ func start(spec Spec) (_ *Process, err error) {
 	})
 	if _, err := fmt.Fprintln(pidFile, p.PID); err != nil {
 		return nil, errors.Join(err, lifeline.Close())
+	}
+	if h != nil {
+		p.Gateway, err = h.open()
+		go func() {
+			<-p.done
+			h.close()
+		}()
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("make its namespaces (%s=off does without): %w", sandboxVariable, err), p.Stop(0))
+		}
 	}
 	return p, nil
 }

@@ -90,7 +90,7 @@ func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestC
 	if err != nil {
 		return nil, err
 	}
-	generic.EgressSelector = loopbackOnly()
+	generic.EgressSelector = loopbackOnly(informers.Core().V1().Services().Lister())
 	counter.install(generic)
 	installReader(generic)
 

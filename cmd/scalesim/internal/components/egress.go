@@ -8,6 +8,7 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/server/egressselector"
+	listers "k8s.io/client-go/listers/core/v1"
 
 	"github.com/scalesim/scalesim/internal/kube"
 )
@@ -15,9 +16,12 @@ import (
 // loopbackOnly guards every connection that the API server makes for a client:
 // webhooks, aggregated APIs, kubelets and proxies. Node, pod and Service
 // addresses are made up, and may be real hosts on the user's network.
-func loopbackOnly() *egressselector.EgressSelector {
+func loopbackOnly(services listers.ServiceLister) *egressselector.EgressSelector {
+	dialService := func(ctx context.Context, network, address string) (net.Conn, error) {
+		return dialLoopback(ctx, network, routeService(services, address))
+	}
 	return egressselector.NewEgressSelectorWithMap(map[egressselector.EgressType]utilnet.DialFunc{
-		egressselector.Cluster:      dialLoopback,
+		egressselector.Cluster:      dialService,
 		egressselector.ControlPlane: dialLoopback,
 	})
 }

@@ -5,7 +5,7 @@ cluster: {kubernetesVersion: "1.34", events: true}
 params: {n: 2, labels: {app: web}}
 timeScale: 2
 processes:
-- {name: manager, command: [sh]}
+- {name: manager, binary: sh, args: [--verbose], container: main}
 nodes:
 - name: gpu
   count: 0

@@ -1,0 +1,26 @@
+//go:build !linux
+
+package proc
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os/exec"
+)
+
+var errNoNamespaces = errors.New("only Linux has them, so use a Linux machine or virtual machine")
+
+type hatch struct{}
+
+func checkNamespaces() error { return errNoNamespaces }
+
+func (*Sandbox) confine(*exec.Cmd) (*hatch, error) { return nil, errNoNamespaces }
+
+func (*hatch) open() (net.Listener, error) { return nil, errNoNamespaces }
+
+func (*hatch) dial(context.Context, int) (net.Conn, error) { return nil, errNoNamespaces }
+
+func (*hatch) close() {}
+
+func enterSandbox(command []string) ([]string, error) { return command, nil }

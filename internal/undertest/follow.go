@@ -1,0 +1,177 @@
+package undertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+func configMapData(object *corev1.ConfigMap) map[string][]byte {
+	return merged(object.BinaryData, object.Data)
+}
+
+func secretData(object *corev1.Secret) map[string][]byte {
+	return merged(object.Data, object.StringData)
+}
+
+func merged(binary map[string][]byte, text map[string]string) map[string][]byte {
+	data := map[string][]byte{}
+	maps.Copy(data, binary)
+	for key, value := range text {
+		data[key] = []byte(value)
+	}
+	return data
+}
+
+// read is the reader of the manifests.
+func (in *installation) read(from source) (map[string][]byte, error) {
+	object, found := in.find(schema.GroupKind{Kind: from.kind}, types.NamespacedName{Namespace: in.pod.Namespace, Name: from.name})
+	switch {
+	case from == configMap(rootCA):
+		return map[string][]byte{corev1.ServiceAccountRootCAKey: nil}, nil
+	case !found:
+		return nil, nil
+	case from == secret(from.name):
+		var typed corev1.Secret
+		err := decode(object, &typed)
+		return secretData(&typed), err
+	}
+	var typed corev1.ConfigMap
+	err := decode(object, &typed)
+	return configMapData(&typed), err
+}
+
+// liveReader reads from the cluster.
+func (p *Process) liveReader(ctx context.Context) reader {
+	core, namespace := p.env.Client.Typed.CoreV1(), p.install.pod.Namespace
+	return func(from source) (data map[string][]byte, err error) {
+		if from == configMap(rootCA) { // the cluster's own comes late, and is for another address
+			ca, err := p.serverCA()
+			return map[string][]byte{corev1.ServiceAccountRootCAKey: ca}, err
+		}
+		err = kube.Retry(ctx, func() error {
+			if from == secret(from.name) {
+				object, err := core.Secrets(namespace).Get(ctx, from.name, metav1.GetOptions{})
+				if err == nil {
+					data = secretData(object)
+				}
+				return err
+			}
+			object, err := core.ConfigMaps(namespace).Get(ctx, from.name, metav1.GetOptions{})
+			if err == nil {
+				data = configMapData(object)
+				for key, value := range data {
+					if p.standIn.noSandbox != nil && utf8.Valid(value) {
+						data[key] = []byte(p.relocate(string(value)))
+					}
+				}
+			}
+			return err
+		})
+		return data, kube.IgnoreNotFound(err)
+	}
+}
+
+func (p *Process) serverCA() ([]byte, error) {
+	config := p.env.Client.Config
+	if len(config.CAData) == 0 && config.CAFile != "" {
+		return os.ReadFile(config.CAFile)
+	}
+	return config.CAData, nil
+}
+
+// followVolumes writes the pod's volumes, and keeps them up to date until the process is stopped.
+func (p *Process) followVolumes(ctx context.Context) error {
+	following, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var followers sync.WaitGroup
+	p.standIn.closers = append(p.standIn.closers, func() { stop(); followers.Wait() })
+
+	pod, core, changed := p.install.pod, p.env.Client.Typed.CoreV1(), make(bell, 1)
+	written, watched, tokens := map[string]map[string]file{}, map[source]bool{configMap(rootCA): true}, map[string]string{"": p.token}
+	watch := func(from source) {
+		if watched[from] {
+			return
+		}
+		watched[from] = true
+		selection, never := metav1.ListOptions{FieldSelector: "metadata.name=" + from.name}, func(error) bool { return false }
+		if from == secret(from.name) {
+			followers.Go(func() { kube.Follow(following, core.Secrets(pod.Namespace), selection, changed, never) })
+		} else {
+			followers.Go(func() { kube.Follow(following, core.ConfigMaps(pod.Namespace), selection, changed, never) })
+		}
+	}
+	update := func(ctx context.Context) (problems error) {
+		read := func(from source) (map[string][]byte, error) {
+			watch(from)
+			return p.liveReader(ctx)(from)
+		}
+		token := func(audience string) (_ string, err error) {
+			if tokens[audience] == "" {
+				tokens[audience], err = p.requestToken(ctx, audience)
+			}
+			return tokens[audience], err
+		}
+		for _, volume := range pod.mountedVolumes() {
+			dir := filepath.Join(p.volumesDir(), volume.Name)
+			files, err := pod.files(volume, read, token)
+			if err == nil && !maps.Equal(files, written[volume.Name]) {
+				err = writeVolume(dir, files, written[volume.Name])
+				written[volume.Name] = files
+			}
+			if err != nil && (ctx != following || !errors.Is(err, errAbsent)) {
+				problems = errors.Join(problems, err)
+			}
+		}
+		return problems
+	}
+	for _, volume := range pod.mountedVolumes() {
+		if err := os.MkdirAll(filepath.Join(p.volumesDir(), volume.Name), 0o755); err != nil {
+			return err
+		}
+	}
+	if err := update(ctx); err != nil {
+		return err
+	}
+	followers.Go(func() {
+		for {
+			select {
+			case <-following.Done():
+				return
+			case <-changed:
+			}
+			// A volume whose source has gone, as it does in the cleanup, keeps its files, and that is no news.
+			if err := update(following); err != nil && following.Err() == nil {
+				p.env.Warn(fmt.Sprintf("process %s keeps its old files: %v", p.spec.Name, err))
+			}
+		}
+	})
+	return nil
+}
+
+// bell is a store that only rings when something changes.
+type bell chan struct{}
+
+func (b bell) Add(any) error               { return b.Resync() }
+func (b bell) Update(any) error            { return b.Resync() }
+func (b bell) Delete(any) error            { return b.Resync() }
+func (b bell) Replace([]any, string) error { return b.Resync() }
+
+func (b bell) Resync() error {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+	return nil
+}
