@@ -183,7 +183,7 @@ func (g *Goal) explainCounts(e *explainer) {
 	}
 	patience := e.unlessOperators(0)
 	mayRescale := func(object *world.Object) bool {
-		return !object.Gone && (object.Kind == "HorizontalPodAutoscaler" || !e.Alone && !object.BuiltIn())
+		return !object.Gone && (object.Kind == "HorizontalPodAutoscaler" && !g.Rested || !e.Alone && !object.BuiltIn())
 	}
 	if g.Count != nil || g.CountsOnly || slices.ContainsFunc(g.Group.Workloads(), mayAddPods) || slices.ContainsFunc(g.world.All.Workloads(), mayRescale) {
 		patience = mayClear

@@ -26,6 +26,8 @@ type Aim struct {
 	Count *int
 	// Requested says that the step's own requests set the objects going.
 	Requested bool
+	// Rested says that the objects' autoscalers have done all that they will.
+	Rested bool
 	// Insists holds objects to their goals even if an earlier step accepted less.
 	Insists bool
 	// CountsOnly awaits the expected counts, and not the objects' goals.

@@ -57,6 +57,9 @@ const (
 	Fail      = "fail"
 	// RestartDelay is how long a crashed container stays in CrashLoopBackOff.
 	RestartDelay = "scalesim/restart-delay"
+	// CPUUsage and MemoryUsage are quantities that the embedded cluster's metrics API reports. No stage reads them.
+	CPUUsage    = "scalesim/cpu-usage"
+	MemoryUsage = "scalesim/memory-usage"
 	// Nudge changes only to make KWOK look at an object again.
 	Nudge = "scalesim/nudge"
 )

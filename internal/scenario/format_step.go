@@ -38,6 +38,8 @@ type PodsKeys struct {
 	References     string    `json:"references" jsonschema:"enum=honor" doc:"Wait for the pod's ConfigMaps and Secrets."`
 	ImagePull      string    `json:"imagePull" jsonschema:"enum=fail"`
 	RestartDelay   *duration `json:"restartDelay" doc:"How long a crashed container stays down."`
+
+	Usage *usageSpec `json:"usage" doc:"What the metrics API reports for each pod."`
 }
 
 type expectSpec struct {

@@ -39,6 +39,8 @@ type Contents struct {
 	// Podless means that certainly no pod belongs to the step, and Endless that
 	// certainly none of its pods can complete.
 	Podless, Endless bool
+	// PodSelector, if set, picks the pods in place of owner references.
+	PodSelector map[string]string
 }
 
 func newHistory() *history {

@@ -20,6 +20,7 @@ func (b *builder) podAnnotations(node *input.Node) map[string]string {
 	annotations := map[string]string{}
 	b.startAnnotations(spec, annotations)
 	b.exitAnnotations(spec, annotations)
+	b.usageAnnotations(spec.Usage, annotations)
 	if spec.ReadinessGates != "" {
 		annotations[labels.ReadinessGates] = labels.Honor
 	}

@@ -38,7 +38,7 @@ func readApply(d *scenario.Draft, keys *applyKeys) engine.Action {
 	apply := &Apply{copies, d.Arrivals(copies, keys.PaceKeys, keys.Written), keys.PodSelector}
 	d.CheckLabels(keys.Written, "podSelector", keys.PodSelector)
 	if len(keys.PodSelector) > 0 {
-		d.Subject.Podless, d.Subject.Endless = false, false
+		d.Subject.Podless, d.Subject.Endless, d.Subject.PodSelector = false, false, keys.PodSelector
 	} else if keys.Has("podSelector") {
 		d.Problem(keys.At("podSelector"), "podSelector needs at least one label")
 	}

@@ -20,6 +20,7 @@ var Table = scenario.Verbs{
 	row("apply", scenario.Creates|timesPods, readApply, "Create objects."),
 	row("scale", timesPods, readScale, "Set the replicas of an earlier step's objects."),
 	row("patch", timesPods, readPatch, "Change an earlier step's objects."),
+	row("load", timesPods, readLoad, "Set the CPU and memory that an earlier step's Ready pods use together."),
 	row("delete", scenario.Removes|timesPods, readDelete, "Remove an earlier step's objects and await their dependants."),
 	row("wait", scenario.OnlyWaits|timesPods, readWait, "Wait for objects to reach a state."),
 	row("hold", scenario.Throughout|scenario.RunsToEnd, readHold, "Require expectations to stay true for a time."),

@@ -1,6 +1,8 @@
 # For each bundled scenario, the --set values that tests use.
 #   small:      runs it at a tiny size, where it must pass.
 #   impossible: laid over small, makes recovery impossible, so it must fail.
+autoscale:
+  small: {nodes: "1", quiet: "2", peak: "4"}
 batch-jobs:
   small: {nodes: "2", jobs: "10", failing: "2", runTime: 200ms, runTimeMax: 500ms}
 churn:

@@ -116,7 +116,7 @@ func specChanged(pod *corev1.Pod) bool {
 
 // readByStages reports whether a bundled stage may read a label or an annotation.
 func readByStages(key string) bool {
-	return strings.HasPrefix(key, "scalesim/") || strings.Contains(key, kubelet.StageAnnotations)
+	return strings.HasPrefix(key, "scalesim/") && key != labels.CPUUsage && key != labels.MemoryUsage || strings.Contains(key, kubelet.StageAnnotations)
 }
 
 func annotated(pod *corev1.Pod) bool {

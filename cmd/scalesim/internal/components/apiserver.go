@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
+	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
@@ -62,6 +63,9 @@ func runAPIServer(ctx context.Context, fast bool, args []string) error {
 		return err
 	}
 	server.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(apicost.Path, counter)
+	if err := serveMetrics(ctx, server.GenericAPIServer.NextDelegate().(*genericserver.GenericAPIServer)); err != nil {
+		return err
+	}
 	prepared, err := server.PrepareRun()
 	if err != nil {
 		return err

@@ -15,10 +15,12 @@ steps:
   apply:
     file: web.yaml
     trace: {file: added.csv, at: submitted}
-    pods: {references: honor}
+    pods: {references: honor, usage: {cpu: 100m, memory: 64Mi}}
   expect:
     placement:
     - {allOrNothing: true, bindWithin: 5s}
+- name: rush
+  load: {target: web, cpu: 4}
 - name: upgrade
   restart: {process: manager, signal: SIGKILL, downtime: 5s, binary: sh}
 - name: chart
