@@ -50,6 +50,10 @@ type Settings struct {
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 	// Events keeps the control plane's Normal events, and has a kubelet's written.
 	Events bool `json:"events,omitempty"`
+	// OwnsAllNodes gives the cluster's owner the nodes that others create for KWOK.
+	// They become Ready after NodeStartDelay.
+	OwnsAllNodes   bool          `json:"ownsAllNodes,omitempty"`
+	NodeStartDelay time.Duration `json:"nodeStartDelay,omitempty"`
 }
 
 // defaultGracePeriod is long, and leases with it, because heartbeats are most
@@ -223,6 +227,10 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		flags["secondary-node-eviction-rate"] = strconv.Itoa(unlimited)
 		flags["large-cluster-size-threshold"] = "0"
 	}
+	if s.NodeStartDelay != 0 {
+		// A node that has started keeps its NoExecute taint until the controller's next look.
+		flags["node-monitor-period"] = min(grace/10, time.Second).String()
+	}
 	if s.Profile == Fast {
 		// Fewer workers fold more pod events into each status write.
 		workers := strconv.Itoa(workersPerController())
@@ -265,6 +273,9 @@ func (s Settings) Describe() map[string]string {
 	}
 	if s.DefaultToleration != nil {
 		settings["defaultToleration"] = s.DefaultToleration.String()
+	}
+	if s.NodeStartDelay != 0 {
+		settings["nodeStartDelay"] = s.NodeStartDelay.String()
 	}
 	if s.Emulates() {
 		settings["emulatedVersion"] = s.Release()

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/judge"
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
@@ -27,6 +29,7 @@ func (s *Step) closeAccount(ctx context.Context, a *account, verdict error) (err
 	}
 	to := s.last
 	out.Components = l.close(a, to)
+	s.View(func(w *world.World) { out.NodeUse = judge.NodeUse(w, s.scene(), from.at, to.at) })
 	l.checkStarved(from, to, "step "+out.Name)
 	if to.requests != nil && from.requests != nil {
 		out.API = to.requests.Since(from.requests, s.clientOf, s.knownClients())

@@ -86,6 +86,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 		return causeOr(ctx, err)
 	}
 	following.Go(func() { r.follow(watching) })
+	following.Go(func() { c.followProvisioned(watching) })
 	r.ledger = openLedger(r)
 	defer r.ledger.finish()
 	defer r.view(func(w *world.World) {
@@ -104,7 +105,11 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 		r.result.Steps = skipped("", r.plan.Steps)
 		return causeOr(ctx, err)
 	}
+	first := root.last
 	r.result.Steps, err = r.runSteps(ctx, root, r.plan.Steps)
+	r.view(func(w *world.World) {
+		r.result.NodeUse = judge.NodeUse(w, judge.Scene{SharedNodes: r.plan.Nodes == nil}, first.at, root.last.at)
+	})
 	if err == nil {
 		r.warnOfUnawaited()
 	}

@@ -128,6 +128,7 @@ func measuredStep() *result.Step {
 		Seconds: 1, PodsPerSecond: 1, Latency: result.Latency{PodCreated: d, PodBound: d, PodStarted: d, PodReady: d, PodDeleted: d},
 		Fault:      &result.Fault{Pods: new(2), Detection: new(1.0), Recovery: new(1.0), Availability: new(1.0)},
 		API:        []result.ClientCost{{Client: "op", Requests: 1, Writes: 1, Conflicts: 1, Errors: 1}},
+		NodeUse:    result.NodeUse{PeakNodes: new(1), NodeHours: new(1.0)},
 		Components: []result.Usage{{Name: "op", CPUSeconds: 1, PeakMemoryBytes: 1}},
 		Scraped:    []result.Scraped{{Process: "op", Name: "op", Value: 1}},
 	}

@@ -40,7 +40,7 @@ func (g *Goal) Explain(scene Scene) Diagnosis {
 	}
 	slices.SortStableFunc(e.short, func(a, b result.Shortfall) int { return (b.Wanted - b.Working) - (a.Wanted - a.Working) })
 	g.explainCounts(e)
-	if e.patience != mayClear && roomMayAppear(g.world) {
+	if e.patience != mayClear && (roomMayAppear(g.world) || nodesStarting(g.world)) {
 		e.patience = mayClear
 	}
 	e.hint()

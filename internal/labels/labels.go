@@ -21,6 +21,8 @@ const (
 	// Controller marks a node driven by one run's private KWOK. The cluster's
 	// shared controllers leave such nodes alone.
 	Controller = "scalesim/controller"
+	// Provisioned marks a fake node that somebody else created, and may delete.
+	Provisioned = "scalesim/provisioned"
 	// Simulated marks what stands in for a part of a real cluster and has no one
 	// owner, such as the DeviceClass of a pool's devices.
 	Simulated = "scalesim/simulated"
@@ -32,6 +34,9 @@ const (
 	KWOKNode = "kwok.x-k8s.io/node"
 	Fake     = "fake"
 )
+
+// ReadyAt is an annotation with the time, in RFC 3339, until which KWOK leaves a new node alone.
+const ReadyAt = "scalesim/ready-at"
 
 // Pod annotations that the bundled stages act on. Durations are Go durations.
 const (

@@ -230,7 +230,7 @@ func settingsFor(plan *scenario.Plan, profile string) cluster.Settings {
 	settings := cluster.Settings{
 		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
 		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
-		KubernetesVersion: c.KubernetesVersion, Events: c.Events,
+		KubernetesVersion: c.KubernetesVersion, Events: c.Events, OwnsAllNodes: true, NodeStartDelay: c.NodeStartDelay,
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
 		if step.Traits.Has(scenario.SilencesNodes) {

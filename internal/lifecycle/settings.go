@@ -35,6 +35,8 @@ func (t Target) checkSettings(wanted scenario.Cluster, host *cluster.Cluster) er
 		return err
 	case t.Existing != nil && (release != "" || wanted.Events):
 		return errors.New("cluster.kubernetesVersion and cluster.events configure the embedded cluster: leave out --kubeconfig and --context")
+	case (t.Existing != nil || host != nil) && wanted.NodeStartDelay != 0:
+		return errors.New("cluster.nodeStartDelay needs a cluster of the run's own: leave out --name, --kubeconfig and --context")
 	case host != nil && release != "" && release != host.Settings.Release():
 		return fmt.Errorf("cluster %q is Kubernetes %s, not %s", t.Name, host.Settings.Release(), release)
 	case host != nil && wanted.Events && !host.Settings.Events:

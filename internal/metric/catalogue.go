@@ -137,6 +137,7 @@ var catalogue = compile(slices.Concat(
 	span("podStarted", Starts),
 	span("podReady", Starts, "p50", "p99"),
 	span("podDeleted", Deletions),
+	nodeEntries,
 	[]Entry{
 		{Name: "detection", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Fault | Detection,
 			read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},

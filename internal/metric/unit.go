@@ -16,6 +16,7 @@ const (
 	Count     Unit = "count"
 	PerSecond Unit = "perSecond"
 	Percent   Unit = "percent"
+	Hours     Unit = "hours"
 )
 
 // Format writes a value for people.
@@ -32,6 +33,8 @@ func (u Unit) Format(v float64) string {
 		return fmt.Sprintf("%.1f/s", v)
 	case Percent:
 		return fmt.Sprintf("%.1f%%", v)
+	case Hours:
+		return strconv.FormatFloat(math.Round(v*1e4)/1e4, 'f', -1, 64)
 	default:
 		return strconv.FormatFloat(math.Round(v*100)/100, 'f', -1, 64)
 	}

@@ -154,6 +154,10 @@ func figures(r *result.Result) []figure {
 		}
 	}
 	add(float64(r.Nodes), words.Number(r.Nodes), "nodes")
+	if r.PeakNodes != nil && r.NodeHours != nil {
+		add(float64(*r.PeakNodes-r.Nodes), words.Number(*r.PeakNodes), "nodes at the peak")
+		add(*r.NodeHours, metric.Hours.Format(*r.NodeHours), "node-hours")
+	}
 	add(float64(peak), words.Number(peak), "pods Ready at the peak")
 	add(rate, fmt.Sprintf("%.1f", rate), "pods a second, best step")
 	add(p99, metric.Seconds.Format(p99), "podReady p99, worst step")
@@ -192,7 +196,7 @@ func timeline(r *result.Result) []*chart {
 			pods.Lines = append(pods.Lines, key)
 		}
 	}
-	if !lostNodes {
+	if !lostNodes && (r.PeakNodes == nil || *r.PeakNodes <= r.Nodes) {
 		return []*chart{pods}
 	}
 	return []*chart{pods, {

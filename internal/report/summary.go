@@ -92,6 +92,9 @@ func runFacts(r *result.Result) string {
 	if r.Nodes > 0 {
 		facts = append(facts, words.Plural(r.Nodes, "node"))
 	}
+	if r.PeakNodes != nil && r.NodeHours != nil && *r.PeakNodes > r.Nodes {
+		facts = append(facts, words.Plural(*r.PeakNodes, "node")+" at the peak", metric.Hours.Format(*r.NodeHours)+" node-hours")
+	}
 	if r.Environment.Profile != "" {
 		facts = append(facts, "profile "+r.Environment.Profile)
 	}

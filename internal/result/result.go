@@ -40,6 +40,8 @@ type Result struct {
 	Environment Environment `json:"environment"`
 	// TimeScale is how many of the scenario's seconds passed in a real one. Older results lack it.
 	TimeScale float64 `json:"timeScale,omitempty"`
+	// NodeUse is over all the steps.
+	NodeUse
 	// Unreliable gives the reasons, if any, not to trust the run's timings.
 	Unreliable []string `json:"unreliable,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
@@ -102,6 +104,7 @@ type Step struct {
 	// PodsPerSecond is pods made Ready (or, if none, deleted) over Seconds.
 	PodsPerSecond float64 `json:"podsPerSecond,omitempty"`
 	Latency       Latency `json:"latency"`
+	NodeUse
 	// Checks has one entry for each expectation and limit.
 	Checks []Check     `json:"checks,omitempty"`
 	States []StateSpan `json:"states,omitempty"`

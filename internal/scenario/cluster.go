@@ -47,7 +47,7 @@ var refusedFlags = []struct {
 func (b *builder) cluster(spec *clusterSpec) Cluster {
 	cluster := Cluster{
 		FeatureGates: spec.FeatureGates, APIGroups: spec.APIGroups, APICost: spec.APICost, KubernetesVersion: spec.KubernetesVersion, Events: spec.Events,
-		NodeGracePeriod: time.Duration(spec.NodeGracePeriod), DefaultToleration: (*time.Duration)(spec.DefaultToleration),
+		NodeGracePeriod: time.Duration(spec.NodeGracePeriod), DefaultToleration: (*time.Duration)(spec.DefaultToleration), NodeStartDelay: time.Duration(spec.NodeStartDelay),
 	}
 	for name := range spec.FeatureGates {
 		if !featureGateName.MatchString(name) {

@@ -35,6 +35,7 @@ type clusterSpec struct {
 	Scheduler         Deferred[fileOrInline] `json:"scheduler" doc:"A KubeSchedulerConfiguration, or the name of its file."`
 	NodeGracePeriod   Period                 `json:"nodeGracePeriod" doc:"How long a silent node stays Ready."`
 	DefaultToleration *duration              `json:"defaultToleration" doc:"How long pods stay on a node that is not Ready."`
+	NodeStartDelay    duration               `json:"nodeStartDelay" doc:"How long a node that somebody else creates takes to become Ready."`
 	KubernetesVersion string                 `json:"kubernetesVersion" doc:"The minor release to emulate, such as 1.33."`
 	Events            bool                   `json:"events" doc:"Keep Normal events, and write those of a kubelet."`
 	APICost           bool                   `json:"apiCost" doc:"Count each client's requests."`

@@ -53,6 +53,8 @@ type Cluster struct {
 	// DefaultToleration is how long pods stay on a node that is not Ready.
 	// Nil leaves Kubernetes' five minutes.
 	DefaultToleration *time.Duration
+	// NodeStartDelay is how long a node that somebody else creates takes to become Ready.
+	NodeStartDelay time.Duration
 	// APICost counts each client's requests. A limit on them turns it on.
 	APICost bool
 	// KubernetesVersion is the minor release to emulate, such as "1.33".

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,7 +26,8 @@ func readFailNodes(d *scenario.Draft, keys *nodeFaultKeys) engine.Action {
 // Do stops the heartbeats by taking the nodes' leases away from KWOK. The node
 // controller then finds the nodes silent, as it would real ones.
 func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
-	nodes, err := a.pick(s, notFaulted)
+	// A node that is still starting has no heartbeat to stop.
+	nodes, err := a.pick(s, func(node *world.Node) bool { return notFaulted(node) && (node.Ready || !node.Starting) })
 	if err != nil {
 		return err
 	}
@@ -34,17 +36,8 @@ func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
 	}
 	set := newNodeSet(s, nodes)
 	inject := func(ctx context.Context) error {
-		pods := set.strike(nil)
-		s.View(func(w *world.World) {
-			for _, node := range nodes {
-				node.FailedBy, node.PodsHit = []string{s.Spec.Name}, 0
-			}
-			for _, pod := range pods {
-				if node := w.Nodes[pod.Node]; node != nil {
-					node.PodsHit++
-				}
-			}
-		})
+		set.strike(nil)
+		set.noteFailure()
 		const tenYears = 10 * 365 * 24 * 3600
 		return set.setDown(ctx, true, fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":%d}}`, labels.FaultHolder, tenYears))
 	}
@@ -52,8 +45,23 @@ func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
 		if err := set.await(ctx, "seen to be down", func(node *world.Node) bool { return !node.Ready }); err != nil {
 			return err
 		}
-		return set.awaitPodsDown(ctx)
+		pods := set.strike(nil)
+		set.noteFailure()
+		return awaitPodsDown(ctx, s, pods, set.patience())
 	}))
+}
+
+// noteFailure leaves on each node what the step that heals it needs to know.
+func (n *nodeSet) noteFailure() {
+	n.step.View(func(*world.World) {
+		hit := map[string]int{}
+		for pod := range n.hit {
+			hit[pod.Node]++
+		}
+		for _, node := range n.nodes {
+			node.FailedBy, node.PodsHit = []string{n.step.Spec.Name}, hit[node.Name]
+		}
+	})
 }
 
 func (n *nodeSet) setDown(ctx context.Context, down bool, leasePatch string) error {
@@ -65,6 +73,9 @@ func (n *nodeSet) setDown(ctx context.Context, down bool, leasePatch string) err
 			_, err := leases.Patch(ctx, node.Name, types.MergePatchType, []byte(leasePatch), metav1.PatchOptions{})
 			return err
 		})
+		if apierrors.IsNotFound(err) && n.isGone(node) {
+			return nil // An autoscaler may delete a node at any time.
+		}
 		if err != nil || !c.StockKWOK {
 			return err
 		}

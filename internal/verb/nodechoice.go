@@ -63,7 +63,9 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 			available, unit = domains, "domain"
 		}
 	}
-	if keys.Count > available && available > 0 {
+	// A command or a process may create any number of nodes.
+	mayGrow := len(d.Processes()) > 0 || d.Follows("exec")
+	if keys.Count > available && available > 0 && (keys.Pool != "" || !mayGrow) {
 		d.Problem(keys.At("count"), "count is %d, but there can be only %s to pick from", keys.Count, words.Plural(available, unit))
 	}
 	return choice

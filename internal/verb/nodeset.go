@@ -77,6 +77,11 @@ func (n *nodeSet) awaitPodsDown(ctx context.Context) error {
 	return awaitPodsDown(ctx, n.step, n.strike(nil), n.patience())
 }
 
+func (n *nodeSet) isGone(node *world.Node) (gone bool) {
+	n.step.View(func(w *world.World) { gone = w.Nodes[node.Name] != node })
+	return gone
+}
+
 func (n *nodeSet) setFaulted(faulted bool) {
 	n.step.View(func(w *world.World) { w.SetFaulted(n.nodes, faulted) })
 }

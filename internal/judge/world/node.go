@@ -18,6 +18,8 @@ type Node struct {
 	Allocatable corev1.ResourceList
 	// Mine says that it has this run's owner label.
 	Mine bool
+	// Provisioned says that somebody else created it, and Starting that it has not been usable yet.
+	Provisioned, Starting bool
 	// Ready is the Ready condition. Usable also needs the node controller's
 	// taints to be off, and Cordoned is spec.unschedulable.
 	Ready, Usable, Cordoned bool
@@ -33,6 +35,9 @@ type Node struct {
 func (w *World) countNode(node *Node, sign int) {
 	if node != nil && node.Mine && node.Ready {
 		w.NodesReady += sign
+	}
+	if node != nil && node.Mine {
+		w.nodesMine += sign
 	}
 	if node != nil && node.Faulted {
 		w.nodesDown += sign
@@ -73,7 +78,7 @@ func (w *World) updateNode(source *corev1.Node, when Arrival) {
 	node := w.Nodes[source.Name]
 	w.countNode(node, -1)
 	if node == nil || node.UID != source.UID {
-		node = &Node{UID: source.UID, Name: source.Name}
+		node = &Node{UID: source.UID, Name: source.Name, Starting: true}
 		w.Nodes[node.Name] = node
 	}
 	before := *node
@@ -85,7 +90,10 @@ func (w *World) updateNode(source *corev1.Node, when Arrival) {
 	node.Usable = node.Ready && !slices.ContainsFunc(source.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
+	node.Provisioned = source.Labels[labels.Provisioned] != ""
+	node.Starting = node.Starting && node.Provisioned && !node.Usable
 	w.countNode(node, 1)
+	w.takeCensus(when.At)
 	if !node.Mine {
 		return
 	}
@@ -109,9 +117,10 @@ func (w *World) removeNode(gone NodeGone, when Arrival) {
 	delete(w.Leased, node.Name)
 	w.formerNodes[node.Name] = node
 	w.countNode(node, -1)
+	w.takeCensus(when.At)
 	if node.Mine {
 		w.LastChange = when.At
-		if !node.Faulted && len(w.Vanished) < maxNamed {
+		if !node.Faulted && !node.Provisioned && len(w.Vanished) < maxNamed {
 			w.Vanished = append(w.Vanished, node.Name)
 		}
 	}

@@ -42,6 +42,8 @@ type World struct {
 	Nodes map[string]*Node
 	// NodesReady counts the Ready ones among this owner's.
 	NodesReady int
+	// Censuses has an entry for each change in the number of nodes.
+	Censuses []Census
 	// Leased names the nodes that have had a lease, the proof that KWOK drives them.
 	Leased map[string]bool
 	// LastChange is when one of the run's pods, objects or nodes last changed.
@@ -56,6 +58,7 @@ type World struct {
 	objects     map[types.UID]*Object
 	formerNodes map[string]*Node
 	nodesDown   int
+	nodesMine   int
 	selections  []*Object
 	queries     map[Query]*Group
 	lastQuery   Query

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/kwok/pkg/log"
+
+	"github.com/scalesim/scalesim/internal/labels"
 )
 
 // leaseRetry is the pause after a failed renewal.
@@ -94,6 +96,10 @@ func (l *leases) changed(key cache.ObjectName, before, after *coordinationv1.Lea
 
 // renew takes or renews a node's lease if it may, and says when to come back.
 func (l *leases) renew(ctx context.Context, node *corev1.Node) time.Duration {
+	// No stage is played for a node without a lease, so one that is still starting gets none.
+	if readyAt, err := time.Parse(time.RFC3339Nano, node.Annotations[labels.ReadyAt]); err == nil && time.Until(readyAt) > 0 {
+		return time.Until(readyAt)
+	}
 	config := l.ctl.config
 	interval := wait.Jitter(time.Duration(config.LeaseSeconds)*time.Second/4, 0.04)
 	lease := l.get(node.Name).DeepCopy()

@@ -26,7 +26,7 @@ import (
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
-func runAPIServer(ctx context.Context, fast bool, args []string) error {
+func runAPIServer(ctx context.Context, record cluster.Record, fast bool, args []string) error {
 	opts := options.NewServerRunOptions()
 	if err := parseFlags(opts.Flags(), args, opts.GenericServerRunOptions.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
@@ -49,7 +49,7 @@ func runAPIServer(ctx context.Context, fast bool, args []string) error {
 		return err
 	}
 	counter := &requestCounter{}
-	config, err := apiServerConfig(completed, fast, counter)
+	config, err := apiServerConfig(completed, record, fast, counter)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func awaitEtcd(ctx context.Context) error {
 // apiServerConfig assembles the three servers that make up kube-apiserver.
 // app.NewConfig does the same, but leaves no moment to change the generic
 // configuration before the others copy from it.
-func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestCounter) (*app.Config, error) {
+func apiServerConfig(opts options.CompletedOptions, record cluster.Record, fast bool, counter *requestCounter) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
 		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme},
 		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
@@ -107,6 +107,9 @@ func apiServerConfig(opts options.CompletedOptions, fast bool, counter *requestC
 	}
 	if fast {
 		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, untrackedFields{})
+	}
+	if record.Settings.OwnsAllNodes {
+		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, provisionedNodes{record.Owner, record.Settings.NodeStartDelay})
 	}
 	plane := config.KubeAPIs.ControlPlane
 	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(

@@ -66,7 +66,7 @@ func run(ctx context.Context, name string, fast bool, args []string) error {
 	case cluster.Etcd:
 		return runEtcd(fast)
 	case cluster.APIServer:
-		return runAPIServer(ctx, fast, args)
+		return runAPIServer(ctx, record, fast, args)
 	case cluster.ControllerManager:
 		return runControllerManager(ctx, record.Settings, args)
 	case cluster.Scheduler:

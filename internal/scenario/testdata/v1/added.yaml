@@ -1,7 +1,7 @@
 apiVersion: scalesim/v1
 kind: Scenario
 metadata: {name: added}
-cluster: {kubernetesVersion: "1.34", events: true}
+cluster: {kubernetesVersion: "1.34", events: true, nodeStartDelay: 30s}
 params: {n: 2, labels: {app: web}}
 timeScale: 2
 processes:

@@ -1,0 +1,9 @@
+package result
+
+// NodeUse counts the nodes that existed over a period, Ready or not. Older
+// results lack it, as do those of a run that never had a node.
+type NodeUse struct {
+	PeakNodes *int `json:"peakNodes,omitempty"`
+	// NodeHours is in real time, whatever the run's time scale.
+	NodeHours *float64 `json:"nodeHours,omitempty"`
+}
