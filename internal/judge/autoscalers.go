@@ -8,6 +8,8 @@ type Autoscalers struct {
 	Count int
 	// Pending says, by name, what those that are not at rest have yet to do.
 	Pending map[string]string
+	// Capped names those that want more than their maxReplicas.
+	Capped []string
 	// Longest is how long their own settings may keep them from acting.
 	Longest time.Duration
 }

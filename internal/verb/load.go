@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/sim/usage"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 type loadKeys struct {
@@ -76,11 +78,14 @@ func (a *load) Do(ctx context.Context, s *engine.Step) error {
 	if err := a.store(ctx, s, objects); err != nil || !checks {
 		return engine.Blame(ctx, "step "+s.Result.Name, err)
 	}
-	autoscaled, err := a.awaitAutoscalers(ctx, s)
-	if err == nil {
-		err = s.Settle(ctx, judge.Aim{Rested: autoscaled})
+	autoscalers, err := a.awaitAutoscalers(ctx, s)
+	if err != nil {
+		return err
 	}
-	if err == nil {
+	err = s.Settle(ctx, judge.Aim{Rested: autoscalers.Count > 0})
+	if failure, failed := errors.AsType[*outcome.Failure](err); failed && len(autoscalers.Capped) > 0 {
+		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + words.Few(autoscalers.Capped) + " wants more than its maxReplicas")
+	} else if err == nil {
 		s.EndAtLastChange()
 	}
 	return err
@@ -133,14 +138,14 @@ func (a *load) store(ctx context.Context, s *engine.Step, objects []*world.Objec
 
 // awaitAutoscalers returns when those of the step's pods, if there are any, have
 // done all that the load makes them do. Until then a count may be one in passing.
-func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) (found bool, err error) {
+func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) (*judge.Autoscalers, error) {
 	client, err := metricsclient.NewForConfig(s.Cluster.Client.Config)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	state, err := a.lookAtAutoscalers(ctx, s, client)
 	if err != nil || state.Count == 0 {
-		return false, err
+		return &state, err
 	}
 	var looking sync.WaitGroup
 	defer looking.Wait()
@@ -156,7 +161,7 @@ func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) (found bool
 			s.View(func(*world.World) { state = now })
 		}
 	})
-	return true, s.Await(ctx, func(*world.World) judge.Wait { return &state })
+	return &state, s.Await(ctx, func(*world.World) judge.Wait { return &state })
 }
 
 const (
@@ -198,6 +203,9 @@ func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client met
 			continue
 		}
 		state.Count, state.Longest = state.Count+1, max(state.Longest, autoscaler.Longest(usualStabilization))
+		if autoscaler.Capped() {
+			state.Capped = append(state.Capped, autoscaler.Name)
+		}
 		if why := autoscaler.Inert(*pods); why != "" {
 			s.Cluster.Warn("HorizontalPodAutoscaler %s has no metrics that it can act on: %s", autoscaler.Name, why)
 		} else if why := autoscaler.Pending(a.Totals, *pods); why != "" {

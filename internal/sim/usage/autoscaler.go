@@ -70,6 +70,11 @@ func (a Autoscaler) condition(kind autoscalingv2.HorizontalPodAutoscalerConditio
 	return found
 }
 
+// Capped reports whether it wants more than its maxReplicas.
+func (a Autoscaler) Capped() bool {
+	return a.condition(autoscalingv2.ScalingLimited).Reason == "TooManyReplicas"
+}
+
 // Pods are the present metrics of the pods that an autoscaler scales. One that has yet to start has none.
 type Pods struct{ Ready, Others []metricsv1beta1.PodMetrics }
 

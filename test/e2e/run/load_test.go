@@ -54,6 +54,16 @@ func TestMetricsOnAClusterThatUpLeft(t *testing.T) {
 		e2e.Equal(t, "error", os.WriteFile(filepath.Join(filepath.Dir(run.Args[len(run.Args)-1]), "done"), nil, 0o600), nil)
 		run.Exits(0)
 	})
+	t.Run("the group is listed for older clients too", func(t *testing.T) {
+		t.Parallel()
+		e2e.Eventually(t, func() error {
+			groups, err := client.Typed.Discovery().RESTClient().Get().AbsPath("/apis").SetHeader("Accept", "application/json").DoRaw(t.Context())
+			if !strings.Contains(string(groups), "metrics.k8s.io/v1beta1") {
+				return fmt.Errorf("got %s (%w)", groups, err)
+			}
+			return nil
+		})
+	})
 	t.Run("they need a permission", func(t *testing.T) {
 		t.Parallel()
 		config := rest.CopyConfig(client.Config)

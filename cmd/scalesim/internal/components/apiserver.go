@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
-	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
@@ -63,7 +62,7 @@ func runAPIServer(ctx context.Context, record cluster.Record, fast bool, args []
 		return err
 	}
 	server.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(apicost.Path, counter)
-	if err := serveMetrics(ctx, server.GenericAPIServer.NextDelegate().(*genericserver.GenericAPIServer)); err != nil {
+	if err := serveMetrics(ctx, server.GenericAPIServer); err != nil {
 		return err
 	}
 	prepared, err := server.PrepareRun()
@@ -89,7 +88,7 @@ func awaitEtcd(ctx context.Context) error {
 // configuration before the others copy from it.
 func apiServerConfig(opts options.CompletedOptions, record cluster.Record, fast bool, counter *requestCounter) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
-		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme},
+		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme, metricsScheme()},
 		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
 	if err != nil {
 		return nil, err

@@ -28,23 +28,29 @@ import (
 	"github.com/scalesim/scalesim/internal/sim/usage"
 )
 
-// serveMetrics makes the resource metrics API one of the API server's own groups.
-// So it has the server's authentication and authorization, and cannot be down while
-// the server is up, which would stall discovery and the deletion of namespaces.
-func serveMetrics(ctx context.Context, apiServer *server.GenericAPIServer) error {
+func metricsScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	m, version := newMeter(ctx, apiServer.LoopbackClientConfig), metricsv1beta1.SchemeGroupVersion
+	return scheme
+}
+
+// serveMetrics makes the resource metrics API one of the API server's own groups.
+// So it has the server's authentication and authorization, and cannot be down while
+// the server is up, which would stall discovery and the deletion of namespaces.
+func serveMetrics(ctx context.Context, aggregator *server.GenericAPIServer) error {
+	scheme := metricsScheme()
+	m, version := newMeter(ctx, aggregator.LoopbackClientConfig), metricsv1beta1.SchemeGroupVersion
 	group := server.NewDefaultAPIGroupInfo(version.Group, scheme, metav1.ParameterCodec, serializer.NewCodecFactory(scheme))
 	group.VersionedResourcesStorageMap[version.Version] = map[string]rest.Storage{
 		"pods":  newMetricsStorage("pods", &metrics.PodMetrics{}, &metrics.PodMetricsList{}, m.podMetrics),
 		"nodes": newMetricsStorage("nodes", &metrics.NodeMetrics{}, &metrics.NodeMetricsList{}, m.nodeMetrics),
 	}
-	if err := apiServer.InstallAPIGroup(&group); err != nil {
+	// The aggregator hands a local APIService's requests to the server behind it.
+	if err := aggregator.NextDelegate().(*server.GenericAPIServer).InstallAPIGroup(&group); err != nil {
 		return err
 	}
-	return apiServer.AddPostStartHook("register-resource-metrics", func(hook server.PostStartHookContext) error {
+	return aggregator.AddPostStartHook("register-resource-metrics", func(hook server.PostStartHookContext) error {
 		client, err := apiregistration.NewForConfig(hook.LoopbackClientConfig)
 		if err == nil {
 			go registerMetrics(hook, client.APIServices())
