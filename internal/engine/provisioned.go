@@ -23,6 +23,8 @@ func (c *Cluster) followProvisioned(ctx context.Context) {
 	if !c.Confined {
 		return
 	}
+	// Each change shows all the nodes again, those too whose new labels the watch has yet to report.
+	taken := sets.New[types.UID]()
 	var seen sets.Set[types.UID]
 	store := cache.NewUndeltaStore(func(nodes []any) {
 		before := seen
@@ -32,7 +34,8 @@ func (c *Cluster) followProvisioned(ctx context.Context) {
 			owner, forKWOK := node.Labels[labels.Owner], node.Annotations[labels.KWOKNode] == labels.Fake
 			seen.Insert(node.UID)
 			switch {
-			case forKWOK && owner == c.Fleet.Owner:
+			case forKWOK && owner == c.Fleet.Owner && !taken.Has(node.UID):
+				taken.Insert(node.UID)
 				if err := kube.IgnoreNotFound(c.takeIn(ctx, node.Name)); err != nil && ctx.Err() == nil {
 					c.Warn("node %s is not counted: %v", node.Name, err)
 				}
