@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/words"
@@ -167,13 +168,7 @@ func (b *builder) decodeMap(node *input.Node, target reflect.Value) {
 func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Value) {
 	target.Addr().Interface().(interface{ setNode(*input.Node) }).setNode(node)
 
-	var names []string
-	known := map[string]reflect.StructField{}
-	for _, field := range reflect.VisibleFields(target.Type()) {
-		if name := field.Tag.Get("json"); name != "" {
-			names, known[name] = append(names, name), field
-		}
-	}
+	names, known := keysOf(target.Type())
 	step, isStep := target.Addr().Interface().(*stepSpec)
 	if isStep {
 		names = append(names, slices.DeleteFunc(b.verbs.names(0), func(name string) bool { return slices.Contains(names, name) })...)
@@ -181,7 +176,7 @@ func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Valu
 	misspelt := map[string]bool{}
 	for _, field := range node.Fields {
 		if declared, found := known[field.Key]; found {
-			b.decodeValue(field.Key, field.Value, target.FieldByIndex(declared.Index), constraintsOf(declared))
+			b.decodeValue(field.Key, field.Value, target.FieldByIndex(declared.index), declared.constraints)
 			continue
 		}
 		if verb := b.verbs.named(field.Key); isStep && verb != nil {
@@ -198,10 +193,38 @@ func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Valu
 		b.silence(node.Position)
 	}
 	for _, name := range names {
-		if constraintsOf(known[name]).required && node.Get(name) == nil && !misspelt[input.Suggest(name, names)] {
+		if known[name].required && node.Get(name) == nil && !misspelt[input.Suggest(name, names)] {
 			b.reject(node.Position, "%s needs the key %q", key, name)
 		}
 	}
+}
+
+// declaredKey is a struct's field.
+type declaredKey struct {
+	index []int
+	constraints
+}
+
+// declaredKeys maps a struct type to the results of keysOf, since each row of a trace decodes its pods.
+var declaredKeys sync.Map
+
+func keysOf(goType reflect.Type) (names []string, known map[string]declaredKey) {
+	type both struct {
+		names []string
+		known map[string]declaredKey
+	}
+	if cached, found := declaredKeys.Load(goType); found {
+		return cached.(both).names, cached.(both).known
+	}
+	known = map[string]declaredKey{}
+	for _, field := range reflect.VisibleFields(goType) {
+		if name := field.Tag.Get("json"); name != "" {
+			names, known[name] = append(names, name), declaredKey{field.Index, constraintsOf(field)}
+		}
+	}
+	names = slices.Clip(names) // callers append to it
+	declaredKeys.Store(goType, both{names, known})
+	return names, known
 }
 
 // constraints are read from the tags that also generate the JSON Schema, so
