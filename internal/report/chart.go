@@ -36,6 +36,8 @@ type chart struct {
 	xTicks []chartdraw.Tick
 	// xFrom is where the data start; zero by default.
 	xFrom float64
+	// yTo is how high the y axis goes at least.
+	yTo float64
 	// short is for a wide chart that only accompanies another.
 	short bool
 	marks []mark
@@ -65,7 +67,7 @@ func (c *chart) SVG() (template.HTML, error) {
 	if c.short {
 		height = 130
 	}
-	xMax, yMax := c.xFrom, 0.0
+	xMax, yMax := c.xFrom, c.yTo
 	for _, l := range c.Lines {
 		for i := range l.x {
 			xMax, yMax = max(xMax, l.x[i]), max(yMax, l.y[i])

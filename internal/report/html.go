@@ -61,6 +61,7 @@ type runView struct {
 	Subtitle, Diagnosis           string
 	Figures                       []figure
 	Timeline, Histograms, Repeats []*chart
+	Queues                        []queueSection
 	Shares, CPU, Memory           []bar
 	// StepsNote and DetailNote say what was left out.
 	StepsNote, DetailNote string
@@ -106,6 +107,7 @@ func HTML(w io.Writer, r *result.Result) error {
 		Timeline:     timeline(r),
 		Histograms:   histograms(timed),
 		Repeats:      cycleCharts(detailed(func(s stepRow) bool { return len(s.Cycles) > 1 })),
+		Queues:       queueSections(rows),
 		Shares:       shares(timed),
 		StepsNote:    omitted(len(listed), len(rows)),
 		StepTable:    stepTable(listed),

@@ -32,6 +32,7 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
 	shown := mostNotable(rows, maxDetailRows)
 	p.Table(faultTable(shown))
+	writeQueues(p, rows, maxDetailRows, groupColours)
 	p.Table(degradedTable(mostNotable(where(rows, func(row stepRow) bool { return row.Degraded != nil }), maxDetailRows)))
 	underTest := digest.ProcessesUnderTest(r)
 	// Every client would fill the screen; the other formats have them all.
@@ -50,6 +51,7 @@ func Markdown(w io.Writer, r *result.Result) error {
 	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
 	shown := mostNotable(rows, maxSummaryRows)
 	p.Table(faultTable(shown))
+	writeQueues(p, rows, maxDetailedSteps, maxSummaryRows)
 	p.Table(degradedTable(shown))
 	p.Folded("Expectations and limits", checkTable(shown, func(result.Check) bool { return true }))
 	p.Folded("API cost", apiTable(shown, anyClient))
