@@ -16,7 +16,7 @@ import (
 type chance uint
 
 const (
-	// faulted: a fault has hit whichever pods happened to be there.
+	// faulted: a fault or a preemption has hit whichever pods happened to be there.
 	faulted chance = 1 << iota
 	// unawaited: pods were on their way when a step ended, so any later step may see them arrive.
 	unawaited
@@ -120,7 +120,7 @@ func describeStep(step ran, all []ran) string {
 func chancesIn(runs []ran) (found chance) {
 	first, _ := iterations(runs[0])
 	for _, step := range runs {
-		if victims(step.Step) > 0 {
+		if victims(step.Step) > 0 || step.Workloads != nil && step.Workloads.Preemptions+step.Workloads.Evictions > 0 {
 			found |= faulted
 		}
 		// Older results do not say NoWait, but then pods are Pending that nothing expected.

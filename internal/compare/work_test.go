@@ -37,6 +37,8 @@ func TestDifferentWork(t *testing.T) {
 		return steps{apply, started("all", "wait", total, total-ready)}
 	}
 	web := func(pods, samples int) steps { return steps{started("web", "apply", pods, samples)} }
+	preempted := web(40, 50)
+	preempted[0].Workloads = &result.Workloads{WorkloadStats: result.WorkloadStats{Preemptions: 10}}
 	other := func(step result.Step) steps { step.Name, step.Seconds = "other", 1; return steps{step} }
 	for name, test := range map[string]struct {
 		runs       int
@@ -48,6 +50,7 @@ func TestDifferentWork(t *testing.T) {
 		"fewer samples":            {1, web(40, 40), web(40, 4), "40 latency samples"},
 		"one pod fewer, once":      {1, web(40, 40), web(39, 39), ""},
 		"one pod fewer, each time": {5, web(40, 40), web(39, 39), "40 pods"},
+		"pods started again":       {1, web(40, 40), preempted, ""},
 		"fewer completed":          {1, other(result.Step{Pods: result.Pods{Completed: 9}}), other(result.Step{Pods: result.Pods{Completed: 3}}), "9 completed pods"},
 		"fewer objects scaled":     {1, other(result.Step{Verb: "scale", Objects: 9}), other(result.Step{Verb: "scale", Objects: 3}), "9 objects"},
 		"fewer victims":            {1, drained(2, 10), drained(1, 10), "2 victims"},

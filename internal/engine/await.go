@@ -56,7 +56,7 @@ func (s *Step) Await(ctx context.Context, wait func(*world.World) judge.Wait) er
 }
 
 func (s *Step) await(ctx context.Context, l *latch) error {
-	vigil := judge.Vigil{Group: s.Group, Expect: s.Spec.Expect, Began: s.began}
+	vigil := judge.Vigil{World: s.runner.world, Group: s.Group, Expect: s.Spec.Expect, Began: s.began}
 	l.done = make(chan struct{})
 	s.View(func(*world.World) {
 		s.runner.latches[l], vigil.Patience = struct{}{}, cmp.Or(l.Patience(), judge.DefaultPatience)

@@ -27,10 +27,7 @@ func (s *Step) TakeSamples(w *world.World) {
 }
 
 func (s *Step) limitsSamples() bool {
-	return s != nil && (s.scope.owner.limitsSamples() || slices.ContainsFunc(s.Spec.Limits, func(limit scenario.Limit) bool {
-		entry, _ := metric.Lookup(limit.Metric)
-		return entry.Needs&metric.Sampled != 0
-	}))
+	return s != nil && (s.Spec.LimitsAny(metric.Sampled) || s.scope.owner.limitsSamples())
 }
 
 // Collect records what the step's pods and objects went through. Only the first
@@ -45,6 +42,7 @@ func (s *Step) Collect() {
 			s.countPods(s.Group.Pods)
 		}
 		s.TakeSamples(w)
+		s.takeWorkloads(w)
 		if len(s.Spec.Limits) > 0 {
 			s.stragglers = judge.Stragglers(w, s.Group, s.Spec, s.claim, s.began)
 		}
@@ -70,13 +68,14 @@ func (s *Step) adopt(inner *Step) {
 		s.last = inner.last
 	}
 	s.samples.Add(inner.samples)
+	s.adoptWorkloads(inner)
 	if s.overflowed || inner.overflowed || s.samples.Len() > maxSamples {
 		s.DropSamples()
 	}
 }
 
 // DropSamples leaves the samples to the steps inside this one, when there is no end to them.
-func (s *Step) DropSamples() { s.samples, s.overflowed = metric.Samples{}, true }
+func (s *Step) DropSamples() { s.samples, s.survey.Cohort, s.overflowed = metric.Samples{}, nil, true }
 
 // timeline lists, for each kind, the states that objects entered since a time.
 func timeline(objects []*world.Object, since time.Duration) []result.StateSpan {

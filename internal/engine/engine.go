@@ -50,6 +50,8 @@ type Runner struct {
 	lostNamed int
 
 	notes sync.Mutex
+	// distorted says once that the time scale has bent the waits.
+	distorted sync.Once
 }
 
 // concurrency keeps the API server busy without queueing much inside it.
@@ -59,7 +61,7 @@ const concurrency = 16
 func New(env Env, plan *scenario.Plan, res *result.Result) *Runner {
 	r := &Runner{
 		plan: plan, result: res, latches: map[*latch]struct{}{},
-		world: world.New(world.Options{Rules: plan.Rules, Owner: env.Fleet.Owner, Recorder: env.Recorder}),
+		world: world.New(world.Options{Rules: plan.Rules, Owner: env.Fleet.Owner, SharedNodes: plan.Nodes == nil, Recorder: env.Recorder}),
 	}
 	r.cluster = &Cluster{Env: env, runner: r, requests: make(chan struct{}, concurrency), namespaces: map[string]*namespace{}, poolSizes: map[string]int{}}
 	return r

@@ -46,6 +46,7 @@ type Step struct {
 	// judged says that the expectations have been dealt with, and collected that the group has been read.
 	judged, collected   bool
 	samples, stragglers metric.Samples
+	survey              judge.Survey
 	// retired is the pods of the objects that the run had deleted when the step began.
 	retired world.Counts
 	// overflowed says that there were too many samples to keep them all.
@@ -103,6 +104,7 @@ func (s *Step) Objects() (objects []*world.Object) {
 // run returns the step's result followed by those of the steps inside it.
 func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	account := s.runner.ledger.open(s.last)
+	s.openSurvey(ctx)
 	s.View(func(w *world.World) { s.began, s.retired = w.Now, w.Retired })
 	err := s.act(ctx)
 	if s.ended == 0 {
@@ -113,7 +115,7 @@ func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	s.Result.Start, s.Result.Seconds = metric.InSeconds(s.began), metric.InSeconds(s.ended-s.began)
 	s.Result.Latency = s.samples.Latency()
 	s.Result.PodsPerSecond = s.samples.Throughput(s.began, s.ended, s.Spec.Traits.Has(scenario.OnlyWaits))
-	err = cmp.Or(err, s.closeAccount(ctx, account, err))
+	err = cmp.Or(err, s.closeSurvey(), s.closeAccount(ctx, account, err))
 	s.View(func(w *world.World) {
 		s.claim.Over = true
 		s.scope.owner.adopt(s)
@@ -128,6 +130,7 @@ func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	if err == nil {
 		limits := judge.Limits(&s.Result, s.Spec.Limits)
 		judge.Outrun(limits, s.Spec.Limits, s.samples, s.stragglers)
+		s.survey.Outstanding(limits, s.Result.Workloads)
 		s.Result.Checks = append(s.Result.Checks, limits...)
 		if faults := judge.Faults(s.Result.Checks); faults != "" {
 			err = s.vouchFor(outcome.Failf("%s", faults))

@@ -124,7 +124,14 @@ func proofs(t *testing.T) map[string]proof {
 // measuredStep has a value for every metric. A new metric fails the test below until it has one here.
 func measuredStep() *result.Step {
 	d := &result.Distribution{Count: 2, P50: 1, P90: 1, P99: 1, Max: 1}
+	one, times := map[string]float64{"op": 1}, &result.Distribution{Count: 2, Mean: 1, P50: 1, P90: 1, P99: 1, Max: 1}
+	stats := result.WorkloadStats{
+		Count: 2, Wait: times, Completion: times, ControllerLatency: times, Preemptions: 1, Evictions: 1,
+		Wasted: one, Share: one, QueueDepth: result.QueueDepth{Mean: 1, Max: 1},
+	}
 	return &result.Step{
+		Workloads:   &result.Workloads{WorkloadStats: stats, Groups: map[string]result.WorkloadStats{"op": stats}},
+		Utilization: one, IdleWhileWaiting: one,
 		Seconds: 1, PodsPerSecond: 1, Latency: result.Latency{PodCreated: d, PodBound: d, PodStarted: d, PodReady: d, PodDeleted: d},
 		Fault:      &result.Fault{Pods: new(2), Detection: new(1.0), Recovery: new(1.0), Availability: new(1.0)},
 		API:        []result.ClientCost{{Client: "op", Requests: 1, Writes: 1, Conflicts: 1, Errors: 1}},

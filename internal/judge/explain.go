@@ -114,7 +114,7 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 	case g.isStale(object):
 		add(staleStatus, "its status is from before the change; have its controller set observedGeneration, or expect the pods that the change leads to",
 			e.unlessControllers(world.SchedulerBackoff))
-	case number(object, 0, "spec", "activeDeadlineSeconds") > 0 && g.allows(state.Failed):
+	case object.Number(0, "spec", "activeDeadlineSeconds") > 0 && g.allows(state.Failed):
 		inState("its deadline has not passed", mayClear)
 	case refusal != "" && (missing > 0 || !known):
 		// Its controller backs off for as long as it has been refused, so only a
@@ -127,8 +127,10 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 	case hasStuckPods && missing <= 0:
 	case hasStuckPods && !replacesAtOnce(object):
 		e.add(missing, cause{class: notCreatedYet, message: "they wait for the pods before them"}, object.String(), 0)
-	case isJob(object) && object.Pods.Failed > 0:
+	case object.IsJob() && object.Pods.Failed > 0:
 		add(backingOff, "its pods failed, and its backoffLimit allows more tries", mayClear)
+	case missing > 0 && object.State == state.Suspended && object.Goal != state.Suspended:
+		e.add(missing, cause{class: notCreatedYet, message: "their " + object.Kind + " is suspended, as when a queue has not admitted it"}, object.String(), mayClear)
 	case missing > 0 && object.Goal != state.Suspended:
 		e.add(missing, cause{class: notCreatedYet}, object.String(), mayClear)
 	case object.BuiltIn() && object.Kind != "PersistentVolumeClaim":

@@ -45,7 +45,7 @@ func meantToRun(object *world.Object, pods int) int {
 	if object.Dismissed {
 		return 0
 	}
-	if want, known := wantedPods(object); known && object.Kind != "DaemonSet" {
+	if want, known := object.WantedPods(); known && object.Kind != "DaemonSet" {
 		return min(pods, want)
 	}
 	return pods
@@ -88,7 +88,7 @@ func Recovery(group *world.Group, expect scenario.Expect, restores bool) Aim {
 			before = object.BeforeOutage
 		}
 		aim.Before[object] = before
-		if want, known := wantedPods(object); known && !before.Accepted && !object.Dismissed && object.Goal == state.Running && object.Selection == nil {
+		if want, known := object.WantedPods(); known && !before.Accepted && !object.Dismissed && object.Goal == state.Running && object.Selection == nil {
 			whole += want
 		} else if !object.Dismissed {
 			whole += before.Pods.Ready

@@ -244,7 +244,7 @@ func (g *Goal) objectReached(object *world.Object) bool {
 		return object.WasIn(g.State, max(g.began, object.LastRequest().At))
 	case g.State == "" && positive(g.Expect.PodsPending) && (object.State != object.Goal || !agree):
 		// The goal is out of reach by design; every pod must still have had its turn.
-		want, known := wantedPods(object)
+		want, known := object.WantedPods()
 		pods := object.Pods
 		return pods.Pending > 0 && pods.Unready+pods.Terminating == 0 && (!known || pods.Active() >= want) ||
 			g.allows(object.State) && object.Finished() && agree

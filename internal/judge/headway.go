@@ -38,12 +38,15 @@ const (
 // Vigil watches a wait for a lack of progress.
 type Vigil struct {
 	Patience time.Duration
+	World    *world.World
 	Group    *world.Group
 	Expect   scenario.Expect
 	Began    time.Duration
 
 	way      headway
 	nextLook time.Duration
+	// moves follows the whole run's queue while the group is in it: those ahead may be another step's.
+	moves int
 }
 
 // Stalled reports whether nothing has made progress for longer than the patience.
@@ -57,13 +60,17 @@ func (v *Vigil) Stalled(now time.Duration, progress Progress) bool {
 			renewed++
 		}
 	})
+	queued := pods.Held > 0 || v.Group.States[state.Suspended] > 0
+	if queued {
+		v.moves = v.World.QueueMoves
+	}
 	// A CronJob's pods go on ending for ever, so only those of jobs count.
 	for _, object := range v.Group.Workloads() {
 		if object.Goal == state.Completed || object.IsSelection() || v.Expect.PodsCompleted != nil || v.Expect.PodsFailed != nil {
 			ended += object.Counted().Completed + object.Counted().Failed
 		}
 	}
-	v.way.note([]int{progress.Done, pods.Exist, pods.Bound, pods.Ready, pods.Held, renewed, ended}, now)
+	v.way.note([]int{progress.Done, pods.Exist, pods.Bound, pods.Ready, pods.Held, renewed, ended, v.moves}, now)
 	v.nextLook = now + v.Patience/looksPerPatience
 	return now-v.way.at > v.Patience
 }

@@ -61,7 +61,7 @@ func (e *explainer) capacityHint(name corev1.ResourceName) string {
 		}
 	}
 	for _, object := range e.world.All.Objects() {
-		if replicas, known := wantedPods(object); known && !object.Gone {
+		if replicas, known := object.WantedPods(); known && !object.Gone {
 			input.PodTemplates(object.Content.DeepCopy().Object, func(_, spec map[string]any) {
 				amount := podRequest(spec, name)
 				amount.Mul(int64(replicas))

@@ -1,7 +1,9 @@
 package judge
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/judge/world"
@@ -23,7 +25,7 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 		case step.Fault != nil && step.Fault.Pods != nil && *step.Fault.Pods == 0:
 			f.noEvidence = "the fault hit no pod"
 		case i < 0:
-			f.noEvidence = "the step has no samples of it"
+			f.noEvidence = "the step has no samples of it" + alternatives(step, bound)
 		default:
 			f.got, f.holds, f.saw = values[i].Unit.Format(values[i].Value), within(bound, values[i].Value), values[i].Saw
 		}
@@ -32,10 +34,25 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 	return checks
 }
 
+// alternatives names the groups or resources that there are, if a limit names another.
+func alternatives(step *result.Step, bound scenario.Limit) string {
+	entry, given := metric.Lookup(bound.Metric)
+	if entry.Needs&metric.Groups != 0 && step.Workloads != nil {
+		if _, known := step.Workloads.Groups[given[0]]; !known {
+			return "; its groups are " + words.Few(slices.Sorted(maps.Keys(step.Workloads.Groups)))
+		}
+	}
+	if entry.Needs&metric.Capacity != 0 && len(step.Utilization) > 0 {
+		if _, known := step.Utilization[given[len(given)-1]]; !known {
+			return "; the usable nodes have " + strings.Join(slices.Sorted(maps.Keys(step.Utilization)), ", ")
+		}
+	}
+	return ""
+}
+
 // Stragglers returns, as samples, the least that a step's pods can take which are
 // not Ready yet and which it does not expect to stay pending. One that is held takes for ever.
 func Stragglers(w *world.World, group *world.Group, step scenario.Step, by *world.Claim, began time.Duration) (least metric.Samples) {
-	const forEver = 100 * 365 * 24 * time.Hour
 	for pod, cause := range group.Awaited() {
 		own := cause.By == by || cause.By.Over && (cause.By.NoWait || cause.At >= began)
 		expected := positive(step.Expect.PodsPending) || step.Traits.Has(scenario.Nests) && pod.Workload().Accepted

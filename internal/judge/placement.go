@@ -109,7 +109,7 @@ func (p Placement) gangs(groupBy string) map[string]*gang {
 			g = &gang{since: p.Began}
 			gangs[name] = g
 			if groupBy == "" {
-				g.width, _ = podsAtOnce(owner)
+				g.width, _ = owner.PodsAtOnce()
 			}
 		}
 		request := owner.LastRequest()

@@ -59,6 +59,7 @@ var resources = map[string]world.Resource{
 	"Deployment":  {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}},
 	"StatefulSet": {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}},
 	"Job":         {GroupVersionResource: schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}},
+	"JobSet":      {GroupVersionResource: schema.GroupVersionResource{Group: "jobset.x-k8s.io", Version: "v1alpha2", Resource: "jobsets"}, HasStatus: true},
 	"ConfigMap":   {GroupVersionResource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}},
 	"Widget":      {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}, HasStatus: true},
 	"Gadget":      {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "gadgets"}},

@@ -6,44 +6,16 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 )
 
-// wantedPods is how many Ready pods an object stands for, where its kind says so.
-func wantedPods(object *world.Object) (n int, known bool) {
-	switch object.Resource.GroupResource().String() {
-	case "pods":
-		return 1, true
-	case "deployments.apps", "replicasets.apps", "statefulsets.apps", "replicationcontrollers":
-		return number(object, 1, "spec", "replicas"), true
-	case "daemonsets.apps":
-		return number(object, 0, "status", "desiredNumberScheduled"), true
-	}
-	return 0, false
-}
-
-func isJob(object *world.Object) bool {
-	return object.Resource.Group == "batch" && object.Kind == "Job"
-}
-
-// podsAtOnce is how many pods an object runs side by side, where its kind says so.
-func podsAtOnce(object *world.Object) (n int, known bool) {
-	if !isJob(object) {
-		return wantedPods(object)
-	}
-	parallelism := number(object, 1, "spec", "parallelism")
-	return min(parallelism, number(object, parallelism, "spec", "completions")), true
-}
-
 // expectedPods is how many pods are Ready or Completed when an object is at its goal.
 func expectedPods(object *world.Object) (n int, known bool) {
-	n, known = podsAtOnce(object)
-	if isJob(object) && object.Goal != state.Running {
-		return number(object, n, "spec", "completions"), object.Goal == state.Completed
+	n, known = object.PodsAtOnce()
+	if object.IsJob() && object.Goal != state.Running {
+		return object.Number(n, "spec", "completions"), object.Goal == state.Completed
 	}
 	return n, known
 }
@@ -52,16 +24,6 @@ func expectedPods(object *world.Object) (n int, known bool) {
 // straight away. A Job or StatefulSet makes more only when the others move.
 func replacesAtOnce(object *world.Object) bool {
 	return object.BuiltIn() && slices.Contains([]string{"Deployment", "ReplicaSet", "ReplicationController"}, object.Kind)
-}
-
-func number(object *world.Object, absent int, path ...string) int {
-	if object.Content == nil {
-		return absent
-	}
-	if n, ok, _ := unstructured.NestedInt64(object.Content.Object, path...); ok {
-		return int(n)
-	}
-	return absent
 }
 
 // podsAgree checks an object's status against the pods themselves. The two come
@@ -73,20 +35,20 @@ func podsAgree(object *world.Object, atLeast int, outage bool) bool {
 	switch {
 	case object.Selection != nil:
 		return true
-	case object.Finished() && !isJob(object) && object.Kind != "Pod":
+	case object.Finished() && !object.IsJob() && object.Kind != "Pod":
 		return pods.Pending == pods.Held
 	case object.Finished():
 		ended := object.Kind != "Pod" || pods.Completed+pods.Failed > 0
-		return ended && pods.Active()+pods.Terminating == 0 && pods.Completed >= number(object, 0, "status", "succeeded")
+		return ended && pods.Active()+pods.Terminating == 0 && pods.Completed >= object.Number(0, "status", "succeeded")
 	case object.State == state.Suspended:
-		return !isJob(object) || pods.Active()+pods.Terminating == 0
+		return !object.IsJob() || pods.Active()+pods.Terminating == 0
 	case object.State != state.Running:
 		return true
 	// On a node that is down, pods stay as they are until it is back.
 	case pods.Pending > 0 || !outage && pods.Unready+pods.Terminating > 0:
 		return false
 	}
-	if want, known := wantedPods(object); known {
+	if want, known := object.WantedPods(); known {
 		return pods.Ready == want && (outage || object.Outdated() == 0)
 	}
 	return pods.Working() >= atLeast
@@ -95,7 +57,7 @@ func podsAgree(object *world.Object, atLeast int, outage bool) bool {
 // atRest says that a service's controller and the scheduler have done what they
 // can about its present spec, so that its counts are not about to change.
 func atRest(object *world.Object, outage bool) bool {
-	want, known := wantedPods(object)
+	want, known := object.WantedPods()
 	if !known || object.Kind == "Pod" || object.Gone || object.Selection != nil || object.State == state.Suspended {
 		return true
 	}
@@ -141,6 +103,6 @@ func meets(object *world.Object, condition *state.Condition, expect scenario.Exp
 
 // isBehind says that the controller of a built-in workload has not seen its latest spec.
 func isBehind(object *world.Object) bool {
-	_, isService := wantedPods(object)
-	return isService && object.Kind != "Pod" && int64(number(object, 0, "status", "observedGeneration")) < object.Content.GetGeneration()
+	_, isService := object.WantedPods()
+	return isService && object.Kind != "Pod" && int64(object.Number(0, "status", "observedGeneration")) < object.Content.GetGeneration()
 }

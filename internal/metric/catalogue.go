@@ -13,7 +13,7 @@ import (
 
 // Entry is one metric, or one family of them.
 type Entry struct {
-	// Name may hold CLIENT, PROCESS and NAME, which stand for the user's own words.
+	// Name may hold CLIENT, PROCESS, NAME, VALUE and RESOURCE, which stand for the user's own words.
 	Name           string
 	Unit           Unit
 	HigherIsBetter bool
@@ -41,6 +41,8 @@ const (
 	Gated
 	// GatedUnderTest is for the processes under test, and the sum of all clients.
 	GatedUnderTest
+	// GatedInQueues is for the steps that are about queues.
+	GatedInQueues
 )
 
 // Range says which values a measurement can have.
@@ -78,9 +80,19 @@ const (
 	// Usage and Scrape are of a local process.
 	Usage
 	Scrape
+	// Workloads are whole ones. Waits, Completions and Disruptions say what of them is measured.
+	Workloads
+	Waits
+	Completions
+	Disruptions
+	// Groups need a groupBy, and Capacity a usable node with the resource.
+	Groups
+	Capacity
 
 	// Sampled is any need for samples of pods.
 	Sampled = Starts | Deletions | Pods
+	// Queues is any need of the measures of queues.
+	Queues = Workloads | Capacity
 )
 
 // Value is one measurement of a step.
@@ -160,9 +172,10 @@ var catalogue = compile(slices.Concat(
 			read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
 		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape, read: scraped},
 	},
+	queueEntries(),
 ))
 
-var placeholder = regexp.MustCompile(`CLIENT|PROCESS|NAME`)
+var placeholder = regexp.MustCompile(`CLIENT|PROCESS|NAME|VALUE|RESOURCE`)
 
 func compile(entries []Entry) []*Entry {
 	compiled := make([]*Entry, len(entries))
@@ -204,7 +217,7 @@ func Of(step *result.Step) []Value {
 	var values []Value
 	for _, entry := range catalogue {
 		for _, r := range entry.read(step) {
-			value := Value{Entry: entry, Name: entry.NameFor(r.words...), Value: r.value, Saw: r.saw}
+			value := Value{Entry: entry.inStep(step, r), Name: entry.NameFor(r.words...), Value: r.value, Saw: r.saw}
 			if len(r.words) > 0 {
 				value.Owner = r.words[0]
 			}

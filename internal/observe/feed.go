@@ -93,6 +93,9 @@ func (f *feed) note(object metav1.Object) {
 	if owner := world.OwnerReference(object); owner != nil && f.climbs {
 		f.observer.climb(owner.APIVersion, owner.Kind, owner.UID)
 	}
+	if !f.observer.options.SkipOwners && usesDevices(object) {
+		f.observer.startDevices()
+	}
 }
 
 func (f *feed) emit(when world.Arrival, events []world.Event) {

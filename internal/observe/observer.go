@@ -107,6 +107,9 @@ func (o *Observer) WatchOwned(resource kube.Resource) error {
 	start := o.owned[resource.GroupVersionResource]
 	if start == nil {
 		start = sync.OnceValue(func() error {
+			if resource.Group == deviceKind.Group {
+				o.awaitDevices()
+			}
 			return o.WatchMatching(o.ctx, resource, labels.Owner+"="+o.options.Owner, 0, nil)
 		})
 		o.owned[resource.GroupVersionResource] = start

@@ -5,6 +5,7 @@ type stepSpec struct {
 	Name    string                 `json:"name" jsonschema:"required" doc:"Unique, and usable as a label value."`
 	Expect  *expectSpec            `json:"expect" doc:"Exact counts that must hold when the step ends."`
 	Limits  map[string]oneOrMore   `json:"limits" doc:"Bounds on measurements. A bare value is an upper bound."`
+	GroupBy string                 `json:"groupBy" doc:"A label of the applied objects, by which workload metrics are split."`
 	Timeout Period                 `json:"timeout"`
 	Wait    Deferred[waitOrSwitch] `json:"wait" doc:"A mapping is the wait verb; false lets another verb go on without waiting."`
 

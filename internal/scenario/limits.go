@@ -121,6 +121,8 @@ func (d *Draft) notMeasured(needs metric.Need) string {
 	step, perPod := d.Step, needs&metric.Sampled != 0
 	switch {
 	case step.Action == nil:
+	case needs&metric.Workloads != 0:
+		return d.noWorkloads(needs)
 	case needs&metric.Fault != 0 && !step.Traits.Has(Fault):
 		return "only " + words.Or(d.verbs.names(Fault)) + " has it"
 	case needs&metric.Detection != 0 && step.Traits.Has(Gradual):

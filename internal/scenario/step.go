@@ -17,6 +17,10 @@ type Step struct {
 	Action any
 	Expect Expect
 	Limits []Limit
+	// GroupBy is the label that the step's workloads are split by.
+	GroupBy string
+	// Replays says that its objects come from a trace.
+	Replays bool
 	// Timeout is zero when the step gave none; the kinds' defaults apply then.
 	Timeout time.Duration
 	// NoWait is `wait: false`: go on as soon as the requests are made.

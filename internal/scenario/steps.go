@@ -83,6 +83,7 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	if d.Step.Action != nil {
 		d.checkWaiting(spec)
 		d.Step.Expect = d.expect(spec.Expect)
+		d.Step.GroupBy, d.Step.Replays = d.groupBy(spec), d.replays()
 	}
 	d.Step.Limits = d.limits(spec)
 	return *d.Step

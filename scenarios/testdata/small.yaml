@@ -12,6 +12,9 @@ delay:
   small: {nodes: "2", pods: "10"}
 density:
   small: {nodes: "3", podsPerNode: "4"}
+gpu-queue:
+  # Production gets no priority, because a preempted Job backs off for 10 s.
+  small: {nodes: "2", research: "5", production: "1", priority: "0", rate: 60/m, runTime: 30s, maxWait: 10h, minUtilization: 0%}
 gpu-racks:
   small: {blocks: "2", racksPerBlock: "2", nodesPerRack: "2"}
 node-drain:

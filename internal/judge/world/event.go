@@ -77,10 +77,18 @@ type (
 	}
 )
 
-func (e PodSeen) apply(w *World, when Arrival)  { w.updatePod(e.Pod, when) }
-func (e PodGone) apply(w *World, when Arrival)  { w.removePod(types.UID(e), when) }
-func (e NodeSeen) apply(w *World, when Arrival) { w.updateNode(e.Node, when) }
-func (e NodeGone) apply(w *World, when Arrival) { w.removeNode(e, when) }
+func (e PodSeen) apply(w *World, when Arrival) { w.updatePod(e.Pod, when) }
+func (e PodGone) apply(w *World, when Arrival) { w.removePod(types.UID(e), when) }
+
+func (e NodeSeen) apply(w *World, when Arrival) {
+	w.updateNode(e.Node, when)
+	w.weighNode(e.Name)
+}
+
+func (e NodeGone) apply(w *World, when Arrival) {
+	w.removeNode(e, when)
+	w.weighNode(e.Name)
+}
 
 func (e LeaseSeen) apply(w *World, when Arrival) {
 	if !w.Leased[string(e)] {

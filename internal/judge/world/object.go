@@ -52,6 +52,7 @@ type Object struct {
 	// revision is a Deployment's current one, or the one that a ReplicaSet stands for.
 	revision string
 	refusal  string
+	life     *Life
 	// requests are what the run has asked of it, and owed those still to be answered by a new pod.
 	requests, owed []Request
 	awaited        bool

@@ -64,11 +64,25 @@ type Pod struct {
 	// Delayed pods were told to start late, Finite ones to end by themselves.
 	Delayed, Finite bool
 
-	// Created, Bound, Ready, Finished and Gone are first times. Left is when it was
+	// Created, Bound, Ran, Ready, Finished and Gone are first times. Left is when it was
 	// deleted before it had finished.
-	Created, Bound, Ready, Finished, Left, Gone time.Duration
+	Created, Bound, Ran, Ready, Finished, Left, Gone time.Duration
 	// Down is when it last stopped being Ready, and Refused when its hold last changed.
 	Down, Refused time.Duration
+	// Stint is nil until the pod is seen to hold room on a node.
+	Stint *Stint
+
+	// requests are as of a generation of its spec. holds adds its devices, for as long as it has them.
+	requests, holds []Amount
+	generation      int64
+	// stopped says that its phase is final, even if only because it was deleted.
+	stopped bool
+	// cleared is when it last stopped having to wait for room, if it ever was turnedDown or gated.
+	cleared    time.Duration
+	turnedDown bool
+	// hit says that a disruption has counted it.
+	threat threat
+	hit    bool
 
 	// old pods were there before the watch, late ones changed during a gap in it.
 	old, late bool
@@ -134,7 +148,7 @@ func (w *World) EachPod(visit func(*Pod)) {
 func (w *World) addPod(source *corev1.Pod, when Arrival) *Pod {
 	pod := &Pod{
 		UID: source.UID, Namespace: source.Namespace, Name: source.Name, old: when.Initial,
-		Created: when.At, Bound: Never, Ready: Never, Finished: Never, Left: Never, Gone: Never, Down: Never,
+		Created: when.At, Bound: Never, Ran: Never, Ready: Never, Finished: Never, Left: Never, Gone: Never, Down: Never,
 	}
 	w.pods[pod.UID] = pod
 	pod.owner = cmp.Or(w.objects[pod.UID], w.ownerOf(source))
@@ -162,6 +176,7 @@ func (w *World) updatePod(source *corev1.Pod, when Arrival) {
 		pod.Refused, pod.overdue = when.At, pod.overdue && pod.Hold == hold
 	}
 	pod.stamp(before, when)
+	w.followPod(pod, source, hold)
 	if node := w.Nodes[pod.Node]; pod.Deleting && node != nil && !node.Ready {
 		pod.stranded = true
 	}
@@ -182,6 +197,7 @@ func (w *World) removePod(uid types.UID, when Arrival) {
 	before := pod.Counts()
 	pod.Gone, pod.Deleting, pod.IsReady, pod.late = when.At, true, false, pod.late || when.Late
 	pod.stamp(before, when)
+	w.followDeparture(pod)
 	// One that the run applied is gone when its own watch, which has its last state, says so.
 	if pod.owner.UID == uid && !w.All.Has(pod.owner) {
 		w.removeObject(pod.owner, when)
@@ -255,6 +271,7 @@ func (p *Pod) read(source *corev1.Pod) {
 	if !p.Deleting || p.Phase == "" {
 		p.Phase = source.Status.Phase
 	}
+	p.stopped = source.Status.Phase == corev1.PodSucceeded || source.Status.Phase == corev1.PodFailed
 	if source.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		p.Scheduler = source.Spec.SchedulerName
 	}

@@ -17,6 +17,7 @@ func (w *World) Prune() {
 		object.requests = object.requests[max(0, len(object.requests)-1):]
 		object.owed = slices.DeleteFunc(object.owed, func(r Request) bool { return !r.By.NoWait || object.awaited })
 	}
+	w.pruneDisruptions()
 	w.forgetGone(func(pod *Pod) bool { return pod.Workload() == nil || !pod.remembered() })
 }
 

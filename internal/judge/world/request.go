@@ -104,6 +104,7 @@ func (w *World) Track(answer Answer, groups ...*Group) {
 	})
 	w.Ask(object, answer.Request)
 	w.updateObject(answer.Resource, content, Arrival{At: w.Now})
+	object.submit(answer.Request)
 	w.join(object, w.All)
 	for _, group := range groups {
 		w.join(object, group)

@@ -21,6 +21,8 @@ type Options struct {
 	Rules *state.Classifier
 	// Owner is the owner label's value on the run's nodes.
 	Owner string
+	// SharedNodes says that the run's pods may use the fake nodes of other owners.
+	SharedNodes bool
 	// Recorder, if set, gets every frame of the workloads.
 	Recorder Recorder
 }
@@ -51,6 +53,8 @@ type World struct {
 	LastChange, LastRoom, LastNode time.Duration
 	// Gaps counts the times a watch had to list again and so may have missed events.
 	Gaps int
+	// QueueMoves counts the workloads whose first wait has ended.
+	QueueMoves int
 	// Flapped and Vanished name nodes that failed or went without being told to.
 	Flapped, Vanished []string
 
@@ -68,6 +72,10 @@ type World struct {
 	Retired            Counts
 	lastShed, lastWait time.Duration
 
+	loads       loads
+	devices     devices
+	disruptions []*Disruption
+
 	listeners map[Listener]struct{}
 	touched   []*Object
 }
@@ -78,6 +86,7 @@ func New(options Options) *World {
 		Options: options, All: &Group{}, Nodes: map[string]*Node{}, Leased: map[string]bool{}, LastRoom: Never, LastNode: Never,
 		pods: map[types.UID]*Pod{}, objects: map[types.UID]*Object{}, formerNodes: map[string]*Node{},
 		queries: map[Query]*Group{}, waiting: map[*Pod]struct{}{}, listeners: map[Listener]struct{}{},
+		loads: newLoads(), devices: newDevices(),
 	}
 }
 
@@ -95,6 +104,9 @@ func (w *World) notify() {
 	for len(w.touched) > 0 {
 		touched := w.touched
 		w.touched = nil
+		for _, object := range touched {
+			w.follow(object)
+		}
 		for listener := range w.listeners {
 			listener.Changed(touched)
 		}

@@ -12,6 +12,7 @@ nodes:
   devices: [{driver: gpu.example.com, count: 8, attributes: {model: large}, capacity: {memory: 80Gi}}]
 steps:
 - name: web
+  groupBy: scalesim/step
   apply:
     file: web.yaml
     trace: {file: added.csv, at: submitted}
