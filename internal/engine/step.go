@@ -130,7 +130,7 @@ func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	if err == nil {
 		limits := judge.Limits(&s.Result, s.Spec.Limits)
 		judge.Outrun(limits, s.Spec.Limits, s.samples, s.stragglers)
-		s.survey.Outstanding(limits, s.Result.Workloads)
+		s.View(func(*world.World) { s.survey.Outstanding(limits, s.Result.Workloads) })
 		s.Result.Checks = append(s.Result.Checks, limits...)
 		if faults := judge.Faults(s.Result.Checks); faults != "" {
 			err = s.vouchFor(outcome.Failf("%s", faults))

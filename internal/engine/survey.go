@@ -21,11 +21,12 @@ func (s *Step) openSurvey(ctx context.Context) {
 	if aboutQueues {
 		s.runner.observer.LookForDevices(ctx)
 	}
-	s.survey = judge.Survey{
-		Cohort: world.NewCohort(), TimeScale: scale, GroupBy: spec.GroupBy, Limits: spec.Limits,
-		Detailed: aboutQueues && !spec.NoWait && !s.scope.owner.repeats(),
-	}
-	s.View(func(w *world.World) { s.survey.Meter = w.OpenMeter(s.survey.Detailed) })
+	s.View(func(w *world.World) {
+		detailed := aboutQueues && !spec.NoWait && !s.scope.owner.repeats()
+		s.survey = judge.Survey{
+			Cohort: world.NewCohort(), Meter: w.OpenMeter(detailed), TimeScale: scale, GroupBy: spec.GroupBy, Limits: spec.Limits, Detailed: detailed,
+		}
+	})
 }
 
 // repeats says whether the step, or one around it, runs its steps several times.

@@ -116,6 +116,10 @@ func TestWhenAWorkloadHasStarted(t *testing.T) {
 		"a custom kind that never gets a pod": {"Widget", `{}`, func(f farm) {
 			f.edit("x", "status", `{"conditions":[{"type":"Ready","status":"False"}]}`)
 		}, figures{"wait.max": 100, "unstarted": 1}},
+		"a Deployment that comes up after its deadline": {"Deployment", `{"replicas":1}`, func(f farm) {
+			f.at(20).edit("x", "status", `{"observedGeneration":1,"conditions":[{"type":"Progressing","status":"False","reason":"ProgressDeadlineExceeded"}]}`)
+			f.at(50).show("x-a", "n0", "Ready")
+		}, figures{"wait.max": 50, "queueDepth.mean": 0.5, "completion.max": absent}},
 		"configuration is no workload": {"Gadget", `{}`, func(farm) {}, figures{"count": absent}},
 		"nor is what has no replicas":  {"Deployment", `{"replicas":0}`, func(farm) {}, figures{"count": absent}},
 	} {

@@ -64,13 +64,16 @@ func (object *Object) isWorkload() bool {
 	return !life.needKnown && !object.Passive && (life.finite || object.Selection != nil || object.State != object.Goal && life.Over == Never)
 }
 
+// hasEnded leaves out a Deployment past its deadline, which can still come up.
+func (object *Object) hasEnded() bool { return object.Finished() && object.Kind != "Deployment" }
+
 // follow brings an object's life up to date, after each change of it or its pods.
 func (w *World) follow(object *Object) {
 	life := object.life
 	if life == nil || life.by == nil {
 		return
 	}
-	life.finite = object.Finished() || object.Goal == state.Completed ||
+	life.finite = object.hasEnded() || object.Goal == state.Completed ||
 		object.Goal == state.Suspended && w.Rules.Kind(object.Content.GroupVersionKind().GroupKind()).Goal == state.Completed
 	if life.Started == Never {
 		w.awaitStart(object, life)
@@ -90,7 +93,7 @@ func (w *World) follow(object *Object) {
 	}
 	life.suspended = suspended
 	life.displaced = life.displaced && (suspended || !object.wholeAgain())
-	if object.Finished() || object.Gone || object.Dismissed {
+	if object.hasEnded() || object.Gone || object.Dismissed {
 		life.Over = w.Now
 	}
 	w.queue(life, life.Over == Never && (life.displaced || life.Started == Never))
@@ -239,7 +242,7 @@ func (w *World) followDeparture(pod *Pod) {
 // different watches. It goes by the pods, which a status follows with a delay.
 func (object *Object) noteEnd() {
 	life := object.life
-	if life.Ended != Never || !object.Finished() {
+	if life.Ended != Never || !object.hasEnded() {
 		return
 	}
 	object.EachPod(func(pod *Pod) { life.Ended = max(life.Ended, pod.Finished, pod.Left) })
