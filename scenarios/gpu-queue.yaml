@@ -1,6 +1,6 @@
 # Two research teams oversubscribe 32 GPUs, and then production Jobs arrive and preempt them.
 # Times are the scenario's, and pass 30 times faster. With --set priority=0, production
-# queues behind the others and its limit fails.
+# has to wait for the first Jobs to end, and its limit fails.
 apiVersion: scalesim/v1
 kind: Scenario
 metadata:
@@ -8,11 +8,11 @@ metadata:
   description: Queue three teams' Jobs for too few GPUs, and limit production's wait
 params:
   nodes: 4
-  research: 42
-  production: 6
+  research: 18
+  production: 4
   priority: 1000
-  rate: 4/m
-  runTime: 4m
+  rate: 12/m
+  runTime: 10m
   maxWait: 4m
   minUtilization: 50%
 timeScale: 30
