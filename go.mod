@@ -9,6 +9,7 @@ require (
 	github.com/gofrs/flock v0.13.0
 	github.com/google/cel-go v0.26.0
 	github.com/google/go-cmp v0.7.0
+	github.com/google/pprof v0.0.0-20260115054156-294ebfa9ad83
 	github.com/google/renameio/v2 v2.0.0
 	github.com/invopop/jsonschema v0.13.0
 	github.com/prometheus/client_model v0.6.2

@@ -3,14 +3,19 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/judge"
 	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/undertest"
+	"github.com/scalesim/scalesim/internal/words"
 )
 
 // closeAccount records what the step has cost. One that failed or was interrupted
@@ -37,22 +42,71 @@ func (s *Step) closeAccount(ctx context.Context, a *account, verdict error) (err
 		pods := to.pods.Minus(from.pods)
 		out.APIPods = new(cmp.Or(pods.Started, pods.Removed))
 	}
-	for _, key := range to.scraped {
-		value, isGauge := to.gauges[key]
-		if !isGauge {
-			value = to.counters[key] - from.counters[key]
+	for i, process := range s.Processes() {
+		if to.scraped[i].current {
+			samples := to.scraped[i].Since(from.scraped[i].Totals)
+			out.Scraped = append(out.Scraped, metric.Scraped(process.Name(), samples, s.selectorsOf(process))...)
+			out.Controllers = append(out.Controllers, metric.ControllersOf(process.Name(), samples, a.of(process).depths)...)
 		}
-		out.Scraped = append(out.Scraped, result.Scraped{Process: key.process, Name: key.name, Value: value})
 	}
-	// Steps inside others would leave a set of files for every iteration.
-	if s.Cluster.OutDir != "" && s.scope.owner == nil {
-		for _, process := range s.Processes() {
-			if err := process.SaveProfiles(reading, filepath.Join(s.Cluster.OutDir, "profiles"), out.Name); err != nil {
-				s.Cluster.Warn("no profile of %s: %v", process.Name(), err)
-			}
-		}
+	if verdict == nil {
+		s.explainMissingControllers()
+	}
+	if s.Cluster.OutDir != "" {
+		s.saveEvidence(reading, a, verdict)
 	}
 	return causeOr(ctx, err)
+}
+
+// selectorsOf lists what the scenario asks of a process in every step, and what this one's limits do.
+func (s *Step) selectorsOf(process *undertest.Process) []string {
+	selectors := slices.Clone(process.Metrics())
+	for _, limit := range s.Spec.Limits {
+		if entry, given := metric.Lookup(limit.Metric); entry.Needs&metric.Scrape != 0 && given[0] == process.Name() {
+			selectors = append(selectors, given[1])
+		}
+	}
+	return selectors
+}
+
+// explainMissingControllers helps with a limit that is about to fail for a name which validation could not check.
+func (s *Step) explainMissingControllers() {
+	for _, limit := range s.Spec.Limits {
+		entry, given := metric.Lookup(limit.Metric)
+		if entry.Needs&metric.Controllers == 0 {
+			continue
+		}
+		var names []string
+		for _, controller := range s.Result.ControllersWithTotals() {
+			if controller.Process == given[0] {
+				names = append(names, controller.Name)
+			}
+		}
+		if len(names) == 0 {
+			s.Cluster.Warn("process %s shows no controllers: it must be running, lead, and serve controller-runtime's /metrics (see its --metrics-bind-address)", given[0])
+		} else if !slices.Contains(names, given[1]) {
+			s.Cluster.Warn("process %s has no controller %q; it must be %s", given[0], given[1], words.Or(names))
+		}
+	}
+}
+
+func (s *Step) saveEvidence(ctx context.Context, a *account, verdict error) {
+	if failure, failed := errors.AsType[*outcome.Failure](verdict); failed && failure.Step == "" {
+		if err := s.saveStuck(ctx, failure); err != nil {
+			s.Cluster.Warn("the stuck objects were not saved: %v", err)
+		}
+	}
+	dir := filepath.Join(s.Cluster.OutDir, result.ProfilesDir)
+	for _, process := range s.Processes() {
+		err := process.SaveCPU(dir, s.Spec.Name, a.of(process).cpu)
+		// Snapshots cannot be merged, so steps inside others would leave a set for every iteration.
+		if s.scope.owner == nil {
+			err = errors.Join(err, process.SaveProfiles(ctx, dir, s.Spec.Name))
+		}
+		if err != nil {
+			s.Cluster.Warn("no profile of %s: %v", process.Name(), err)
+		}
+	}
 }
 
 // knownClients are those for which no request is a measurement. A process that

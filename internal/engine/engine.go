@@ -100,6 +100,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	root := &scope{targets: map[string]*world.Group{}}
 	err = r.setUp(ctx, root)
 	if err == nil {
+		r.ledger.startMeters(ctx)
 		root.last, err = r.ledger.read(ctx)
 	}
 	r.result.SetupSeconds = metric.InSeconds(r.observer.Now())

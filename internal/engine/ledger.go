@@ -46,12 +46,9 @@ type ledger struct {
 	cpu      map[string]float64
 	accounts map[*account]struct{}
 
-	// scraping orders scrapes. shown is each metric as last seen, and total what a counter has grown by in all.
-	scraping     sync.Mutex
-	shown, total map[scrapedKey]float64
+	// meters has one for each process under test, once they all run.
+	meters []*meter
 }
-
-type scrapedKey struct{ process, name string }
 
 // reading is every total at one moment.
 type reading struct {
@@ -60,21 +57,21 @@ type reading struct {
 	machine  cpu.TimesStat
 	pods     world.Counts
 	requests apicost.Counts
-	// counters holds totals and gauges values; scraped lists those that the processes showed.
-	counters, gauges map[scrapedKey]float64
-	scraped          []scrapedKey
+	// scraped has one for each meter.
+	scraped []scraped
 }
 
 // account is a period's opening reading, and the peaks of memory since.
 type account struct {
-	from *reading
-	peak map[string]uint64
+	from     *reading
+	peak     map[string]uint64
+	gathered map[*undertest.Process]*gathered
 }
 
 func openLedger(r *Runner) *ledger {
 	l := &ledger{
 		runner: r, done: make(chan struct{}), sources: map[string]func() proc.Usage{}, cpu: map[string]float64{},
-		accounts: map[*account]struct{}{}, shown: map[scrapedKey]float64{}, total: map[scrapedKey]float64{},
+		accounts: map[*account]struct{}{},
 	}
 	l.add(Self, func() proc.Usage { return proc.UsageOf(os.Getpid()) })
 	for _, component := range r.cluster.Components() {
@@ -148,7 +145,7 @@ func (l *ledger) sample() (cpuSeconds map[string]float64) {
 }
 
 func (l *ledger) open(from *reading) *account {
-	a := &account{from: from, peak: map[string]uint64{}}
+	a := &account{from: from, peak: map[string]uint64{}, gathered: map[*undertest.Process]*gathered{}}
 	l.mu.Lock()
 	l.accounts[a] = struct{}{}
 	l.mu.Unlock()
@@ -180,13 +177,9 @@ func (l *ledger) readLocal() *reading {
 func (l *ledger) read(ctx context.Context) (now *reading, err error) {
 	now = l.readLocal()
 	now.requests, err = l.readRequests(ctx)
-	l.scraping.Lock()
-	defer l.scraping.Unlock()
-	now.gauges = map[scrapedKey]float64{}
-	for _, process := range l.runner.processes {
-		l.scrape(ctx, process, now)
+	for _, m := range l.meters {
+		now.scraped = append(now.scraped, m.read(ctx))
 	}
-	now.counters = maps.Clone(l.total)
 	return now, err
 }
 
@@ -196,36 +189,6 @@ func (l *ledger) readRequests(ctx context.Context) (apicost.Counts, error) {
 		return nil, nil
 	}
 	return apicost.Read(ctx, l.runner.cluster.Client)
-}
-
-// scrape only warns of a failure: a limit on a missing metric fails by itself.
-func (l *ledger) scrape(ctx context.Context, process *undertest.Process, into *reading) {
-	samples, err := process.Scrape(ctx)
-	if err != nil && ctx.Err() == nil {
-		l.runner.cluster.Warn("no metrics of %s: %v", process.Name(), err)
-	}
-	for _, sample := range samples {
-		key := scrapedKey{process.Name(), sample.Name}
-		into.scraped = append(into.scraped, key)
-		switch {
-		case !sample.Counter:
-			into.gauges[key] = sample.Value
-		case sample.Value < l.shown[key]: // it has been reset
-			l.total[key] += sample.Value
-		default:
-			l.total[key] += sample.Value - l.shown[key]
-		}
-		l.shown[key] = sample.Value
-	}
-}
-
-// across keeps a process's counters whole over a restart, which resets them.
-func (l *ledger) across(ctx context.Context, process *undertest.Process, restart func(context.Context) error) error {
-	l.scraping.Lock()
-	defer l.scraping.Unlock()
-	l.scrape(ctx, process, &reading{gauges: map[scrapedKey]float64{}})
-	maps.DeleteFunc(l.shown, func(key scrapedKey, _ float64) bool { return key.process == process.Name() })
-	return restart(ctx)
 }
 
 func (l *ledger) checkStarved(from, to *reading, during string) {

@@ -138,6 +138,8 @@ func measuredStep() *result.Step {
 		NodeUse:    result.NodeUse{PeakNodes: new(1), NodeHours: new(1.0)},
 		Components: []result.Usage{{Name: "op", CPUSeconds: 1, PeakMemoryBytes: 1}},
 		Scraped:    []result.Scraped{{Process: "op", Name: "op", Value: 1}},
+
+		Controllers: []result.Controller{{Process: "op", Name: "op", Reconciles: new(1.0), Errors: new(1.0), Seconds: new(1.0), QueueDepth: new(1.0)}},
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +30,6 @@ const (
 	comparisonFile = "comparison.md"
 	eventsFile     = "events.log"
 	logsDir        = "logs"
-	profilesDir    = "profiles"
 )
 
 // Contents says what a command is going to write into its output directory.
@@ -171,9 +171,9 @@ func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.P
 			}
 		}
 	}
-	profiles, _ := os.ReadDir(filepath.Join(s.state.Dir, profilesDir)) // most runs save none
-	for _, profile := range profiles {
-		name := filepath.Join(profilesDir, profile.Name())
+	profiles, _ := fs.Glob(os.DirFS(s.state.Dir), result.ProfilesDir+"/*") // the patterns are valid
+	stuck, _ := fs.Glob(os.DirFS(s.state.Dir), result.StuckDir+"/*")
+	for _, name := range append(profiles, stuck...) {
 		data, err := os.ReadFile(filepath.Join(s.state.Dir, name))
 		if err == nil {
 			err = writeBeside(dir, name, data)

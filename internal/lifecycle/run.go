@@ -121,6 +121,7 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	engine, err := s.run(ctx, plan, options, res)
 	err = s.rootCause(err)
 	s.saveEvidence(ctx, options.OutDir, plan, err)
+	res.Files = evidenceIn(options.OutDir)
 	// Written before the cleanup, which can be slow and can be cut short.
 	err = write(err)
 	if cleanupErr := s.finishRun(ctx, engine, options.Keep); cleanupErr != nil {

@@ -88,6 +88,8 @@ const (
 	// Groups need a groupBy, and Capacity a usable node with the resource.
 	Groups
 	Capacity
+	// Controllers are those of a local process that is built on controller-runtime.
+	Controllers
 
 	// Sampled is any need for samples of pods.
 	Sampled = Starts | Deletions | Pods
@@ -171,6 +173,14 @@ var catalogue = compile(slices.Concat(
 		{Name: "memory.PROCESS", Unit: Bytes, Threshold: usual, Floor: 16 << 20, Gate: GatedUnderTest, Range: Positive, Needs: Usage,
 			read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
 		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape, read: scraped},
+		{Name: "controller.PROCESS.NAME.reconciles", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
+			read: ofControllers(func(c result.Controller) *float64 { return c.Reconciles })},
+		{Name: "controller.PROCESS.NAME.errors", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
+			read: ofControllers(func(c result.Controller) *float64 { return c.Errors })},
+		{Name: "controller.PROCESS.NAME.time", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Controllers,
+			read: ofControllers(func(c result.Controller) *float64 { return c.Seconds })},
+		{Name: "controller.PROCESS.NAME.queueDepth", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
+			read: ofControllers(func(c result.Controller) *float64 { return c.QueueDepth })},
 	},
 	queueEntries(),
 ))
@@ -180,7 +190,9 @@ var placeholder = regexp.MustCompile(`CLIENT|PROCESS|NAME|VALUE|RESOURCE`)
 func compile(entries []Entry) []*Entry {
 	compiled := make([]*Entry, len(entries))
 	for i, entry := range entries {
-		entry.pattern = regexp.MustCompile("(?s)^" + placeholder.ReplaceAllString(regexp.QuoteMeta(entry.Name), "(.+)") + "$")
+		// A process's name has no dot, and what follows it may.
+		pattern := strings.Replace(regexp.QuoteMeta(entry.Name), `PROCESS\.`, `([^.]+)\.`, 1)
+		entry.pattern = regexp.MustCompile("(?s)^" + placeholder.ReplaceAllString(pattern, "(.+)") + "$")
 		entry.parts = placeholder.Split(entry.Name, -1)
 		compiled[i] = &entry
 	}

@@ -68,7 +68,8 @@ type runView struct {
 
 	StepTable, FailedChecks, Checks, Faults, Latency page.Table
 	API, StepUsage, Scraped, States, Facts           page.Table
-	Degraded                                         page.Table
+	Degraded, Controllers                            page.Table
+	Saved                                            []fileGroup
 }
 
 // figure is a headline number.
@@ -119,6 +120,8 @@ func HTML(w io.Writer, r *result.Result) error {
 		API:          apiTable(detailed(func(s stepRow) bool { return len(s.API) > 0 }), anyClient),
 		StepUsage:    stepUsageTable(detailed(func(s stepRow) bool { return len(s.Components) > 0 })),
 		Scraped:      scrapedTable(detailed(func(s stepRow) bool { return len(s.Scraped) > 0 })),
+		Controllers:  controllerTable(detailed(func(s stepRow) bool { return slices.ContainsFunc(s.Controllers, hadWork) })),
+		Saved:        fileGroups(r),
 		States:       stateTable(detailed(func(s stepRow) bool { return len(s.States) > 0 })),
 		Facts:        environmentTable(r),
 	}

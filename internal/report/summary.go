@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,10 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	p.Table(apiTable(shown, func(client string) bool {
 		return client == result.AllClients || slices.Contains(underTest, client)
 	}))
+	p.Table(controllerTable(shown))
+	if stuck := where(r.Files, func(name string) bool { return path.Dir(name) == result.StuckDir }); len(stuck) > 0 {
+		p.Paragraph("The stuck objects are saved with the results, in " + words.Few(stuck))
+	}
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -55,7 +60,9 @@ func Markdown(w io.Writer, r *result.Result) error {
 	p.Table(degradedTable(shown))
 	p.Folded("Expectations and limits", checkTable(shown, func(result.Check) bool { return true }))
 	p.Folded("API cost", apiTable(shown, anyClient))
+	p.Folded("Controllers", controllerTable(shown))
 	p.Folded("CPU and memory", usageTable(r))
+	p.Folded("Files", fileTable(r))
 	p.Folded("Environment", environmentTable(r))
 	_, err := io.WriteString(w, p.String())
 	return err

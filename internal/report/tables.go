@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
@@ -136,12 +138,6 @@ func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + 
 
 func faultTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Pods hit", "Detection", "Recovery", "Lowest availability"))}
-	optional := func(unit metric.Unit, value *float64) string {
-		if value == nil {
-			return ""
-		}
-		return unit.Format(*value)
-	}
 	for _, row := range rows {
 		if f := row.Fault; f != nil {
 			table.Add(page.Cells(row.label, row.Verb, words.Number(f.Victims), recorded(f.Pods),
@@ -240,6 +236,40 @@ func scrapedTable(rows []stepRow) page.Table {
 		}
 	}
 	return table
+}
+
+// controllerTable lists the controllers that had work, since an operator can have dozens.
+func controllerTable(rows []stepRow) page.Table {
+	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process", "Controller"), page.Numbers("Reconciles", "Errors", "Time", "Time each", "Deepest queue"))}
+	for _, row := range rows {
+		for _, c := range where(row.Controllers, hadWork) {
+			var each *float64
+			if c.Seconds != nil && ptr.Deref(c.Reconciles, 0) > 0 {
+				each = new(*c.Seconds / *c.Reconciles)
+			}
+			table.Add(page.Cells(row.label, c.Process, c.Name, whole(c.Reconciles), whole(c.Errors),
+				optional(metric.Seconds, c.Seconds), optional(metric.Seconds, each), whole(c.QueueDepth)))
+		}
+	}
+	return table
+}
+
+func hadWork(c result.Controller) bool {
+	return ptr.Deref(c.Reconciles, 0)+ptr.Deref(c.QueueDepth, 0) > 0
+}
+
+func whole(count *float64) string {
+	if count == nil {
+		return ""
+	}
+	return words.Number(int(*count))
+}
+
+func optional(unit metric.Unit, value *float64) string {
+	if value == nil {
+		return ""
+	}
+	return unit.Format(*value)
 }
 
 func stateTable(rows []stepRow) page.Table {

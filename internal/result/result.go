@@ -52,6 +52,8 @@ type Result struct {
 	Series []Point `json:"series,omitempty"`
 	// Components is each local process's use over the whole run.
 	Components []Usage `json:"components,omitempty"`
+	// Files lists the logs, profiles and stuck objects, relative to the result's folder.
+	Files []string `json:"files,omitempty"`
 }
 
 // Environment is what a result may be compared under.
@@ -119,6 +121,8 @@ type Step struct {
 	Components []Usage `json:"components,omitempty"`
 	// Scraped holds Prometheus metrics of processes under test.
 	Scraped []Scraped `json:"scraped,omitempty"`
+	// Controllers holds those of processes that are built on controller-runtime.
+	Controllers []Controller `json:"controllers,omitempty"`
 	// Cycles summarises a repeat step's iterations, in a bounded number of points.
 	Cycles []Cycle `json:"cycles,omitempty"`
 	// Workloads is absent if the step neither submitted nor took over any.
@@ -259,7 +263,7 @@ type Usage struct {
 	PeakMemoryBytes uint64  `json:"peakMemoryBytes"`
 }
 
-// Scraped is a Prometheus metric summed over its labels: a counter's growth
+// Scraped is a Prometheus metric summed over the labels that Name leaves open: a counter's growth
 // during the step, or a gauge's value at its end.
 type Scraped struct {
 	Process string  `json:"process"`

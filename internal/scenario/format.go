@@ -97,8 +97,8 @@ type processSpec struct {
 
 type metricsSpec struct {
 	Written
-	URL   Deferred[string] `json:"url" jsonschema:"required"`
-	Names []*located       `json:"names" jsonschema:"required" doc:"Prometheus metrics to scrape after each step."`
+	URL   Deferred[string] `json:"url" doc:"Default: found among the ports that the process listens on."`
+	Names []*located       `json:"names" doc:"Prometheus metrics to scrape after each step, with or without labels."`
 }
 
 type pprofSpec struct {

@@ -106,12 +106,12 @@ func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at i
 		if hint := input.Suggest(given[0], known); hint != "" && !slices.Contains(known, given[0]) {
 			b.Problem(at, "no client is named %q%s", given[0], hint)
 		}
-	case entry.Needs&metric.Scrape != 0:
+	case entry.Needs&(metric.Scrape|metric.Controllers) != 0:
 		name, scraped := given[0], given[1]
 		if i := slices.Index(b.processNames(), name); i < 0 {
 			b.Problem(at, "no process is named %q%s", name, input.Suggest(name, b.processNames()))
-		} else if listed := b.processes[i].Metrics; !slices.Contains(listed, scraped) {
-			b.Problem(at, "%s is not among the metrics.names of process %s%s", scraped, name, input.Suggest(scraped, listed))
+		} else if entry.Needs&metric.Scrape != 0 {
+			b.checkScraped(b.processes[i], scraped, at)
 		}
 	}
 }

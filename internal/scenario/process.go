@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/words"
 )
@@ -24,9 +25,8 @@ const defaultStartTimeout = time.Minute
 
 var (
 	// reservedProcess matches the names under which results list other things.
-	reservedProcess  = regexp.MustCompile(`^(etcd|kube-.*|kwok.*|scalesim|` + result.AllClients + `)$`)
-	prometheusMetric = regexp.MustCompile(`^[A-Za-z_:][A-Za-z0-9_:]*$`)
-	pprofProfiles    = []string{"allocs", "block", "goroutine", "heap", "mutex", "threadcreate"}
+	reservedProcess = regexp.MustCompile(`^(etcd|kube-.*|kwok.*|scalesim|` + result.AllClients + `)$`)
+	pprofProfiles   = []string{"allocs", "block", "cpu", "goroutine", "heap", "mutex", "threadcreate"}
 )
 
 func (b *builder) process(spec *processSpec) Process {
@@ -55,8 +55,8 @@ func (b *builder) process(spec *processSpec) Process {
 	}
 	if spec.Metrics != nil {
 		for _, name := range spec.Metrics.Names {
-			if !prometheusMetric.MatchString(name.text) {
-				b.Problem(name.at, "%.70q is not the name of a Prometheus metric", name.text)
+			if _, err := metric.ParseSelector(name.text); err != nil {
+				b.Problem(name.at, "%v", err)
 			}
 			process.Metrics = appendNew(process.Metrics, name.text)
 		}

@@ -99,8 +99,8 @@ func TestOperator(t *testing.T) {
 
 	t.Run("metrics and profiles", func(t *testing.T) {
 		eventually(t, "a reconcile to be counted", func() bool {
-			got := must(p.Scrape(t.Context()))(t)
-			return len(got) == 2 && got[0].Counter && got[0].Value > 0 && got[1].Name == "widgets" && !got[1].Counter
+			got := scrapeOnce(t, p.Scraper())
+			return len(got) == 4 && got[0].Value > 0 && got[3].Name == "widgets"
 		})
 		dir := filepath.Join(t.TempDir(), "profiles")
 		if err := p.SaveProfiles(t.Context(), dir, "loop[1]/deploy"); err != nil {
@@ -140,7 +140,7 @@ func TestOperator(t *testing.T) {
 		default:
 		}
 		wantError(t, p.Restart(t.Context()), "has been stopped")
-		if samples, err := p.Scrape(t.Context()); samples != nil || err != nil {
+		if samples, _, err := p.Scraper().Scrape(t.Context()); samples != nil || err != nil {
 			t.Errorf("scraping a process that has gone: got %v, %v", samples, err)
 		}
 	})

@@ -1,15 +1,27 @@
 package undertest
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/pprof"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/google/pprof/profile"
+
+	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
@@ -30,19 +42,32 @@ pause{quantile="0.5"} 9
 pause_sum 0.25
 pause_count 6
 plain_total 8
-broken NaN
 `
 
+func scrapeOnce(t *testing.T, s *Scraper) []result.Scraped {
+	t.Helper()
+	samples, _, err := s.Scrape(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return metric.Scraped("", metric.Totals{}.After(samples).Since(metric.Totals{}), s.process.Metrics())
+}
+
 func TestParseSamples(t *testing.T) {
-	names := strings.Fields("depth reconciles_total absent wait_seconds wait_seconds_count wait_seconds_sum pause pause_sum plain_total broken")
-	want := []Sample{
-		{"depth", 3, false}, {"reconciles_total", 7, true}, {"wait_seconds_count", 5, true},
-		{"wait_seconds_sum", 2.5, true}, {"pause_sum", 0.25, true}, {"plain_total", 8, true},
+	names := strings.Fields("depth reconciles_total absent wait_seconds wait_seconds_count wait_seconds_sum pause pause_sum plain_total")
+	var got []string
+	for _, sample := range must(parseSamples([]byte(metricsPage), func(name string) bool { return slices.Contains(names, name) }))(t) {
+		got = append(got, fmt.Sprint(sample.Selector, " ", sample.Value, " ", sample.Counter))
 	}
-	if got := must(parseSamples([]byte(metricsPage), names))(t); !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+	slices.Sort(got)
+	want := []string{
+		"depth 3 false", "pause_sum 0.25 true", "plain_total 8 true", `reconciles_total{result="error"} 2 true`, `reconciles_total{result="success"} 5 true`,
+		`wait_seconds_count{queue="a"} 4 true`, `wait_seconds_count{queue="b"} 1 true`, `wait_seconds_sum{queue="a"} 1.5 true`, `wait_seconds_sum{queue="b"} 1 true`,
 	}
-	_, err := parseSamples([]byte("<html>\n"), names)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	_, err := parseSamples([]byte("<html>\n"), nil)
 	wantError(t, err, "line 1")
 }
 
@@ -60,22 +85,101 @@ func TestScrapeSendsTheTokenOnlyOverHTTPS(t *testing.T) {
 	secure, plain := httptest.NewTLSServer(handler), httptest.NewServer(handler)
 	defer secure.Close()
 	defer plain.Close()
-	scrape := func(url, token string) ([]Sample, error) {
-		p := Process{spec: scenario.Process{Metrics: []string{"depth"}}, install: &installation{}, launch: scenario.Launch{MetricsURL: url}, token: token}
-		return p.Scrape(t.Context())
+	scrape := func(url, own, readers string) ([]metric.Sample, error) {
+		p := Process{spec: scenario.Process{Metrics: []string{"depth"}}, install: &installation{}, launch: scenario.Launch{MetricsURL: url}, token: own}
+		samples, _, err := (&Scraper{process: &p, token: readers}).Scrape(t.Context())
+		return samples, err
 	}
-	if got := must(scrape(secure.URL+"/metrics", "granted"))(t); len(got) != 1 {
-		t.Errorf("got %v", got)
+	for _, tokens := range [][2]string{{"granted", ""}, {"granted", "other"}, {"other", "granted"}} {
+		if got := must(scrape(secure.URL+"/metrics", tokens[0], tokens[1]))(t); len(got) != 1 {
+			t.Errorf("with the tokens %q: got %v", tokens, got)
+		}
 	}
-	if got := must(scrape("", ""))(t); got != nil {
-		t.Errorf("with no URL: got %v", got)
-	}
-	_, err := scrape(secure.URL+"/metrics", "other")
+	_, err := scrape(secure.URL+"/metrics", "other", "")
 	wantError(t, err, "403", "non-resource URL /metrics")
-	_, err = scrape(plain.URL+"/metrics", "granted")
+	_, err = scrape(plain.URL+"/metrics", "granted", "granted")
 	wantError(t, err, "403")
-	_, err = scrape(secure.URL+"/moved", "granted")
+	_, err = scrape(secure.URL+"/moved", "granted", "granted")
 	wantError(t, err, "302")
+}
+
+func TestMetricsAreFoundAmongOtherPorts(t *testing.T) {
+	var asked atomic.Int32
+	serve := func(start func(http.Handler) *httptest.Server, token, page string) int {
+		server := start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			asked.Add(1)
+			switch {
+			case page == "":
+				http.NotFound(w, r)
+			case r.Header.Get("Authorization") != token:
+				w.WriteHeader(http.StatusUnauthorized)
+			default:
+				_, _ = io.WriteString(w, page)
+			}
+		}))
+		t.Cleanup(server.Close)
+		return server.Listener.Addr().(*net.TCPAddr).Port
+	}
+	const operators = "certwatcher_read_certificate_total 0\n"
+	others := []int{serve(httptest.NewTLSServer, "", ""), serve(httptest.NewServer, "", "<html>"), serve(httptest.NewServer, "", metricsPage)}
+	find := func(token string, ports ...int) (s *Scraper, page []byte, err error) {
+		s = (&Process{token: "its own"}).Scraper()
+		s.token = token
+		page, err = s.find(t.Context(), slices.Concat(others, ports))
+		return s, page, err
+	}
+	protected := serve(httptest.NewTLSServer, "Bearer reader", operators)
+	for _, port := range []int{serve(httptest.NewServer, "", operators), protected} {
+		if s, page, err := find("reader", port); string(page) != operators || !strings.Contains(s.found, strconv.Itoa(port)) {
+			t.Errorf("got %q at %q, %v", page, s.found, err)
+		}
+	}
+	_, _, err := find("", protected, serve(httptest.NewTLSServer, "Bearer its own", operators))
+	wantError(t, err, "401", "set metrics.url")
+
+	s, page, err := find("reader")
+	before := asked.Load()
+	if again, _ := s.find(t.Context(), others); page != nil || err != nil || again != nil || asked.Load() != before {
+		t.Errorf("with no such port: got %q, %v and %d more requests", page, err, asked.Load()-before)
+	}
+}
+
+//go:noinline
+func spin(until time.Time) {
+	for time.Now().Before(until) {
+		runtime.KeepAlive(until)
+	}
+}
+
+func TestACPUProfileCoversJustItsStretch(t *testing.T) {
+	for _, start := range []func(http.Handler) *httptest.Server{httptest.NewServer, httptest.NewTLSServer} {
+		server := start(http.HandlerFunc(pprof.Profile))
+		defer server.Close()
+		p := &Process{spec: scenario.Process{Name: "op", Profiles: []string{cpuProfile}}, launch: scenario.Launch{PprofURL: server.URL}}
+		record := func(length time.Duration) CPUProfile {
+			finish := p.RecordCPU(t.Context())
+			spin(time.Now().Add(length))
+			return must(finish(t.Context()))(t)
+		}
+		spun := func(cpu *profile.Profile) bool { return strings.Contains(cpu.String(), "undertest.spin") }
+		var busy CPUProfile
+		eventually(t, "a sample", func() bool {
+			busy = record(100 * time.Millisecond)
+			return spun(busy.merged)
+		})
+		idle := must(p.RecordCPU(t.Context())(t.Context()))(t)
+		if spun(idle.merged) {
+			t.Error("a later stretch has the earlier one's samples")
+		}
+		dir := t.TempDir()
+		if err := errors.Join(p.SaveCPU(dir, "cycle", busy), p.SaveCPU(dir, "cycle", idle)); err != nil {
+			t.Fatal(err)
+		}
+		saved := must(profile.ParseData(must(os.ReadFile(filepath.Join(dir, "op-cycle-cpu.pprof")))(t)))(t)
+		if !spun(saved) || saved.DurationNanos != busy.merged.DurationNanos+idle.merged.DurationNanos {
+			t.Errorf("the file is not the sum of both:\n%s", saved)
+		}
+	}
 }
 
 func refusal(user, namespace string) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
@@ -18,33 +19,44 @@ type execKeys struct {
 	Command scenario.Deferred[[]string]          `json:"command" jsonschema:"required" doc:"The program and its arguments. No shell is used."`
 	Env     scenario.Deferred[map[string]string] `json:"env"`
 	Dir     string                               `json:"dir" doc:"Working folder. Default: the scenario's."`
+	Process string                               `json:"process" doc:"The process whose ports are process.ports. Default: the only one."`
 }
 
-type exec struct{ Command scenario.Command }
+type exec struct {
+	// Command has made-up ports, if it uses any.
+	Command   scenario.Command
+	withPorts scenario.PortsCommand
+}
 
 func readExec(d *scenario.Draft, keys *execKeys) engine.Action {
-	command := d.Command(keys.Command.Node, keys.Env.Node, keys.Dir)
+	command, withPorts := d.CommandWithPorts(keys.Written, keys.Process, keys.Command.Node, keys.Env.Node, keys.Dir)
 	if _, overridden := command.Env["KUBECONFIG"]; overridden {
 		d.Problem(keys.Env.Node.KeyAt("KUBECONFIG"), "KUBECONFIG is set by scalesim, to the run's cluster")
 	}
-	return &exec{command}
+	return &exec{command, withPorts}
 }
 
 // execTimeout bounds a command whose step has no timeout.
 const execTimeout = 10 * time.Minute
 
 // Do implements engine.Action.
-func (a *exec) Do(ctx context.Context, s *engine.Step) error {
-	c, program := s.Cluster, a.Command.Args[0]
+func (a *exec) Do(ctx context.Context, s *engine.Step) (err error) {
+	given := a.Command
+	if i := slices.Index(processNames(s), a.withPorts.Process); i >= 0 {
+		if given, err = a.withPorts.Expand(s.Processes()[i].Ports()); err != nil {
+			return &outcome.InputError{Err: err}
+		}
+	}
+	c, program := s.Cluster, given.Args[0]
 	env := append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "SCALESIM_NAMESPACE="+c.Namespace, "SCALESIM_SELECTOR="+labels.Owner+"="+c.Fleet.Owner)
-	for name, value := range a.Command.Env {
+	for name, value := range given.Env {
 		env = append(env, name+"="+value)
 	}
 	if _, err := c.EnsureNamespace(ctx, c.Namespace); err != nil {
 		return err
 	}
 	// Iterations share one log, so that a soak does not leave a file for each.
-	command, err := proc.Start(proc.Spec{Name: "exec-" + s.Spec.Name, Dir: c.Dir, Args: proc.Guarded(a.Command.Args...), Env: env, WorkDir: a.Command.Dir})
+	command, err := proc.Start(proc.Spec{Name: "exec-" + s.Spec.Name, Dir: c.Dir, Args: proc.Guarded(given.Args...), Env: env, WorkDir: given.Dir})
 	if err != nil {
 		return err
 	}
