@@ -36,7 +36,10 @@ type controller struct {
 	queue       workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
 	succeeded, failed atomic.Int64
+	spent             atomic.Int64
 	hoard             [][]byte
+	children          map[generation]string
+	todo              todo
 }
 
 func newController(config *rest.Config, fault string) (*controller, error) {
@@ -46,7 +49,7 @@ func newController(config *rest.Config, fault string) (*controller, error) {
 		return nil, err
 	}
 	return &controller{
-		fault: fault, typed: typed, dynamic: untyped,
+		fault: fault, typed: typed, dynamic: untyped, children: map[generation]string{},
 		widgets:     dynamicinformer.NewFilteredDynamicInformer(untyped, widgets, "", 0, nil, nil).Informer(),
 		deployments: appsinformers.NewDeploymentInformer(typed, "", 0, nil),
 		queue:       workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]()),
@@ -71,6 +74,14 @@ func (c *controller) start(ctx context.Context) error {
 	if !cache.WaitForCacheSync(ctx.Done(), c.widgets.HasSynced, c.deployments.HasSynced) {
 		return ctx.Err()
 	}
+	switch c.fault {
+	case staleCache:
+		go c.poll(ctx)
+	case lostWork:
+		if err := c.todo.load(); err != nil {
+			return err
+		}
+	}
 	go c.work(ctx)
 	return nil
 }
@@ -78,7 +89,10 @@ func (c *controller) start(ctx context.Context) error {
 func (c *controller) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		name, _ := c.queue.Get()
-		if err := c.reconcile(ctx, name); err != nil {
+		began := time.Now()
+		err := c.reconcile(ctx, name)
+		c.spent.Add(int64(time.Since(began)))
+		if err != nil {
 			log.Printf("reconcile %s: %q", name, err)
 			c.failed.Add(1)
 			c.queue.AddRateLimited(name)
@@ -91,7 +105,7 @@ func (c *controller) work(ctx context.Context) {
 }
 
 func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error {
-	if _, exists, err := c.widgets.GetStore().GetByKey(name.String()); err != nil || !exists {
+	if _, exists, err := c.widgets.GetStore().GetByKey(name.String()); err != nil || !exists && c.fault != staleCache {
 		return err
 	}
 	if c.fault == crash {
@@ -109,6 +123,8 @@ func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error
 	switch {
 	case w.DeletionTimestamp != nil:
 		return c.finalize(ctx, &w)
+	case c.fault == lostWork && !c.todo.has(&w):
+		return nil
 	case !slices.Contains(w.Finalizers, finalizer):
 		w.Finalizers = append(w.Finalizers, finalizer)
 		return c.update(ctx, &w)
@@ -125,7 +141,11 @@ func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error
 
 func (c *controller) ensureChildren(ctx context.Context, w *widget) (*appsv1.Deployment, error) {
 	deployments := c.typed.AppsV1().Deployments(w.Namespace)
-	deployment, err := deployments.Get(ctx, w.Name, metav1.GetOptions{})
+	name := w.Name
+	if c.fault == staleCache {
+		name = c.childByCache(w)
+	}
+	deployment, err := deployments.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case err == nil && *deployment.Spec.Replicas == w.Spec.Replicas:
 		return deployment, nil
@@ -152,7 +172,7 @@ func (c *controller) ensureChildren(ctx context.Context, w *widget) (*appsv1.Dep
 	if err := ignore(err, apierrors.IsAlreadyExists); err != nil {
 		return nil, err
 	}
-	named.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, w.GroupVersionKind())}
+	named.Name, named.OwnerReferences = name, []metav1.OwnerReference{*metav1.NewControllerRef(w, w.GroupVersionKind())}
 	return deployments.Create(ctx, &appsv1.Deployment{
 		ObjectMeta: named,
 		Spec: appsv1.DeploymentSpec{
@@ -210,11 +230,18 @@ func ignore(err error, harmless func(error) bool) error {
 	return err
 }
 
+// serveMetrics has the operator's own, and those that controller-runtime would show.
 func (c *controller) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	_, _ = fmt.Fprintf(w, `# TYPE widget_reconciles_total counter
 widget_reconciles_total{result="success"} %d
 widget_reconciles_total{result="error"} %d
 # TYPE widgets gauge
 widgets %d
-`, c.succeeded.Load(), c.failed.Load(), len(c.widgets.GetStore().ListKeys()))
+controller_runtime_reconcile_total{controller="widget",result="success"} %[1]d
+controller_runtime_reconcile_total{controller="widget",result="error"} %[2]d
+controller_runtime_reconcile_errors_total{controller="widget"} %[2]d
+# TYPE controller_runtime_reconcile_time_seconds summary
+controller_runtime_reconcile_time_seconds_sum{controller="widget"} %[4]g
+workqueue_depth{name="widget"} %[5]d
+`, c.succeeded.Load(), c.failed.Load(), len(c.widgets.GetStore().ListKeys()), time.Duration(c.spent.Load()).Seconds(), c.queue.Len())
 }

@@ -32,15 +32,24 @@ const (
 	forbiddenIgnored = "forbidden-ignored" // logs that refusal and goes on
 	stuckFinalizer   = "stuck-finalizer"   // never removes its finalizer
 	memory           = "memory"            // keeps some memory for every Widget it has seen
+	staleCache       = "stale-cache"       // makes another Deployment if its cache does not show the first yet
+	lostWork         = "lost-work"         // forgets in a crash which Widgets it was working on
 )
 
-var faults = []string{"none", idleWrites, leak, crash, forbidden, forbiddenIgnored, stuckFinalizer, memory}
+var faults = []string{"none", idleWrites, leak, crash, forbidden, forbiddenIgnored, stuckFinalizer, memory, staleCache, lostWork}
 
 func main() {
 	fault := flag.String("fault", "none", fmt.Sprint("one of ", faults))
 	webhookPort := flag.Int("webhook-port", 9443, "the webhooks' port on loopback")
 	httpPort := flag.Int("http-port", 0, "the port of /readyz, /metrics and /debug/pprof on loopback")
+	get := flag.String("get", "", "only check that this URL answers, for exec steps")
 	flag.Parse()
+	if *get != "" {
+		if response, err := http.Get(*get); err != nil || response.StatusCode != http.StatusOK {
+			log.Fatal(response, err)
+		}
+		return
+	}
 	if !slices.Contains(faults, *fault) {
 		log.Fatalf("unknown fault %q", *fault)
 	}
@@ -81,6 +90,9 @@ func run(fault string, webhookPort, httpPort int) error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
+		if fault == lostWork {
+			return c.todo.save()
+		}
 		return nil
 	}
 }
