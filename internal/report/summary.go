@@ -31,7 +31,8 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	rows := stepRows(r)
 	opening(p, r, rows)
 	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
-	shown := mostNotable(rows, maxDetailRows)
+	// A degradeAPI beside other steps would only repeat their figures.
+	shown := mostNotable(where(rows, func(row stepRow) bool { return row.Degraded == nil || !strings.Contains(row.Name, "/") }), maxDetailRows)
 	p.Table(faultTable(shown))
 	writeQueues(p, rows, maxDetailRows, groupColours)
 	p.Table(degradedTable(mostNotable(where(rows, func(row stepRow) bool { return row.Degraded != nil }), maxDetailRows)))
