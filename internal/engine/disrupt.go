@@ -29,6 +29,7 @@ type Disruption struct {
 // Hit times the replacements of pods from the start of the step. It is called inside View.
 func (s *Step) Hit(w *world.World, pods []*world.Pod) {
 	for _, pod := range pods {
+		s.recoveries.Hit(pod)
 		if workload := pod.Workload(); workload != nil && !workload.Dismissed {
 			w.Ask(workload, world.Request{At: s.began, By: s.claim})
 		}
@@ -44,6 +45,7 @@ func (s *Step) Disrupt(ctx context.Context, d *Disruption) error {
 	s.View(func(w *world.World) {
 		s.began = w.Now
 		recovery, availability = judge.Recovery(s.Group, s.Spec.Expect, d.Restores), judge.NewAvailability(w, s.Group)
+		s.recoveries = judge.NewRecoveries(w, recovery)
 	})
 	// Once the limit has passed, waiting longer could not change the verdict.
 	within, exceeded := judge.RecoveryBound(s.Spec.Limits)
@@ -55,7 +57,14 @@ func (s *Step) Disrupt(ctx context.Context, d *Disruption) error {
 	}
 
 	whole, err := s.disrupt(ctx, d, recovery)
-	s.View(func(*world.World) { fault.Availability = availability.Close() })
+	failure, _ := errors.AsType[*outcome.Failure](err)
+	s.View(func(*world.World) {
+		fault.Availability = availability.Close()
+		fault.Workloads, fault.WorkloadsOmitted = s.recoveries.Close(s.scene(), failure)
+	})
+	if s.Spec.NoWait {
+		fault.Workloads, fault.WorkloadsOmitted = nil, 0
+	}
 	fault.Victims, fault.Examples, fault.Pods = len(d.Victims), d.Victims[:min(words.Examples, len(d.Victims))], new(d.PodsHit())
 	s.Result.Objects = fault.Victims
 	if whole && err == nil {

@@ -36,6 +36,10 @@ func (sc *scope) enclosing() *scope {
 // runSteps runs steps in order until one does not pass.
 func (r *Runner) runSteps(ctx context.Context, in *scope, specs []scenario.Step) (results []result.Step, err error) {
 	for i, spec := range specs {
+		if spec.LeftOut {
+			results = append(results, result.Step{Name: in.prefix + spec.Name, Verb: spec.Verb, Verdict: result.Skipped, Reason: "its when is false"})
+			continue
+		}
 		s := r.newStep(ctx, in, spec)
 		ran, err := s.run(ctx)
 		results, in.last = append(results, ran...), s.last

@@ -57,6 +57,8 @@ type Step struct {
 	// nudges counts the pushes given to KWOK, the last of them at nudged.
 	nudges int
 	nudged time.Duration
+	// recoveries follows each workload while a fault lasts.
+	recoveries *judge.Recoveries
 	// cleanups run when the step has been recorded.
 	cleanups []func(*world.World)
 }
@@ -151,6 +153,9 @@ func (s *Step) act(ctx context.Context) error {
 		defer cancel()
 	}
 	err := action.Do(ctx, s)
+	if err == nil && s.Spec.Settles {
+		err = s.Await(ctx, func(*world.World) judge.Wait { return judge.Settled(s.Group) })
+	}
 	if expect := s.Spec.Expect; err == nil && !s.judged && (expect.HasCounts() || expect.State != "" || len(expect.Placement) > 0) {
 		// The verb has not looked at what its writes did, and some may be another program's.
 		if err = s.sync(); err == nil {

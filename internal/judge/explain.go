@@ -21,12 +21,15 @@ type explainer struct {
 	Diagnosis
 	Scene
 	world *world.World
+	// before is the aim's.
+	before map[*world.Object]world.Standing
+	specs  map[*world.Object]*corev1.PodSpec
 }
 
 // Explain implements Wait. It names the workloads that fall short, and accounts for each missing pod.
 func (g *Goal) Explain(scene Scene) Diagnosis {
 	g.update()
-	e := &explainer{Scene: scene, world: g.world}
+	e := &explainer{Scene: scene, world: g.world, before: g.Before}
 	countsOff, hopeless := !g.countsMatch(), g.objects[lost] > 0 && g.Hopeless()
 	for _, object := range g.Group.Workloads() {
 		if hopeless && g.stands[object] != lost && object.State != state.Failed && object.Counted().Held == 0 && g.world.Quiet() < time.Second {
@@ -225,7 +228,7 @@ func roomMayAppear(w *world.World) (may bool) {
 }
 
 // schedulerDetail is the end of the scheduler's message, the same for every pod.
-var schedulerDetail = regexp.MustCompile(`\.? *(no new claims to deallocate|preemption:).*`)
+var schedulerDetail = regexp.MustCompile(`\.? *(no new claims to deallocate|still not schedulable|preemption:).*`)
 
 // pod explains one that is not Ready, or has yet to finish.
 func (e *explainer) pod(pod *world.Pod) {
@@ -238,10 +241,13 @@ func (e *explainer) pod(pod *world.Pod) {
 		add(stillRunning, "", mayClear)
 	case pod.Node != "" && node == nil:
 		add(nodeGone, "", mayClear)
+	case node != nil && !node.Ready && pod.Deleting && pod.OwnerKind() == "StatefulSet":
+		add(stranded, "a StatefulSet replaces a pod only once it is gone", e.unlessOperators(world.SchedulerBackoff))
 	case node != nil && !node.Ready && pod.Deleting:
 		add(stranded, "", e.unlessOperators(world.SchedulerBackoff))
 	case node != nil && !node.Ready:
-		add(nodeDown, "", mayClear)
+		message, patience := e.whyNotEvicted(pod)
+		add(nodeDown, message, patience)
 	case pod.Deleting && len(pod.Finalizers) > 0:
 		add(stuckTerminating, heldBy(pod.Finalizers), e.finalizerPatience(pod.Finalizers))
 	case pod.Deleting:
@@ -278,6 +284,38 @@ func (e *explainer) pod(pod *world.Pod) {
 			e.Untouched = append(e.Untouched, pod)
 		}
 	}
+}
+
+// whyNotEvicted finds the cases in which a pod will stay on a node that a fault has taken down.
+func (e *explainer) whyNotEvicted(pod *world.Pod) (message string, patience time.Duration) {
+	switch {
+	case !e.world.Nodes[pod.Node].Faulted:
+	case e.Alone && e.world.NodesReady == 0 && !e.anyNodeReady():
+		return "every node is down, and Kubernetes then evicts nothing", e.unlessOperators(world.SchedulerBackoff)
+	case toleratesOutage(e.specOf(pod.Workload())):
+		return "they tolerate that for ever", e.unlessControllers(world.SchedulerBackoff)
+	}
+	return "", mayClear
+}
+
+func (e *explainer) anyNodeReady() bool {
+	for _, node := range e.world.Nodes {
+		if node.Ready {
+			return true
+		}
+	}
+	return false
+}
+
+// specOf is podSpecOf, worked out once for each workload.
+func (e *explainer) specOf(object *world.Object) *corev1.PodSpec {
+	if e.specs == nil {
+		e.specs = map[*world.Object]*corev1.PodSpec{}
+	}
+	if e.specs[object] == nil {
+		e.specs[object] = podSpecOf(object)
+	}
+	return e.specs[object]
 }
 
 func (e *explainer) untouchedPatience() time.Duration {

@@ -254,7 +254,8 @@ func (g *Goal) objectReached(object *world.Object) bool {
 
 // isStale does not apply to a recovery, which changes no spec.
 func (g *Goal) isStale(object *world.Object) bool {
-	return g.Before == nil && isStale(object, g.Expect)
+	_, recovering := g.Before[object]
+	return !recovering && isStale(object, g.Expect)
 }
 
 // selectionReached stands in for podsAgree where no pod belongs to one object.

@@ -8,11 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/runtime"
-	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/state"
 )
 
 // insufficient reads the scheduler's message.
@@ -61,32 +60,36 @@ func (e *explainer) capacityHint(name corev1.ResourceName) string {
 		}
 	}
 	for _, object := range e.world.All.Objects() {
-		if replicas, known := object.WantedPods(); known && !object.Gone {
-			input.PodTemplates(object.Content.DeepCopy().Object, func(_, spec map[string]any) {
-				amount := podRequest(spec, name)
-				amount.Mul(int64(replicas))
-				requested.Add(amount)
-			})
+		if pods := e.podsNeedingRoom(object); pods > 0 {
+			amount := requestOf(object, e.specOf(object), name)
+			amount.Mul(int64(pods))
+			requested.Add(amount)
 		}
 	}
 	if requested.Cmp(offered) <= 0 {
 		return fmt.Sprintf("the usable nodes offer %s %s in all, but none that these pods may use has enough left: add nodes or lower the requests", offered.String(), name)
 	}
-	return fmt.Sprintf("the usable nodes offer %s %s and the workloads request %s: add nodes or lower the requests", offered.String(), name, requested.String())
+	short := requested.DeepCopy()
+	short.Sub(offered)
+	return fmt.Sprintf("the usable nodes offer %s %s and the workloads request %s: add nodes or lower the requests (%s %s short)",
+		offered.String(), name, requested.String(), short.String(), name)
 }
 
-func podRequest(spec map[string]any, name corev1.ResourceName) resource.Quantity {
-	if name == corev1.ResourcePods {
-		return *resource.NewQuantity(1, resource.DecimalSI)
+// podsNeedingRoom counts those that a workload wants on the usable nodes. A pod
+// on a cordoned node stays there, and so does a daemon on a node that is down.
+func (e *explainer) podsNeedingRoom(object *world.Object) int {
+	pods, known := object.PodsAtOnce()
+	if !known || object.Gone || object.Finished() || object.IsJob() && object.State == state.Suspended {
+		return 0
 	}
-	var pod corev1.Pod
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod.Spec) != nil {
-		return resource.Quantity{}
+	if before := e.before[object]; before.Accepted {
+		pods = before.Pods.Ready // the rest are expected to have none
 	}
-	// A limit alone is also the request, but only pods get that default, not templates.
-	amount := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})[name]
-	if amount.IsZero() {
-		amount = resourcehelper.PodLimits(&pod, resourcehelper.PodResourcesOptions{})[name]
-	}
-	return amount
+	object.EachPod(func(pod *world.Pod) {
+		node := e.world.Nodes[pod.Node]
+		if pod.Live() && !pod.Deleting && node != nil && (node.Ready && node.Cordoned || !node.Ready && object.Kind == "DaemonSet") {
+			pods--
+		}
+	})
+	return pods
 }

@@ -67,6 +67,7 @@ type runView struct {
 	StepsNote, DetailNote string
 
 	StepTable, FailedChecks, Checks, Faults, Latency page.Table
+	Recoveries, Likeness                             page.Table
 	API, StepUsage, Scraped, States, Facts           page.Table
 	Degraded, Controllers                            page.Table
 	Saved                                            []fileGroup
@@ -116,6 +117,8 @@ func HTML(w io.Writer, r *result.Result) error {
 		Checks:       checkTable(listed, func(result.Check) bool { return true }),
 		Faults:       faultTable(listed),
 		Degraded:     degradedTable(listed),
+		Recoveries:   recoveryTable(listed, maxHTMLRows),
+		Likeness:     likenessTable(listed),
 		Latency:      latencyTable(timed),
 		API:          apiTable(detailed(func(s stepRow) bool { return len(s.API) > 0 }), anyClient),
 		StepUsage:    stepUsageTable(detailed(func(s stepRow) bool { return len(s.Components) > 0 })),

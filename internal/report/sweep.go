@@ -91,6 +91,11 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 		}
 	}
 	s.Metrics.Columns = append(s.Metrics.Columns, page.Columns("Growth")...)
+	if verdict, allPassed := largestPassing(runs, levels, param); numeric && allPassed {
+		s.Explanation = verdict + ". " + s.Explanation
+	} else if numeric {
+		s.Findings = slices.Insert(s.Findings, 0, verdict)
+	}
 
 	var bent, straight []*chart
 	for _, series := range slices.Concat(where(digest.Collect(runs), func(s *digest.Series) bool { return s.Headline }), wholeRun(runs)) {
@@ -127,6 +132,31 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 		bent = append(bent, c)
 	}
 	s.Charts = append(bent, straight...)
+}
+
+// largestPassing finds the size up to which every run passed. A run that ended
+// in an error shows neither that its size fits nor that it does not.
+func largestPassing(runs []result.Stored, levels []level, param string) (verdict string, allPassed bool) {
+	has := func(l level, is func(result.Verdict) bool) bool {
+		return slices.ContainsFunc(l.runs, func(i int) bool { return is(runs[i].Verdict) })
+	}
+	notPassed := func(l level) bool { return has(l, func(v result.Verdict) bool { return v != result.Passed }) }
+	first := slices.IndexFunc(levels, notPassed)
+	if first < 0 {
+		return fmt.Sprintf("Every size fits, up to the largest that was tried, %s=%s", param, levels[len(levels)-1].label), true
+	}
+	next := fmt.Sprintf("%s=%s does not", param, levels[first].label)
+	if !has(levels[first], func(v result.Verdict) bool { return v == result.Failed }) {
+		next = fmt.Sprintf("%s=%s has no verdict", param, levels[first].label)
+	}
+	// More of some parameters, such as nodes, makes a run easier.
+	if later := slices.IndexFunc(levels[first:], func(l level) bool { return !notPassed(l) }); later >= 0 {
+		next += fmt.Sprintf(", though %s=%s passed", param, levels[first+later].label)
+	}
+	if first == 0 {
+		return "the smallest size is not shown to fit: " + next, false
+	}
+	return fmt.Sprintf("the largest size that fits is %s=%s; %s", param, levels[first-1].label, next), false
 }
 
 // wholeRun gives the costs that belong to no step. They are where the number of

@@ -140,7 +140,7 @@ func faultTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Pods hit", "Detection", "Recovery", "Lowest availability"))}
 	for _, row := range rows {
 		if f := row.Fault; f != nil {
-			table.Add(page.Cells(row.label, row.Verb, words.Number(f.Victims), recorded(f.Pods),
+			table.Add(page.Cells(row.label, strings.TrimSpace(row.Verb+" "+words.Few(row.Domains)), words.Number(f.Victims), recorded(f.Pods),
 				optional(metric.Seconds, f.Detection), optional(metric.Seconds, f.Recovery), optional(metric.Percent, f.Availability)))
 		}
 	}

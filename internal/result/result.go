@@ -11,7 +11,7 @@ const SchemaVersion = 1
 // Verdict is the outcome of a run, a step or a check.
 type Verdict string
 
-// The verdicts. Skipped is for steps that an earlier failure kept from running.
+// The verdicts. Skipped is for steps that an earlier failure, or their own when, kept from running.
 const (
 	Passed      Verdict = "passed"
 	Failed      Verdict = "failed"
@@ -113,6 +113,10 @@ type Step struct {
 	Fault  *Fault      `json:"fault,omitempty"`
 	// Degraded is what a degradeAPI step hit.
 	Degraded *Degraded `json:"degraded,omitempty"`
+	// Domains names those that the step picked its nodes by, as label=value.
+	Domains []string `json:"domains,omitempty"`
+	// Likeness, for a match, sets the run's totals against its source's.
+	Likeness []Total `json:"likeness,omitempty"`
 	// API lists each client's requests, when they were counted.
 	API []ClientCost `json:"api,omitempty"`
 	// APIPods is how many of the run's pods started or, if none, went while API
@@ -233,6 +237,9 @@ type Fault struct {
 	Recovery *float64 `json:"recovery,omitempty"`
 	// Availability is the lowest share of pods Ready, in percent.
 	Availability *float64 `json:"availability,omitempty"`
+	// Workloads has those that the fault touched, the worst first, and at most 1,000 of them.
+	Workloads        []Recovery `json:"workloads,omitempty"`
+	WorkloadsOmitted int        `json:"workloadsOmitted,omitempty"`
 }
 
 // ClientCost is one API client's requests during a step.

@@ -43,6 +43,8 @@ type file struct {
 	charts      *chart.Renderer
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
+	// hasOperators says that the scenario has processes, or installed operators.
+	hasOperators bool
 	// programs maps an expression to its *program, and documents a path to its
 	// []*input.Node, so that a run never reads a file again.
 	programs, documents sync.Map

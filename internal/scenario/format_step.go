@@ -3,6 +3,7 @@ package scenario
 type stepSpec struct {
 	Written
 	Name    string                 `json:"name" jsonschema:"required" doc:"Unique, and usable as a label value."`
+	When    *bool                  `json:"when" doc:"false leaves the step out."`
 	Expect  *expectSpec            `json:"expect" doc:"Exact counts that must hold when the step ends."`
 	Limits  map[string]oneOrMore   `json:"limits" doc:"Bounds on measurements. A bare value is an upper bound."`
 	GroupBy string                 `json:"groupBy" doc:"A label of the applied objects, by which workload metrics are split."`

@@ -127,7 +127,9 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 	}
 	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
 	b.locate(spec.Steps.Node, "steps")
+	b.hasOperators = len(plan.Processes)+len(plan.Installed) > 0
 	plan.Steps = b.steps(spec.Steps.Node, past)
+	b.checkSomethingRuns(plan.Steps, spec.At("steps"))
 	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
 	plan.Warnings = append(plan.Warnings, b.charts.Warnings()...)
 	return plan

@@ -85,6 +85,8 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "100"}, matching(` *` + numberPattern + ` *%?`)}
 	case timeScale:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0.01", Maximum: "1000000"}, matching(numberPattern)}
+	case Factor:
+		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "1000000"}}
 	case quantity:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0"}, ofType("string")}
 	case StateName:
@@ -104,7 +106,7 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 	case sources:
 		return append(g.specialForms(reflect.TypeFor[source]()), g.plainForms(reflect.TypeFor[[]source](), constraints{})...)
 	case waitOrSwitch:
-		return []*jsonschema.Schema{g.reference(g.verbs.named(waitKey).keys), ofType("boolean")}
+		return []*jsonschema.Schema{g.reference(g.verbs.named(waitKey).keys), ofType("boolean"), oneOfWords([]string{settled})}
 	}
 	return nil
 }

@@ -25,6 +25,10 @@ type Step struct {
 	Timeout time.Duration
 	// NoWait is `wait: false`: go on as soon as the requests are made.
 	NoWait bool
+	// Settles is `wait: settled`: NoWait, once every pod has started or been turned down.
+	Settles bool
+	// LeftOut is `when: false`. Such a step has only a name and a verb.
+	LeftOut bool
 }
 
 // Pace spaces requests in time. The zero value is as fast as possible.

@@ -36,8 +36,10 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 	}
 	var specs []*stepSpec
 	for _, item := range node.Items {
-		var spec *stepSpec
-		b.decode("a step", item, &spec)
+		spec := b.leftOut(item)
+		if spec == nil {
+			b.decode("a step", item, &spec)
+		}
 		if spec != nil {
 			specs = append(specs, spec)
 		}
@@ -74,6 +76,10 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	if _, taken := past.verbs[spec.Name]; taken && spec.Name != "" {
 		b.Problem(spec.At("name"), "there is already a step named %q", spec.Name)
 	}
+	if spec.When != nil && !*spec.When {
+		past.verbs[spec.Name] = leftOutVerb
+		return Step{Name: spec.Name, Verb: d.Step.Verb, LeftOut: true}
+	}
 	past.verbs[spec.Name] = d.Step.Verb
 	if keys := spec.verb[d.Step.Verb]; keys != nil {
 		d.Step.Action = d.verb.build(d, keys)
@@ -89,8 +95,8 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	return *d.Step
 }
 
-// waitKey is both a verb and a switch.
-const waitKey = "wait"
+// waitKey is both a verb and a switch, which can also be set to settled.
+const waitKey, settled = "wait", "settled"
 
 func (d *Draft) readWait(spec *stepSpec) {
 	if spec.Wait.Node == nil {
@@ -102,12 +108,14 @@ func (d *Draft) readWait(spec *stepSpec) {
 	}
 	if waits, isSwitch := node.Value.(bool); isSwitch {
 		d.Step.NoWait = !waits
+	} else if node.Text == settled {
+		d.Step.NoWait, d.Step.Settles = true, true
 	} else if node.Kind == input.Mapping {
 		spec.readVerb(d.builder, d.verbs.named(waitKey), node)
 	} else if durationSyntax.MatchString(node.Text) {
 		d.reject(node.Position, "wait takes no duration; use timeout to bound a step, or hold: {duration: %s} to let time pass", node.Text)
 	} else {
-		d.reject(node.Position, "wait %v", mustBe("false or a mapping", node))
+		d.reject(node.Position, "wait %v", mustBe("false, settled or a mapping", node))
 	}
 }
 
@@ -118,7 +126,9 @@ func (d *Draft) checkWaiting(spec *stepSpec) {
 	if !d.Step.NoWait {
 		return
 	}
-	if d.Step.Traits.Has(RunsToEnd) {
+	if d.Step.Settles && !d.Step.Traits.Has(Creates) {
+		d.Problem(spec.At(waitKey), "only %s can have wait: settled", words.Or(d.Creators()))
+	} else if d.Step.Traits.Has(RunsToEnd) {
 		d.Problem(spec.At(waitKey), "%s always runs to its end; use parallel to do something meanwhile", d.Step.Verb)
 	}
 	for _, key := range []string{"expect", "limits"} {

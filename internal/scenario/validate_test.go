@@ -51,7 +51,7 @@ func TestStepsThatCannotWork(t *testing.T) {
 		`{name: a, apply: {object: {apiVersion: v1, kind: Pod, metadata: {name: p, labels: {a0: x, "a${{ index }}": z}}}}}`:            `duplicate key "a0"`,
 
 		`{name: a, scale: {target: job, replicas: 1}}`:                                       "a Job has no replicas",
-		`{name: a, scale: {target: web}}`:                                                    `scale needs the key "replicas"`,
+		`{name: a, scale: {target: web}}`:                                                    `scale needs replicas or factor`,
 		`{name: a, delete: {target: b}}, {name: b, apply: {object: $MAP}}`:                   `no earlier apply step is named "b"`,
 		`{name: a, $EXEC}, {name: b, delete: {target: a}}`:                                   `the verb of "a" is exec`,
 		`{name: a, delete: {target: web}}, {name: b, wait: {target: web}}`:                   `already deleted by step "a"`,

@@ -134,6 +134,16 @@ func (d *Draft) Pools() map[string]Pool {
 	return d.past.pools
 }
 
+// OnlyPoolsLabelNodes reports whether nothing so far can have made a node, or labelled one, but the pools.
+func (d *Draft) OnlyPoolsLabelNodes() bool {
+	for _, applied := range d.past.applied {
+		if len(applied.Kinds) == 0 || slices.Contains(applied.KindNames(), "Node") {
+			return false
+		}
+	}
+	return !d.hasOperators && !d.Follows("exec")
+}
+
 // Processes names the processes under test.
 func (d *Draft) Processes() []string { return d.processNames() }
 

@@ -1,6 +1,7 @@
 package verb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/judge"
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/outcome"
@@ -28,16 +30,22 @@ type change struct {
 	send func(context.Context, dynamic.ResourceInterface, *world.Object) (*unstructured.Unstructured, error)
 	// setsGoal is for a request that may itself suspend or resume the object.
 	setsGoal bool
+	// some is for a change to a chosen few, after which the rest need only be as they were.
+	some bool
 }
 
 func (c change) do(ctx context.Context, s *engine.Step) error {
 	if err := s.Aim(c.target); err != nil {
 		return err
 	}
-	objects := slices.DeleteFunc(s.Objects(), func(object *world.Object) bool { return !c.wants(object) })
+	var objects []*world.Object
+	var others map[*world.Object]world.Standing
+	s.View(func(*world.World) {
+		objects, others = slices.DeleteFunc(s.Group.Objects(), func(object *world.Object) bool { return !c.wants(object) }), judge.Accepted(s.Group)
+	})
 	s.Result.Objects = len(objects)
 	if len(objects) == 0 {
-		return outcome.BadInput("step %s: %s has no object to %s", s.Result.Name, c.target, s.Spec.Verb)
+		return outcome.BadInput("step %s: %s has no object to %s", s.Result.Name, cmp.Or(c.target, "the run"), s.Spec.Verb)
 	}
 	err := s.Paced(ctx, c.pace, len(objects), func(ctx context.Context, i int) (err error) {
 		object := objects[i]
@@ -62,5 +70,11 @@ func (c change) do(ctx context.Context, s *engine.Step) error {
 	if err != nil {
 		return err
 	}
-	return settleRequests(ctx, s)
+	if !c.some {
+		return settleRequests(ctx, s)
+	}
+	for _, object := range objects {
+		delete(others, object)
+	}
+	return s.Settle(ctx, judge.Aim{Requested: true, Before: others})
 }

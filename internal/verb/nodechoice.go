@@ -58,7 +58,7 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 		available += pool.Count
 	}
 	if keys.Domain != "" {
-		checkNodeLabel(d, keys.Domain, pools, keys.At("domain"))
+		checkDomain(d, keys, pools)
 		if domains, known := countDomains(keys.Domain, pools); known {
 			available, unit = domains, "domain"
 		}
@@ -130,6 +130,9 @@ func (c nodeChoice) pick(s *engine.Step, canChange func(*world.Node) bool) ([]*w
 	var nodes []*world.Node
 	for _, domain := range picked {
 		nodes = append(nodes, domains[domain]...)
+		if c.Domain != "" {
+			s.Result.Domains = append(s.Result.Domains, c.Domain+"="+domain)
+		}
 	}
 	s.Result.Objects = len(nodes)
 	return nodes, err

@@ -1,12 +1,14 @@
 package verb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
@@ -15,33 +17,47 @@ import (
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/words"
 )
 
 type scaleKeys struct {
 	scenario.Written
-	Target   string `json:"target" jsonschema:"required" doc:"An earlier apply step."`
-	Replicas int    `json:"replicas" jsonschema:"required,minimum=0,maximum=1000000" doc:"Of each object."`
+	Target   string            `json:"target" doc:"An earlier apply step. With labels, the default is everything."`
+	Labels   map[string]string `json:"labels" doc:"Scale only the objects that have these."`
+	Replicas int               `json:"replicas" jsonschema:"minimum=0,maximum=1000000" doc:"Of each object."`
+	Factor   *scenario.Factor  `json:"factor" doc:"Multiplies each object's replicas, rounding up."`
 	scenario.PaceKeys
 }
 
-// Scale sets the replicas of every scalable object of an earlier apply step.
+// maxReplicas is the key's own limit.
+const maxReplicas = 1_000_000
+
+// Scale sets or multiplies the replicas of objects that earlier steps applied.
 type Scale struct {
 	Target   string
+	Labels   map[string]string
 	Replicas int
-	Pace     scenario.Pace
+	// Factor, if set, takes the place of Replicas.
+	Factor *scenario.Factor
+	Pace   scenario.Pace
 }
 
 func readScale(d *scenario.Draft, keys *scaleKeys) engine.Action {
 	d.Target(keys.Target, keys.Written)
-	if len(d.Subject.Kinds) > 0 && !slices.ContainsFunc(d.Subject.Kinds, mayScale) {
-		d.Problem(keys.At("target"), "%q has nothing to scale: a %s has no replicas", keys.Target, words.Or(d.Subject.KindNames()))
+	d.CheckLabels(keys.Written, "labels", keys.Labels)
+	d.Exclusive("scale", keys.Written, true, "replicas", "factor")
+	if !keys.Has("target") && len(keys.Labels) == 0 {
+		d.Problem(keys.At(), "scale needs a target or labels")
+	} else if len(d.Subject.Kinds) > 0 && !slices.ContainsFunc(d.Subject.Kinds, mayScale) {
+		d.Problem(keys.At("target"), "%q has nothing to scale: a %s has no replicas", cmp.Or(keys.Target, "the run"), words.Or(d.Subject.KindNames()))
 	}
-	if keys.Replicas == 0 && d.Subject.Endless && !slices.Contains(d.Subject.KindNames(), "DaemonSet") {
+	toZero := keys.Has("replicas") && keys.Replicas == 0 || keys.Factor != nil && *keys.Factor == 0
+	if toZero && len(keys.Labels) == 0 && d.Subject.Endless && !slices.Contains(d.Subject.KindNames(), "DaemonSet") {
 		d.Emptied = "the step scales to 0"
 	}
-	return &Scale{keys.Target, keys.Replicas, d.Pace(keys.PaceKeys, keys.Written)}
+	return &Scale{keys.Target, keys.Labels, keys.Replicas, keys.Factor, d.Pace(keys.PaceKeys, keys.Written)}
 }
 
 // mayScale is true of a custom kind, whose scale subresource only a cluster knows of.
@@ -54,11 +70,40 @@ func mayScale(kind schema.GroupVersionKind) bool {
 
 // Do implements engine.Action.
 func (a *Scale) Do(ctx context.Context, s *engine.Step) error {
-	return change{target: a.Target, pace: a.Pace, send: a.send, wants: func(object *world.Object) bool { return object.Resource.Scalable }}.do(ctx, s)
+	selector := k8slabels.SelectorFromSet(a.Labels)
+	wants := func(object *world.Object) bool {
+		return object.Resource.Scalable && (a.Target != "" || !object.Dismissed) && selector.Matches(k8slabels.Set(object.Content.GetLabels()))
+	}
+	return change{target: a.Target, pace: a.Pace, send: a.send, wants: wants, some: len(a.Labels) > 0}.do(ctx, s)
+}
+
+// replicasFor asks the cluster once, so that a request that is repeated does not multiply twice.
+func (a *Scale) replicasFor(ctx context.Context, client dynamic.ResourceInterface, name string) (int64, error) {
+	if a.Factor == nil {
+		return int64(a.Replicas), nil
+	}
+	var scale *unstructured.Unstructured
+	err := kube.Retry(ctx, func() (err error) {
+		scale, err = client.Get(ctx, name, metav1.GetOptions{}, "scale")
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	now, _, _ := unstructured.NestedInt64(scale.Object, "spec", "replicas") // 0 is left out
+	replicas := a.Factor.Of(now)
+	if replicas > maxReplicas {
+		return 0, outcome.BadInput("the factor would give it %s replicas, and the limit is %s", words.Number(int(replicas)), words.Number(maxReplicas))
+	}
+	return replicas, nil
 }
 
 func (a *Scale) send(ctx context.Context, client dynamic.ResourceInterface, object *world.Object) (after *unstructured.Unstructured, err error) {
-	body := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, a.Replicas)
+	replicas, err := a.replicasFor(ctx, client, object.Name)
+	if err != nil {
+		return nil, err
+	}
+	body := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
 	err = kube.Retry(ctx, func() (err error) {
 		if _, err := client.Patch(ctx, object.Name, types.MergePatchType, body, patchOptions, "scale"); err != nil {
 			return err

@@ -18,12 +18,13 @@ const (
 // Table lists the verbs.
 var Table = scenario.Verbs{
 	row("apply", scenario.Creates|timesPods, readApply, "Create objects."),
-	row("scale", timesPods, readScale, "Set the replicas of an earlier step's objects."),
+	row("scale", timesPods, readScale, "Set or multiply the replicas of an earlier step's objects."),
 	row("patch", timesPods, readPatch, "Change an earlier step's objects."),
 	row("load", timesPods, readLoad, "Set the CPU and memory that an earlier step's Ready pods use together."),
 	row("delete", scenario.Removes|timesPods, readDelete, "Remove an earlier step's objects and await their dependants."),
 	row("wait", scenario.OnlyWaits|timesPods, readWait, "Wait for objects to reach a state."),
 	row("hold", scenario.Throughout|scenario.RunsToEnd, readHold, "Require expectations to stay true for a time."),
+	row("match", scenario.OnlyWaits|timesPods|scenario.RunsToEnd, readMatch, "Require the workloads to stand as in the cluster that they were copied from."),
 	row("repeat", nests, readRepeat, "Run steps several times."),
 	row("parallel", nests, readParallel, "Run steps at the same time."),
 	row("exec", scenario.RunsToEnd, readExec, "Run a command with KUBECONFIG set to the cluster."),

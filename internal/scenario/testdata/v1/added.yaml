@@ -29,3 +29,9 @@ steps:
     file: {chart: chart, values: {a: b}, set: {a: c}, release: one, namespace: shop}
 - name: degraded
   degradeAPI: {process: manager, duration: 5s, latency: 50ms, errorPercent: 10, conflictPercent: 20%, watchDelay: 1s}
+- {name: placed, wait: settled, apply: {file: web.yaml}}
+- name: copy
+  match:
+    source: {podsRunning: 2, podsPending: 1, requests: {cpu: 2}}
+    short: [{workload: Deployment/web, podsRunning: 2, podsPending: 1}]
+- {name: grow, when: "${{ params.n > 1 }}", scale: {labels: {app: web}, factor: 1.5}}
