@@ -1,0 +1,189 @@
+package clone
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/scalesim/scalesim/internal/input"
+)
+
+// MaxExportSize is in bytes, for each file of an export.
+const MaxExportSize = 2 << 30
+
+var errExportTooLarge = fmt.Errorf("the export is larger than the limit of %d GiB; clone the cluster itself, with --context", MaxExportSize>>30)
+
+// ReadExport reads what `kubectl get` wrote: files, folders and, for "-", stdin.
+// It holds only a small piece of a file at a time. Errors are input.Problems.
+func ReadExport(ctx context.Context, paths []string, stdin io.Reader) (*Source, error) {
+	s := &Source{}
+	for _, path := range paths {
+		names, err := exportFiles(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			err := s.readFile(ctx, name, stdin)
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
+			if err != nil {
+				var problems input.Problems
+				problems.Include(input.Position{File: name}, err)
+				return nil, problems.Err()
+			}
+		}
+	}
+	return s, nil
+}
+
+// exportFiles lists a folder's YAML and JSON files at any depth, except hidden ones. Anything else stands for itself.
+func exportFiles(root string) (names []string, err error) {
+	if info, err := os.Stat(root); root == "-" || err != nil || !info.IsDir() {
+		return []string{root}, nil
+	}
+	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
+		switch {
+		case err != nil:
+			return input.Problems{{File: root, Message: err.Error()}}
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			names = append(names, filepath.Join(root, path))
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (s *Source) readFile(ctx context.Context, name string, stdin io.Reader) error {
+	if name == "-" {
+		return s.read(ctx, "<stdin>", stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return errors.Unwrap(err) // without the name, which the problem has
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > MaxExportSize {
+		return errExportTooLarge
+	}
+	return s.read(ctx, name, file)
+}
+
+func (s *Source) read(ctx context.Context, name string, from io.Reader) error {
+	limited := &io.LimitedReader{R: from, N: MaxExportSize + 1}
+	start, err := io.ReadAll(io.LimitReader(limited, input.MaxFileSize+1))
+	if err != nil {
+		return err
+	}
+	var text io.Reader
+	if len(start) > input.MaxFileSize {
+		// input.Text takes no more at once, so it sees each piece instead.
+		text = transform.NewReader(io.MultiReader(bytes.NewReader(start), limited), unicode.BOMOverride(transform.Nop))
+	} else {
+		whole, err := input.Text(name, start)
+		if err != nil {
+			return err
+		}
+		text = bytes.NewReader(whole)
+	}
+	file := exportFile{source: s, name: name}
+	err = split(text, pieceSize, func(p piece) error { return cmp.Or(ctx.Err(), file.add(p)) })
+	switch {
+	case limited.N == 0:
+		return errExportTooLarge
+	case err == nil && file.list != nil:
+		// kubectl ends a List with its kind.
+		return input.Problems{{File: name, Line: file.list.Line, Message: "the list has no kind: was the export cut short?"}}
+	}
+	return err
+}
+
+// exportFile takes the pieces of one file in order.
+type exportFile struct {
+	source *Source
+	name   string
+	// apiVersion and kind are those of the list that the latest piece is in.
+	apiVersion, kind string
+	// list is the start of one whose kind has yet to come.
+	list *input.Position
+}
+
+func (f *exportFile) add(p piece) error {
+	documents, err := input.Documents(f.name, p.text)
+	var problems input.Problems
+	problems.Include(input.Position{File: f.name}, err)
+	for i := range problems {
+		problems[i].Message = withoutValues(problems[i].Message)
+	}
+	for i, document := range documents {
+		if i > 0 || !p.continues {
+			f.apiVersion, f.kind = "", ""
+		}
+		for _, item := range f.items(document, p.skipped) {
+			if len(problems) == 0 {
+				problems.Include(item.Position, f.addObject(item))
+			}
+		}
+	}
+	for i := range problems {
+		problems[i].Line += p.skipped
+	}
+	return problems.Err()
+}
+
+// items unpacks a list, or a piece of one, which need not be the piece that has its kind.
+func (f *exportFile) items(document *input.Node, skipped int) []*input.Node {
+	items := document.Get("items")
+	if items == nil || textAt(document, "metadata", "name") != "" {
+		return input.Unpack([]*input.Node{document})
+	}
+	f.apiVersion, f.kind = cmp.Or(textAt(document, "apiVersion"), f.apiVersion), cmp.Or(textAt(document, "kind"), f.kind)
+	if f.kind == "" {
+		f.list = cmp.Or(f.list, &input.Position{Line: document.Line + skipped})
+	} else {
+		f.list = nil
+	}
+	return input.Unpack([]*input.Node{items})
+}
+
+func (f *exportFile) addObject(node *input.Node) error {
+	// The API server leaves the kind out of the items of a PodList.
+	kind := cmp.Or(textAt(node, "kind"), strings.TrimSuffix(f.kind, "List"))
+	apiVersion := cmp.Or(textAt(node, "apiVersion"), f.apiVersion)
+	fields, _ := node.Plain().(map[string]any)
+	if kind == "" || apiVersion == "" || textAt(node, "metadata", "name") == "" {
+		return errors.New("expected an object with an apiVersion, a kind and a name, as `kubectl get -o yaml` writes it")
+	}
+	object := &unstructured.Unstructured{Object: fields}
+	object.SetAPIVersion(apiVersion)
+	object.SetKind(kind)
+	return f.source.add(object)
+}
+
+func textAt(node *input.Node, path ...string) string {
+	if value := node.Get(path...); value != nil {
+		return value.Text
+	}
+	return ""
+}
+
+var quoted = regexp.MustCompile("(?s)[\"'`].*[\"'`]|number [-+.0-9eE]+")
+
+// withoutValues takes out of a parser's message what it quotes of the input, which may be secret.
+func withoutValues(message string) string { return quoted.ReplaceAllString(message, "(not shown)") }

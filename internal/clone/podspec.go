@@ -1,0 +1,203 @@
+package clone
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// image stands for every image: none is pulled, and a name can give a private registry away.
+const image = "example.com/stand-in"
+
+// tolerationSeconds is how long the copy's pods stay on a node that is down.
+const tolerationSeconds = 2
+
+func templateOf(given *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels(given.Labels)}, Spec: specOf(&given.Spec)}
+}
+
+// podLabels leaves out those that the Job controller writes, and refuses from anybody else.
+func podLabels(given map[string]string) map[string]string {
+	kept := maps.Clone(given)
+	for _, label := range []string{"controller-uid", "job-name", batchv1.ControllerUidLabel, batchv1.JobNameLabel} {
+		delete(kept, label)
+	}
+	return kept
+}
+
+// specOf is the list of what is copied from a pod spec.
+func specOf(given *corev1.PodSpec) corev1.PodSpec {
+	spec := corev1.PodSpec{
+		InitContainers: containersOf(given.InitContainers, given.HostNetwork), Containers: containersOf(given.Containers, given.HostNetwork),
+		NodeName: given.NodeName, NodeSelector: given.NodeSelector, Affinity: given.Affinity, TopologySpreadConstraints: given.TopologySpreadConstraints,
+		PriorityClassName: given.PriorityClassName, RuntimeClassName: given.RuntimeClassName, ResourceClaims: given.ResourceClaims,
+		SchedulerName: unless(given.SchedulerName, corev1.DefaultSchedulerName), ServiceAccountName: unless(given.ServiceAccountName, "default"),
+		RestartPolicy: unless(given.RestartPolicy, corev1.RestartPolicyAlways),
+	}
+	if given.Resources != nil {
+		spec.Resources = &corev1.ResourceRequirements{Requests: given.Resources.Requests, Limits: given.Resources.Limits}
+	}
+	for _, toleration := range given.Tolerations {
+		if toleration.TolerationSeconds != nil && (toleration.Key == corev1.TaintNodeNotReady || toleration.Key == corev1.TaintNodeUnreachable) {
+			continue // the scenario's short default takes its place
+		}
+		if toleration.TolerationSeconds != nil && toleration.Key == "" {
+			toleration.TolerationSeconds = new(min(*toleration.TolerationSeconds, tolerationSeconds))
+		}
+		spec.Tolerations = append(spec.Tolerations, toleration)
+	}
+	for _, volume := range given.Volumes {
+		var source corev1.VolumeSource
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			source.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.PersistentVolumeClaim.ClaimName}
+		case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
+			template := &corev1.PersistentVolumeClaimTemplate{Spec: claimSpecOf(&volume.Ephemeral.VolumeClaimTemplate.Spec)}
+			source.Ephemeral = &corev1.EphemeralVolumeSource{VolumeClaimTemplate: template}
+		default:
+			continue
+		}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: source})
+	}
+	return spec
+}
+
+func containersOf(given []corev1.Container, hostNetwork bool) (containers []corev1.Container) {
+	type hostPort struct {
+		number   int32
+		protocol corev1.Protocol
+	}
+	taken := map[hostPort]bool{}
+	for _, from := range given {
+		container := corev1.Container{
+			Name: from.Name, Image: image, Resources: corev1.ResourceRequirements{Requests: from.Resources.Requests, Limits: from.Resources.Limits},
+		}
+		if from.RestartPolicy != nil && *from.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			container.RestartPolicy = from.RestartPolicy // a sidecar's requests add to the pod's
+		}
+		for _, port := range from.Ports {
+			wanted := hostPort{port.HostPort, unless(port.Protocol, corev1.ProtocolTCP)}
+			if hostNetwork {
+				wanted.number = port.ContainerPort
+			}
+			if wanted.number != 0 && !taken[wanted] {
+				taken[wanted] = true
+				container.Ports = append(container.Ports, corev1.ContainerPort{ContainerPort: wanted.number, HostPort: wanted.number, Protocol: wanted.protocol})
+			}
+		}
+		containers = append(containers, container)
+	}
+	return containers
+}
+
+// unless leaves out a value that is the default.
+func unless[T comparable](value, usual T) (kept T) {
+	if value != usual {
+		return value
+	}
+	return kept
+}
+
+// requestsOf is what a pod of a spec asks of its node, itself included as one of "pods".
+func requestsOf(spec *corev1.PodSpec) corev1.ResourceList {
+	pod := &corev1.Pod{Spec: *spec.DeepCopy()}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			// A limit alone is also the request, but only pods get that default, not templates.
+			resources := &containers[i].Resources
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, resources.Limits)
+			maps.Copy(requests, resources.Requests)
+			resources.Requests = requests
+		}
+	}
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	requests[corev1.ResourcePods] = one
+	return requests
+}
+
+// addAdmitted adds to a template what admission gave its pods, since the copy
+// has no webhooks: injected containers and, if the pod is of this very template,
+// larger requests and its way onto certain nodes.
+func addAdmitted(template, pod *corev1.PodSpec, current bool) {
+	template.InitContainers = mergeContainers(template.InitContainers, pod.InitContainers, current)
+	template.Containers = mergeContainers(template.Containers, pod.Containers, current)
+	if !current {
+		return
+	}
+	if len(pod.NodeSelector) > len(template.NodeSelector) {
+		template.NodeSelector = pod.NodeSelector
+	}
+	if template.PriorityClassName == "" {
+		template.PriorityClassName = pod.PriorityClassName
+	}
+	for _, toleration := range pod.Tolerations {
+		// The copy's own controllers add those of Kubernetes.
+		if !strings.HasPrefix(toleration.Key, kubernetesTaints) && !slices.ContainsFunc(template.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+			template.Tolerations = append(template.Tolerations, toleration)
+		}
+	}
+}
+
+func mergeContainers(template, pod []corev1.Container, current bool) []corev1.Container {
+	for _, container := range pod {
+		i := slices.IndexFunc(template, func(c corev1.Container) bool { return c.Name == container.Name })
+		switch {
+		case i < 0:
+			template = append(template, container)
+		case current:
+			resources := &template[i].Resources
+			resources.Requests, resources.Limits = larger(resources.Requests, container.Resources.Requests), larger(resources.Limits, container.Resources.Limits)
+			for name, limit := range resources.Limits {
+				if request := resources.Requests[name]; request.Cmp(limit) > 0 {
+					resources.Limits[name] = request
+				}
+			}
+		}
+	}
+	return template
+}
+
+// podRules visits the selectors by which a pod looks for other pods, each with its further label keys.
+func podRules(spec *corev1.PodSpec, visit func(topologyKey *string, selector *metav1.LabelSelector, moreKeys ...*[]string)) {
+	terms := func(required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		for i := range required {
+			term := &required[i]
+			visit(&term.TopologyKey, term.LabelSelector, &term.MatchLabelKeys, &term.MismatchLabelKeys)
+		}
+		for i := range preferred {
+			term := &preferred[i].PodAffinityTerm
+			visit(&term.TopologyKey, term.LabelSelector, &term.MatchLabelKeys, &term.MismatchLabelKeys)
+		}
+	}
+	if spec.Affinity != nil && spec.Affinity.PodAffinity != nil {
+		terms(spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, spec.Affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+		terms(spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	for i := range spec.TopologySpreadConstraints {
+		spread := &spec.TopologySpreadConstraints[i]
+		visit(&spread.TopologyKey, spread.LabelSelector, &spread.MatchLabelKeys)
+	}
+}
+
+// requiredNodes is a pod's required node affinity, or nil.
+func requiredNodes(spec *corev1.PodSpec) *corev1.NodeSelector {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+// nodesWith selects the nodes that have one of some values of a label.
+func nodesWith(label string, values ...string) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpIn, Values: values}},
+	}}}
+}

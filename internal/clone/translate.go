@@ -1,0 +1,123 @@
+package clone
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/scalesim/scalesim/internal/words"
+)
+
+// The labels that only a copy has.
+const (
+	labelPrefix = "clone.scalesim/"
+	// scaleLabel marks the workloads that the factor applies to.
+	scaleLabel   = labelPrefix + "scale"
+	standInLabel = labelPrefix + "stand-in"
+	cordonLabel  = labelPrefix + "cordoned"
+)
+
+// ScenarioFile is the name of a copy's scenario.
+const ScenarioFile = "scenario.yaml"
+
+// Copy is a scenario, its files and an account of them.
+type Copy struct {
+	// Files is keyed by name.
+	Files map[string][]byte
+	// Copied and LeftOut count objects, such as "3 Deployments".
+	Copied, LeftOut []string
+	// Notes say, one sentence each, where the copy is not like the source.
+	Notes []string
+	// Zoned says that the nodes are in more than one zone.
+	Zoned bool
+}
+
+// translation is a copy in the making.
+type translation struct {
+	*Source
+	workloads []*workload
+	pools     []*pool
+	// setup holds the objects that must exist before the workloads.
+	setup      []runtime.Object
+	priorities map[string]int32
+	hasQuota   map[string]bool
+	// deviceWords has every word of the selectors of devices.
+	deviceWords map[string]bool
+	// notes holds what each note is about.
+	notes map[string]map[string]bool
+	files map[string][]byte
+}
+
+// Translate makes a scenario of a source, which it leaves as it is. The same source gives the same files.
+func Translate(source *Source) (*Copy, error) {
+	t := &translation{Source: source, hasQuota: map[string]bool{}, notes: map[string]map[string]bool{}, files: map[string][]byte{}}
+	for name := range source.quotas {
+		t.hasQuota[name.namespace] = true
+	}
+	t.accountForPods()
+	if len(t.workloads)+len(t.nodes) == 0 {
+		if len(source.forbidden) > 0 {
+			return nil, fmt.Errorf("there is nothing to clone: you may not list %s in all namespaces", strings.Join(source.forbidden, ", "))
+		}
+		return nil, errors.New("there is nothing to clone: no Node, workload or running pod was found")
+	}
+	t.supply()
+	t.makePools()
+	t.noteGaps()
+	made := &Copy{Files: t.files, Copied: t.copied(), LeftOut: tally(source.leftOut), Notes: t.sentences(), Zoned: len(t.zones()) > 1}
+	return made, t.writeScenario(made.Notes)
+}
+
+func (t *translation) copied() []string {
+	counts := map[string]int{"ResourceQuota": len(t.quotas)}
+	for _, w := range t.workloads {
+		counts[w.kind]++
+	}
+	for _, object := range t.setup {
+		counts[kindOf(object).Kind]++
+	}
+	return append([]string{fmt.Sprintf("%s in %s", words.Plural(len(t.nodes), "node"), words.Plural(len(t.pools), "pool"))}, tally(counts)...)
+}
+
+func tally(counts map[string]int) (items []string) {
+	for _, noun := range slices.Sorted(maps.Keys(counts)) {
+		switch n, noun := counts[noun], oneLine(noun); {
+		case n == 0:
+		case n == 1 || noun == "Endpoints":
+			items = append(items, words.Number(n)+" "+noun)
+		case strings.HasSuffix(noun, "s"):
+			items = append(items, words.Number(n)+" "+noun+"es")
+		case strings.HasSuffix(noun, "cy"):
+			items = append(items, words.Number(n)+" "+strings.TrimSuffix(noun, "y")+"ies")
+		default:
+			items = append(items, words.Plural(n, noun))
+		}
+	}
+	return items
+}
+
+// names hands out each name once.
+type names map[string]bool
+
+func (taken names) unique(base string) string {
+	name := base
+	for i := 2; taken[name]; i++ {
+		name = fmt.Sprintf("%s-%d", base, i)
+	}
+	taken[name] = true
+	return name
+}
+
+var notInDNSLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// dnsLabel makes a name of any text, with room for a suffix.
+func dnsLabel(text string) string {
+	name := notInDNSLabel.ReplaceAllString(strings.ToLower(text), "-")
+	return cmp.Or(strings.Trim(name[:min(len(name), 45)], "-"), "unnamed")
+}
