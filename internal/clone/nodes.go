@@ -33,7 +33,7 @@ func (s *Source) addNode(given *corev1.Node) {
 	}
 	for _, condition := range given.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
-			node.Spec.Unschedulable, node.Status.Phase = true, corev1.NodeTerminated
+			node.Spec.Unschedulable, node.Status.Conditions = true, []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}
 		}
 	}
 	offered := given.Status.Allocatable
@@ -49,6 +49,9 @@ func (s *Source) addNode(given *corev1.Node) {
 	}
 	s.nodes.put(keyOf(given), node)
 }
+
+// isDown reads the only condition that addNode keeps.
+func isDown(node *corev1.Node) bool { return len(node.Status.Conditions) > 0 }
 
 // pool has the keys of a scenario's pool.
 type pool struct {
@@ -155,7 +158,7 @@ func (t *translation) heldOnCordoned() map[string]corev1.ResourceList {
 	held, occupied := map[string]corev1.ResourceList{}, map[string]bool{}
 	for _, w := range t.workloads {
 		for _, p := range w.pods {
-			if node := t.nodes[key{name: p.node}]; node != nil && node.Spec.Unschedulable && node.Status.Phase != corev1.NodeTerminated {
+			if node := t.nodes[key{name: p.node}]; node != nil && node.Spec.Unschedulable && !isDown(node) {
 				held[p.node], occupied[p.node] = plus(held[p.node], p.requests, 1), occupied[p.node] || w.kind != daemonSetKind
 			}
 		}

@@ -22,6 +22,7 @@ const (
 	stuckRolloutNote       = "these had a rollout with Pending pods, and are copied as they ran, with stand-ins for the Pending pods"
 	pendingNote            = "these lacked pods, and are expected to lack the same number"
 	pendingDaemonNote      = "these DaemonSets had Pending pods, which get their room first in the copy"
+	strandedNote           = "these pods were tied to a node that was down, and are Pending in the copy"
 	unreadyNote            = "these pods had a node but were not Ready, and are Ready in the copy"
 	schedulerNote          = "the default scheduler stands in for"
 	autoscalerNote         = "replicas stay as the HorizontalPodAutoscalers had set them, and factor knows nothing of their bounds"

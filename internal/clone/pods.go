@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 )
 
@@ -26,7 +28,12 @@ func (t *translation) accountForPods() {
 		}
 	}
 	var strays []*pod
-	for _, p := range t.pods.sorted() {
+	for _, p := range slices.Concat(t.pods.sorted(), only(t.leaving.sorted(), t.isStranded)) {
+		if t.isStranded(p) {
+			t.note(strandedNote, p.String())
+			p = new(*p)
+			p.node = ""
+		}
 		if w := copies[t.workloadOf(p)]; w != nil {
 			w.pods = append(w.pods, p)
 		} else {
@@ -43,6 +50,26 @@ func (t *translation) accountForPods() {
 	for _, w := range t.workloads {
 		t.expect(w)
 	}
+}
+
+// isStranded finds a pod whose node is down, and whose rules or volumes allow it no other.
+func (t *translation) isStranded(p *pod) bool {
+	if node := t.nodes[key{name: p.node}]; node == nil || !isDown(node) || p.isDaemon() {
+		return false
+	}
+	rules := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: p.spec})
+	for _, node := range t.nodes {
+		allowed, _ := rules.Match(node) // a rule that cannot be read matches nothing
+		for _, name := range claimsOf(p.namespace, &p.spec) {
+			if claim := t.claims[name]; claim != nil && t.volumes[key{name: claim.Spec.VolumeName}] != nil {
+				allowed = allowed && volume.CheckNodeAffinity(t.volumes[key{name: claim.Spec.VolumeName}], node.Labels) == nil
+			}
+		}
+		if allowed && !node.Spec.Unschedulable {
+			return false
+		}
+	}
+	return true
 }
 
 func (t *translation) workloadOf(p *pod) *workload {
@@ -131,8 +158,7 @@ func (t *translation) addStandIns(strays []*pod) {
 		case p.owner == "":
 			w.pods, w.replicas, t.workloads = []*pod{p}, 1, append(t.workloads, w)
 			continue
-		case p.ownerKind == mirrorOwner || strings.HasPrefix(p.ownerKind+".", daemonSetKind+"."):
-			// It belongs to its node, and goes down with it.
+		case p.isDaemon():
 			w.kind, w.template.Spec.Affinity, w.template.Spec.Tolerations = daemonSetKind, nil, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		default:
 			w.kind = replicaSetKind
@@ -201,6 +227,10 @@ func (t *translation) selectedPodLabels() map[string]bool {
 func (t *translation) expect(w *workload) {
 	placed, pending := only(w.pods, isPlaced), only(w.pods, isPending)
 	spec := &w.template.Spec
+	if t.hasQuota[w.namespace] {
+		// A pod on a dead node counts against its quota for twice its grace period.
+		spec.TerminationGracePeriodSeconds = new(int64(1))
+	}
 	// What kept all of its pods from a node must do so in the copy too.
 	if len(placed) == 0 && len(pending) > 0 {
 		spec.SchedulingGates = pending[0].gates

@@ -41,6 +41,8 @@ type Source struct {
 	nodes      table[corev1.Node]
 	namespaces table[corev1.Namespace]
 	pods       table[pod]
+	// leaving holds the terminating pods of StatefulSets, which stay for as long as their node is down.
+	leaving table[pod]
 	// workloads is keyed by kind. revisions names the Deployment of each of its ReplicaSets.
 	workloads map[string]table[workload]
 	revisions table[string]

@@ -233,6 +233,14 @@ func TestTranslate(t *testing.T) {
 			[]string{n1, strings.Replace(workloadYAML("DaemonSet", "big", 0, cpu(11), ""), "replicas: 0,", "", 1), podYAML("big-a", "DaemonSet/big", "", cpu(11)+meantFor("n1"))},
 			[]string{"DaemonSet/default/big podsRunning: 0 podsPending: 1"}, nil,
 		},
+		"a pod that is tied to a dead node is Pending, and one that is not moves": {
+			[]string{
+				n1, "{apiVersion: v1, kind: Node, metadata: {name: dead}, status: {conditions: [{type: Ready, status: Unknown}]}}",
+				podYAML("free", "", "dead", cpu(1)), workloadYAML("StatefulSet", "db", 1, cpu(1)+meantFor("dead"), ""),
+				strings.Replace(podYAML("db-0", "StatefulSet/db", "dead", cpu(1)+meantFor("dead")), "metadata: {", `metadata: {deletionTimestamp: "2026-01-01T00:00:00Z", `, 1),
+			},
+			[]string{"short: - workload: StatefulSet/default/db podsRunning: 0 podsPending: 1 - name: scale"}, nil,
+		},
 		"gated pods stay gated": {[]string{n1, podYAML("p", "", "", cpu(1)+", schedulingGates: [{name: example.com/queue}]")}, []string{"name: example.com/queue", "Pod/default/p podsRunning: 0 podsPending: 1"}, nil},
 		"equal stand-ins share a ReplicaSet": {
 			[]string{n1, podYAML("x-a", "CloneSet/x", "n1", cpu(1)), podYAML("x-b", "CloneSet/x", "n1", cpu(1)), podYAML("x-c", "CloneSet/x", "n1", cpu(2))},

@@ -157,12 +157,8 @@ func failurePolicyOf(job *batchv1.Job) batchv1.JobSpec {
 }
 
 func (s *Source) addPod(given *corev1.Pod) {
-	switch {
-	case given.Status.Phase == corev1.PodSucceeded || given.Status.Phase == corev1.PodFailed:
+	if given.Status.Phase == corev1.PodSucceeded || given.Status.Phase == corev1.PodFailed {
 		s.leaveOut("finished pod")
-		return
-	case given.DeletionTimestamp != nil:
-		s.leaveOut("terminating pod")
 		return
 	}
 	p := &pod{
@@ -183,7 +179,19 @@ func (s *Source) addPod(given *corev1.Pod) {
 			p.target = cmp.Or(field.Values...)
 		}
 	}
-	s.pods.put(p.key, p)
+	if given.DeletionTimestamp == nil {
+		s.pods.put(p.key, p)
+		return
+	}
+	s.leaveOut("terminating pod")
+	if p.ownerKind == statefulSetKind {
+		s.leaving.put(p.key, p)
+	}
+}
+
+// isDaemon says that a pod belongs to its node, and goes down with it.
+func (p *pod) isDaemon() bool {
+	return p.ownerKind == mirrorOwner || strings.HasPrefix(p.ownerKind+".", daemonSetKind+".")
 }
 
 // mirrorOwner is the kind that owns the mirror of a static pod.
