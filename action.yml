@@ -54,6 +54,10 @@ runs:
         ACTION_REF: ${{ github.action_ref }}
       run: exec bash "$GITHUB_ACTION_PATH/hack/action-install.sh"
 
+    - name: Allow namespaces
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/hack/action-namespaces.sh"
+
     - id: run
       name: Run the scenario
       shell: bash

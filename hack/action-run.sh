@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The action's second step: runs the scenario with $BINARY and exits as it did.
+# The action's main step: runs the scenario with $BINARY and exits as it did.
 # The INPUT_ variables are the inputs in action.yml.
 set -euo pipefail
 

@@ -124,6 +124,25 @@ func TestRunPassesInputsAsTextAndTheExitCodeOn(t *testing.T) {
 	}
 }
 
+func TestNamespacesAreAllowedOnlyOnGitHubsRunners(t *testing.T) {
+	tools := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(tools, "sudo"), []byte(standIn), 0o755))
+	check(t, os.WriteFile(filepath.Join(tools, "sysctl"), []byte("#!/bin/sh\n[ -n \"$RESTRICTED\" ] && echo \"$RESTRICTED\"\n"), 0o755))
+	const asked = "<-n><sysctl><-w><kernel.apparmor_restrict_unprivileged_userns=0>"
+	for env, want := range map[string]string{
+		"RUNNER_ENVIRONMENT=github-hosted RESTRICTED=1":        asked,
+		"RUNNER_ENVIRONMENT=github-hosted RESTRICTED=1 EXIT=1": asked + "scalesim action: cannot allow namespaces\n",
+		"RUNNER_ENVIRONMENT=github-hosted RESTRICTED=0":        "",
+		"RUNNER_ENVIRONMENT=github-hosted RESTRICTED=":         "",
+		"RUNNER_ENVIRONMENT=self-hosted RESTRICTED=1":          "",
+	} {
+		cmd, _ := step(t, "action-namespaces.sh", append(strings.Fields(env), "PATH="+tools+":"+os.Getenv("PATH"))...)
+		if log, err := cmd.CombinedOutput(); err != nil || string(log) != want {
+			t.Errorf("%s: error %v, log %q", env, err, log)
+		}
+	}
+}
+
 func TestRunNeedsAScenario(t *testing.T) {
 	cmd, _ := step(t, "action-run.sh")
 	if log, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 2 || !bytes.Contains(log, []byte("scenario input is required")) {

@@ -28,4 +28,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
+      - run: hack/action-namespaces.sh
       - run: .ci/run
