@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 )
 
 type statusError int
@@ -24,14 +23,14 @@ type call struct {
 	request *http.Request
 }
 
-// call reaches the process alone, whatever the address's host, and follows no redirect.
+// call reaches only the loopback that the process sees, and follows no redirect.
 // It accepts any certificate: these servers usually make up their own.
 func (p *Process) call(ctx context.Context, address, token string) (*call, error) {
 	request, err := http.NewRequest(http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := p.Dial(ctx, portOf(request.URL))
+	conn, err := p.dialAddress(ctx, "tcp", hostAndPort(request.URL))
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +48,8 @@ func (p *Process) call(ctx context.Context, address, token string) (*call, error
 	return c, nil
 }
 
-func portOf(address *url.URL) int {
-	if port, err := strconv.Atoi(address.Port()); err == nil {
-		return port
-	}
-	return map[string]int{"http": 80, "https": 443}[address.Scheme]
+func hostAndPort(address *url.URL) string {
+	return net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), map[string]string{"http": "80"}[address.Scheme], "443"))
 }
 
 // answer reads the page and closes the connection.

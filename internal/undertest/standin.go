@@ -114,10 +114,7 @@ func (p *pod) mountPaths() (paths []string) {
 func (p *Process) volumesDir() string { return filepath.Join(p.privateDir(), "volumes") }
 func (p *Process) rootDir() string    { return filepath.Join(p.privateDir(), "root") }
 
-func (p *Process) serverAddress() string {
-	server := p.serverURL()
-	return net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), map[string]string{"http": "80"}[server.Scheme], "443"))
-}
+func (p *Process) serverAddress() string { return hostAndPort(p.serverURL()) }
 
 // containerSpec completes a child's spec with what a kubelet gives a container at each start.
 func (p *Process) containerSpec(ctx context.Context, spec *proc.Spec) error {
