@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -58,7 +57,7 @@ type todo struct {
 	widgets map[types.UID]bool
 }
 
-func todoFile() string { return filepath.Join(os.TempDir(), "todo.json") }
+func todoFile() string { return os.Getenv("TODO_FILE") }
 
 func (t *todo) load() error {
 	t.widgets = map[types.UID]bool{}

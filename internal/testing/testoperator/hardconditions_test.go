@@ -3,13 +3,23 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/scalesim/scalesim/internal/cluster/proc"
 )
 
 func runHard(t *testing.T, wantCode int, set ...string) outcome {
 	t.Helper()
+	// These runs share the shipped webhook port, so each needs a network of its own.
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has namespaces")
+	}
+	if err := proc.CheckSandbox(); err != nil {
+		t.Fatalf("this test needs namespaces: %v", err)
+	}
 	return runScenario(t, wantCode, "testdata/hard.yaml", append(set, "operator="+tool(t, "github.com/scalesim/scalesim/internal/testing/testoperator"))...)
 }
 

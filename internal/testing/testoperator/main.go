@@ -2,7 +2,7 @@
 //
 // Each Widget gets a Deployment that it owns and a ConfigMap that it does not,
 // which a finalizer removes. Like a kubebuilder project, the operator finds its
-// cluster in $KUBECONFIG and its certificate under $TMPDIR.
+// cluster in $KUBECONFIG or else as a pod does, and its certificate under $TMPDIR.
 package main
 
 import (
@@ -61,11 +61,7 @@ func main() {
 func run(fault string, webhookPort, httpPort int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	kubeconfig, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
-	if err != nil {
-		return fmt.Errorf("$KUBECONFIG: %w", err)
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return err
 	}

@@ -13,11 +13,12 @@ params:
 nodes: []
 processes:
 - name: widgets
-  command:
-  - ${{ params.operator }}
+  binary: ${{ params.operator }}
+  args:
   - -fault=${{ params.fault }}
-  - -webhook-port=${{ process.ports.webhook }}
   - -http-port=${{ process.ports.http }}
+  env:
+    TODO_FILE: ${{ process.dir }}/todo.json
   manifests: manifests
   ports: [http]
   ready: http://127.0.0.1:${{ process.ports.http }}/readyz
