@@ -112,7 +112,8 @@ func (p *Process) followVolumes(ctx context.Context) error {
 			followers.Go(func() { kube.Follow(following, core.ConfigMaps(pod.Namespace), selection, changed, never) })
 		}
 	}
-	update := func(ctx context.Context) (problems error) {
+	changes := 0
+	update := func(ctx context.Context, mustExist bool) (problems error) {
 		read := func(from source) (map[string][]byte, error) {
 			watch(from)
 			return p.liveReader(ctx)(from)
@@ -129,8 +130,9 @@ func (p *Process) followVolumes(ctx context.Context) error {
 			if err == nil && !maps.Equal(files, written[volume.Name]) {
 				err = writeVolume(dir, files, written[volume.Name])
 				written[volume.Name] = files
+				changes++
 			}
-			if err != nil && (ctx != following || !errors.Is(err, errAbsent)) {
+			if err != nil && (mustExist || !errors.Is(err, errAbsent)) {
 				problems = errors.Join(problems, err)
 			}
 		}
@@ -141,8 +143,18 @@ func (p *Process) followVolumes(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := update(ctx); err != nil {
+	if err := update(ctx, true); err != nil {
 		return err
+	}
+	var updating sync.Mutex
+	p.standIn.refresh = func(ctx context.Context) int {
+		updating.Lock()
+		defer updating.Unlock()
+		// A volume whose source has gone, as it does in the cleanup, keeps its files, and that is no news.
+		if err := update(ctx, false); err != nil && ctx.Err() == nil {
+			p.env.Warn(fmt.Sprintf("process %s keeps its old files: %v", p.spec.Name, err))
+		}
+		return changes
 	}
 	followers.Go(func() {
 		for {
@@ -150,10 +162,7 @@ func (p *Process) followVolumes(ctx context.Context) error {
 			case <-following.Done():
 				return
 			case <-changed:
-			}
-			// A volume whose source has gone, as it does in the cleanup, keeps its files, and that is no news.
-			if err := update(following); err != nil && following.Err() == nil {
-				p.env.Warn(fmt.Sprintf("process %s keeps its old files: %v", p.spec.Name, err))
+				p.standIn.refresh(following)
 			}
 		}
 	})

@@ -168,8 +168,23 @@ func (p *Process) homeDir() string    { return filepath.Join(p.privateDir(), "ho
 func (p *Process) tempDir() string    { return filepath.Join(p.privateDir(), "tmp") }
 func (p *Process) logPath() string    { return proc.LogPath(p.env.Dir, p.spec.Name) }
 
-// run starts a child and waits until it is ready.
-func (p *Process) run(ctx context.Context) error {
+// run starts a child and waits until it is ready. From then on its exit is a death.
+func (p *Process) run(ctx context.Context) (err error) {
+	if p.standIn == nil {
+		err = p.runChild(ctx)
+	} else {
+		err = p.runContainer(ctx)
+	}
+	if child := p.current(); child != nil {
+		go func() {
+			<-child.Done()
+			p.reportDeath(child.Err())
+		}()
+	}
+	return err
+}
+
+func (p *Process) runChild(ctx context.Context) error {
 	spec := proc.Spec{Name: p.spec.Name, Dir: p.env.Dir, Binary: p.env.Binary, WorkDir: p.launch.Dir}
 	if p.standIn == nil {
 		spec.Args, spec.Env = proc.Guarded(p.launch.Args...), p.environment()
@@ -197,9 +212,7 @@ func (p *Process) run(ctx context.Context) error {
 		if child.Gateway != nil {
 			_ = child.Gateway.Close()
 		}
-		err := child.Err()
-		p.reportDeath(err)
-		cancel(err)
+		cancel(child.Err())
 	}()
 	return p.awaitReady(ctx)
 }

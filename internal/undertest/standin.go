@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -33,6 +34,8 @@ type standIn struct {
 	ownNetwork bool
 	// forwards gives the machine's port for each of the process's.
 	forwards map[int]int
+	// refresh brings the volumes up to date, and returns how often one has changed.
+	refresh func(context.Context) int
 	// closers end what serves the process across its restarts.
 	closers []func()
 }
@@ -115,6 +118,29 @@ func (p *Process) volumesDir() string { return filepath.Join(p.privateDir(), "vo
 func (p *Process) rootDir() string    { return filepath.Join(p.privateDir(), "root") }
 
 func (p *Process) serverAddress() string { return hostAndPort(p.serverURL()) }
+
+// maxStarts bounds the starts of a program that keeps changing its own volumes.
+const maxStarts = 3
+
+// runContainer allows one kind of exit before the program is ready. Some operators write
+// their certificate into their Secret and exit with 0, for a kubelet to start them with it.
+func (p *Process) runContainer(ctx context.Context) error {
+	var held []coordinationv1.Lease
+	for starts := 1; ; starts++ {
+		changes, began := p.standIn.refresh(ctx), time.Now()
+		err := p.runChild(ctx)
+		if err == nil {
+			return p.awaitLeases(ctx, held, began)
+		}
+		exit, exited := errors.AsType[*proc.ExitError](err)
+		if !exited || !exit.Success || starts == maxStarts || p.standIn.refresh(ctx) == changes {
+			return err
+		}
+		if held, err = p.heldLeases(ctx); err != nil {
+			return err
+		}
+	}
+}
 
 // containerSpec completes a child's spec with what a kubelet gives a container at each start.
 func (p *Process) containerSpec(ctx context.Context, spec *proc.Spec) error {

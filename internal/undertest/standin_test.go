@@ -139,8 +139,11 @@ func TestWithoutNamespacesPathsAreRewritten(t *testing.T) {
 }
 
 // shippedOperator is the test operator on fixed ports, with a Secret where its certificate belongs.
-func shippedOperator(t *testing.T, extra string) scenario.Process {
-	binary := writeScript(t, `until [ -e `+defaultCertDir+`/tls.key ]; do sleep 0.05; done; exec "$OPERATOR" "$@"`)
+// The shell text onceCertified runs before it, when the certificate is there.
+func shippedOperator(t *testing.T, onceCertified, extra string) scenario.Process {
+	binary := writeScript(t, `until [ -e `+defaultCertDir+`/tls.key ]; do sleep 0.05; done
+		`+onceCertified+`
+		exec "$OPERATOR" "$@"`)
 	env := map[string]string{"OPERATOR": must(operatorBinary())(t)}
 	return scenario.Process{
 		Name: "widgets", AsShipped: true, StartTimeout: patience,
@@ -150,8 +153,7 @@ func shippedOperator(t *testing.T, extra string) scenario.Process {
         ports:
         - {name: http, containerPort: 80}
 `, "      containers:", "      volumes: [{name: cert, secret: {secretName: serving}}]\n      containers:"), parse(t, extra)...),
-		Launch: func(r scenario.Runtime) (scenario.Launch, error) {
-			env["KUBECONFIG"] = r.Kubeconfig
+		Launch: func(scenario.Runtime) (scenario.Launch, error) {
 			return scenario.Launch{Command: scenario.Command{Args: []string{binary}, Env: env}}, nil
 		},
 	}
@@ -171,7 +173,7 @@ func forgetOperator(t *testing.T, env Env) {
 
 func TestOperatorThatExpectsCertManager(t *testing.T) {
 	needNamespaces(t)
-	env, spec := newEnv(t), shippedOperator(t, aggregated+`
+	env, spec := newEnv(t), shippedOperator(t, "", aggregated+`
 ---
 {apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: self, namespace: widget-system}}
 ---
@@ -205,10 +207,25 @@ func TestOperatorThatExpectsCertManager(t *testing.T) {
 	}
 }
 
-// The test does the operator's part: it fills the Secret, and later writes the caBundles.
+func TestAnExitThatChangedNoVolumeIsFinal(t *testing.T) {
+	needNamespaces(t)
+	env := newEnv(t)
+	_, err := Start(t.Context(), env, shipped(t, "final", `containers: [{name: a, readinessProbe: {tcpSocket: {port: 80}}}]`, writeScript(t, "echo started")))
+	wantError(t, err, "op exited (exit status 0)")
+	if log := proc.LogTail(env.Dir, "op"); log != "started" {
+		t.Errorf("want one start, got the log %q", log)
+	}
+}
+
 func TestOperatorThatMakesItsOwnCertificate(t *testing.T) {
 	needNamespaces(t)
-	env, spec := newEnv(t), shippedOperator(t, `{apiVersion: v1, kind: Secret, metadata: {name: serving, namespace: widget-system}}`)
+	t.Run("and waits for the mount", func(t *testing.T) { makeOwnCertificate(t, "") })
+	t.Run("and exits to be restarted", func(t *testing.T) { makeOwnCertificate(t, `mkdir "$HOME/exited-once" && exit 0`) })
+}
+
+// makeOwnCertificate does the operator's part: it fills the Secret, and later writes the caBundles.
+func makeOwnCertificate(t *testing.T, onceCertified string) {
+	env, spec := newEnv(t), shippedOperator(t, onceCertified, `{apiVersion: v1, kind: Secret, metadata: {name: serving, namespace: widget-system}}`)
 	for _, h := range serviceHooks(spec.Manifests) {
 		h.object.SetAnnotations(nil)
 	}
@@ -229,7 +246,10 @@ func TestOperatorThatMakesItsOwnCertificate(t *testing.T) {
 		filled.Data[name] = must(os.ReadFile(filepath.Join(dir, name)))(t)
 	}
 	must(env.Client.Typed.CoreV1().Secrets("widget-system").Update(t.Context(), filled, metav1.UpdateOptions{}))(t)
-	eventually(t, "its ports", func() bool { return len(started) > 0 || len(proc.Find(env.Dir, spec.Name).Listening()) == 2 })
+	eventually(t, "its ports", func() bool {
+		child := proc.Find(env.Dir, spec.Name)
+		return len(started) > 0 || child != nil && len(child.Listening()) == 2
+	})
 	for _, h := range serviceHooks(spec.Manifests) {
 		if len(started) > 0 {
 			t.Fatalf("the start ended before %s had a CA", h)
@@ -239,6 +259,9 @@ func TestOperatorThatMakesItsOwnCertificate(t *testing.T) {
 	}
 	if p := <-started; p != nil {
 		checkWebhooks(t, env)
+		if len(p.Died()) > 0 {
+			t.Errorf("a death was reported: %v", <-p.Died())
+		}
 		if err := p.Stop(); err != nil || len(webhookConfigurations(t, env)) > 0 {
 			t.Errorf("Stop: %v; left behind: %v", err, webhookConfigurations(t, env))
 		}
