@@ -10,22 +10,12 @@ params:
   jobsets: 20
   jobs: 5  # in each JobSet
   pods: 10 # in each Job
-cluster:
-  apiCost: true
 nodes:
 - {name: workers, count: 50}
 processes:
 - name: jobset
   binary: ${{ params.operator }}
-  manifests:
-  - ${{ params.source }}/config/default
-  - metrics-reader.yaml
-  metrics:
-    url: https://127.0.0.1:${{ process.ports.metrics }}/metrics
-    names:
-    - controller_runtime_reconcile_total
-    - controller_runtime_reconcile_errors_total
-    - controller_runtime_webhook_requests_total
+  manifests: ${{ params.source }}/config/default
 steps:
 - name: train
   apply:
@@ -33,5 +23,8 @@ steps:
     count: ${{ params.jobsets }}
   expect:
     podsCompleted: ${{ params.jobsets * params.jobs * params.pods }}
+  limits:
+    # Its controllers' metrics are found and read with no configuration.
+    controller.jobset.jobset.reconciles: ">= 1"
 - name: remove
   delete: {target: train}
