@@ -93,6 +93,9 @@ func (p *progress) Update(status engine.Status) {
 		if err != nil || width < 20 {
 			width = 80
 		}
+		if len(line) > width-3 {
+			line = asText(describe(status, status)) // the counts matter more than the rate
+		}
 		fmt.Fprint(p.out, "\r\x1b[K  ", page.Shorten(line, width-3))
 		p.live = true
 	} else if time.Since(p.lastPlain) >= plainInterval && status.Elapsed >= plainInterval {
@@ -103,7 +106,7 @@ func (p *progress) Update(status engine.Status) {
 
 // describe gives the counts, and the rate and time left since an earlier update.
 func describe(earlier, now engine.Status) string {
-	line := fmt.Sprintf("%s: %s of %s %s, %s", now.Step, words.Number(now.Done), words.Number(now.Total), now.Noun, now.Elapsed.Round(time.Second))
+	line := fmt.Sprintf("%s: %s of %s %s%s, %s", now.Step, words.Number(now.Done), words.Number(now.Total), now.Noun, describePods(now.Pods), now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
 	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == engine.SecondsHeld {
 		return line
@@ -115,4 +118,16 @@ func describe(earlier, now engine.Status) string {
 		decimals = 1
 	}
 	return fmt.Sprintf("%s, %.*f/s, about %s left", line, decimals, rate, max(time.Second, left.Round(time.Second)))
+}
+
+// describePods shows the work that comes before a pod is Ready.
+func describePods(pods engine.PodStages) string {
+	if pods.Created == 0 {
+		return ""
+	}
+	gated := ""
+	if pods.Gated > 0 {
+		gated = words.Number(pods.Gated) + " gated, "
+	}
+	return fmt.Sprintf(" (%s created, %s%s bound)", words.Number(pods.Created), gated, words.Number(pods.Bound))
 }

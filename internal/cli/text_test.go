@@ -32,9 +32,12 @@ func TestProgressGivesRateAndTimeLeft(t *testing.T) {
 	at := func(done int, elapsed time.Duration) engine.Status {
 		return engine.Status{Step: "deploy", Progress: judge.Progress{Done: done, Total: 10000, Noun: "pods Ready"}, Elapsed: elapsed}
 	}
+	early := at(0, time.Minute)
+	early.Pods = engine.PodStages{Created: 6400, Gated: 5000, Bound: 1400}
 	for want, pair := range map[string][2]engine.Status{
-		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left": {at(1000, 10*time.Second), at(3000, 20*time.Second)},
-		"deploy: 1,000 of 10,000 pods Ready, 20s":                        {at(1000, 10*time.Second), at(1000, 20*time.Second)},
+		"deploy: 0 of 10,000 pods Ready (6,400 created, 5,000 gated, 1,400 bound), 1m0s": {at(0, 0), early},
+		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left":                 {at(1000, 10*time.Second), at(3000, 20*time.Second)},
+		"deploy: 1,000 of 10,000 pods Ready, 20s":                                        {at(1000, 10*time.Second), at(1000, 20*time.Second)},
 	} {
 		if got := describe(pair[0], pair[1]); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -91,7 +91,7 @@ func (s *Step) await(ctx context.Context, l *latch) error {
 				misplaced = s.placement(w).Broken(s.Spec.Expect.Placement)
 			}
 		})
-		s.report(progress)
+		s.reportWait(progress)
 		switch {
 		case len(misplaced) > 0:
 			s.Result.Checks = append(s.Result.Checks, misplaced...)

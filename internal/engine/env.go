@@ -74,6 +74,8 @@ type Status struct {
 	Step string
 	judge.Progress
 	Elapsed time.Duration
+	// Pods is zero unless the step is waiting for pods to start.
+	Pods PodStages
 }
 
 // SecondsHeld is the noun of a hold's progress, which has no rate to speak of.
