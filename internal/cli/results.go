@@ -89,6 +89,8 @@ type gateFlags struct {
 	percent string
 	floor   time.Duration
 	strict  bool
+	// all lists the metrics that did not change, too.
+	all bool
 }
 
 func addGateFlags(command *cobra.Command) *gateFlags {
@@ -125,6 +127,7 @@ noise could explain it, the outcome is inconclusive: exit 0, or 1 with --strict.
 	gate := addGateFlags(command)
 	format := command.Flags().String("format", "text", "text or markdown")
 	completeWith(command, "format", "text", "markdown")
+	command.Flags().BoolVar(&gate.all, "all", false, "in text, also list the metrics that did not change")
 	command.RunE = a.do(func(_ context.Context, args []string) error {
 		options, gateErr := gate.options()
 		base, baseErr := result.LoadAll(args[0])
@@ -132,13 +135,13 @@ noise could explain it, the outcome is inconclusive: exit 0, or 1 with --strict.
 		if err := errors.Join(gateErr, oneOf("format", *format, "text", "markdown"), baseErr, headErr); err != nil {
 			return asInput(err)
 		}
-		return a.judge(compare.Compare(base, head, options), *format, gate.strict)
+		return a.judge(compare.Compare(base, head, options), *format, gate)
 	})
 	return command
 }
 
 // judge prints a comparison and turns its outcome into the command's.
-func (a *app) judge(comparison *compare.Comparison, format string, strict bool) error {
+func (a *app) judge(comparison *compare.Comparison, format string, gate *gateFlags) error {
 	var markdown bytes.Buffer
 	if err := comparison.Markdown(&markdown); err != nil {
 		return err
@@ -147,13 +150,16 @@ func (a *app) judge(comparison *compare.Comparison, format string, strict bool) 
 		a.progress.Warn(err.Error())
 	}
 	var err error
-	if format == "markdown" {
+	switch {
+	case format == "markdown":
 		_, err = markdown.WriteTo(a.Out)
-	} else {
+	case gate.all:
+		err = comparison.AllText(a.Out, useColor(a.Out))
+	default:
 		err = comparison.Text(a.Out, useColor(a.Out))
 	}
 	switch {
-	case err != nil || comparison.Outcome == compare.Same || comparison.Outcome == compare.Inconclusive && !strict:
+	case err != nil || comparison.Outcome == compare.Same || comparison.Outcome == compare.Inconclusive && !gate.strict:
 		return err
 	case comparison.Outcome == compare.Incomparable:
 		return reported{outcome.BadInput("%s", comparison.Outcome)}

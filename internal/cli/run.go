@@ -71,14 +71,14 @@ type job struct {
 	sweep    string
 	baseline []result.Stored
 	gate     compare.Options
-	strict   bool
+	flags    *gateFlags
 }
 
 func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job, err error) {
 	var targetErr, gateErr, plansErr, baselineErr error
 	j.target, targetErr = a.target(f.target)
 	j.gate, gateErr = f.gate.options()
-	j.strict = f.gate.strict
+	j.flags = f.gate
 	j.plans, j.sweep, plansErr = loadPlans(j.target.ChartClusterForRun(ctx), source, f)
 	if errors.Is(plansErr, lifecycle.ErrDiscovery) && targetErr == nil {
 		return j, plansErr
@@ -92,7 +92,7 @@ func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job
 	switch {
 	case f.keep && len(j.plans) > 1:
 		return j, outcome.BadInput("--keep would leave a cluster for every run: use it with one run only")
-	case j.strict && f.baseline == "":
+	case f.gate.strict && f.baseline == "":
 		return j, outcome.BadInput("--strict is about a comparison, so it needs --baseline")
 	case f.baseline != "" && j.sweep != "":
 		return j, outcome.BadInput("--baseline compares runs with equal parameters, which a --sweep does not have")
@@ -230,5 +230,5 @@ func (a *app) conclude(j job, dir string, runs []result.Stored) error {
 	if err := errors.Join(comparison.Markdown(&markdown), atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
 		return err
 	}
-	return a.judge(comparison, "text", j.strict)
+	return a.judge(comparison, "text", j.flags)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ func repeating(seconds float64) edit {
 func render(t *testing.T, c *Comparison) (text, markdown string) {
 	t.Helper()
 	var a, b strings.Builder
-	if err := errors.Join(c.Text(&a, false), c.Markdown(&b)); err != nil {
+	if err := errors.Join(c.AllText(&a, false), c.Markdown(&b)); err != nil {
 		t.Fatal(err)
 	}
 	return a.String(), b.String()
@@ -198,12 +199,70 @@ func TestEveryMetricIsShownAndNamesStayText(t *testing.T) {
 	head := side("head", 5, rename, lasting(3))
 	text, markdown := render(t, Compare(side("base", 5, rename), head, Options{}))
 	for _, metric := range metric.Of(&head[0].Steps[0]) {
-		if !strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name) {
+		if metric.Value != 0 && (!strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name)) {
 			t.Errorf("%s is not shown", metric.Name)
 		}
 	}
 	if strings.Contains(text+markdown, "\x1b") || strings.Contains(markdown, "<b>") || strings.Contains(markdown, "a|b") {
 		t.Errorf("a name became markup:\n%s\n%s", text, markdown)
+	}
+}
+
+func TestWhatChangedComesFirst(t *testing.T) {
+	base := side("base", 5, deploy(func(s *result.Step) { s.Scraped = []result.Scraped{{Process: "operator", Name: "idle"}} }))
+	head := side("head", 5, lasting(1), deploy(func(s *result.Step) {
+		s.API[0].Writes, s.Components[0].CPUSeconds = 500, 3
+		s.Scraped = []result.Scraped{{Process: "operator", Name: "idle"}, {Process: "operator", Name: "idleToo"}}
+	}), func(run int, r *result.Result) { r.Steps[0].API[0].Conflicts = 50 * run })
+	c := Compare(base, head, Options{})
+	var text strings.Builder
+	if err := c.Text(&text, false); err != nil {
+		t.Fatal(err)
+	}
+	_, markdown := render(t, c)
+	open, folded, _ := strings.Cut(markdown, "<details>")
+	for _, lead := range []string{text.String(), open} {
+		if !regexp.MustCompile(`(?s)What changed.*operator.writes.*regressed.*duration.*improved.*cpu.etcd.*higher`).MatchString(lead) ||
+			strings.Contains(lead, "podReady") || strings.Contains(lead, "conflicts") {
+			t.Errorf("got:\n%s", lead)
+		}
+	}
+	if !strings.Contains(folded, "podReady.p99") || strings.Contains(markdown, "operator.idle") || !strings.Contains(folded, "Zero in every run") {
+		t.Errorf("got:\n%s", markdown)
+	}
+}
+
+func TestEachMeasureIsJudgedInItsDirection(t *testing.T) {
+	// Every figure of this step is in proportion to size.
+	sized := func(size float64) []result.Stored {
+		return side("side", 5, deploy(func(s *result.Step) {
+			times, figure := &result.Distribution{Count: 10, Mean: size, P99: size}, &size
+			stats := result.WorkloadStats{Count: 10, Wait: times, Completion: times, Preemptions: int(size)}
+			s.Workloads = &result.Workloads{WorkloadStats: stats, GroupBy: "team", Groups: map[string]result.WorkloadStats{"a": stats}}
+			s.Utilization = map[string]float64{"nvidia.com/gpu": size, "cpu": size}
+			s.NodeUse = result.NodeUse{PeakNodes: new(int(size)), NodeHours: figure}
+			s.Controllers = []result.Controller{{Process: "operator", Name: "widget", Reconciles: figure, Errors: figure, Seconds: figure, QueueDepth: figure}}
+		}))
+	}
+	for onRiseAndFall, names := range map[[2]status][]string{
+		{regressed, improved}: {"wait.mean", "wait.p99", "completion.p99", "preemptions", "groups.a.wait.p99"},
+		{improved, regressed}: {"utilization.nvidia.com/gpu"},
+		{higher, lower}: {
+			"groups.a.completion.p99", "groups.a.preemptions", "utilization.cpu", "nodeHours", "peakNodes", "controller.operator.widget.reconciles",
+			"controller.operator.widget.errors", "controller.operator.widget.time", "controller.operator.widget.queueDepth",
+		},
+	} {
+		for i, c := range []*Comparison{Compare(sized(40), sized(80), Options{}), Compare(sized(80), sized(40), Options{})} {
+			got := map[string]status{}
+			for _, ch := range c.changes {
+				got[ch.Metric] = ch.status
+			}
+			for _, name := range names {
+				if got[name] != onRiseAndFall[i] {
+					t.Errorf("%s is %q, want %q", name, got[name], onRiseAndFall[i])
+				}
+			}
+		}
 	}
 }
 
