@@ -28,13 +28,13 @@ import (
 const maxRuns = 1000
 
 type runFlags struct {
-	target          *targetFlags
-	gate            *gateFlags
-	set             []string
-	out             string
-	keep, record    bool
-	repeat          int
-	baseline, sweep string
+	target                  *targetFlags
+	gate                    *gateFlags
+	set                     []string
+	out                     string
+	keep, record            bool
+	repeat                  int
+	baseline, sweep, versus string
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -47,6 +47,7 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 		Example: `  scalesim run smoke
   scalesim run web.yaml --set replicas=500 --out results
   scalesim run density --repeat 5 --baseline main-results
+  scalesim run operator.yaml --set manager=./head --versus manager=./base --repeat 5
   scalesim run density --sweep nodes=100,300,1000`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeScenarios,
@@ -57,29 +58,38 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 	flags.StringVar(&f.out, "out", "scalesim-results", "where results go; earlier ones there move to its previous/ folder")
 	flags.BoolVar(&f.keep, "keep", false, "leave the cluster and its objects running")
 	flags.BoolVar(&f.record, "record", false, "save every distinct status of the workloads to recording.jsonl")
-	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, each on a fresh cluster")
+	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, or this many a side with --versus")
 	flags.StringVar(&f.baseline, "baseline", "", "compare with the results in this folder, and fail on a regression")
 	flags.StringVar(&f.sweep, "sweep", "", "run once for each value of one parameter, as name=v1,v2,v3")
+	flags.StringVar(&f.versus, "versus", "", "also run a base side with this name=value, in turn, and fail on a regression from it")
 	command.RunE = a.do(func(ctx context.Context, args []string) error { return a.run(ctx, args[0], f) })
 	return command
 }
 
 // job is everything that `run` has checked before it starts a cluster.
 type job struct {
-	target   lifecycle.Target
-	plans    []*scenario.Plan
-	sweep    string
+	target lifecycle.Target
+	plans  []*scenario.Plan
+	sweep  string
+	// versus names the parameters that differ between two sides. Then plans alternate, base first.
+	versus   []string
 	baseline []result.Stored
 	gate     compare.Options
-	flags    *gateFlags
 }
 
 func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job, err error) {
+	hasVersus := f.gate.flags.Changed("versus")
+	if hasVersus && f.sweep+f.baseline != "" {
+		return j, outcome.BadInput("--versus makes a base side of its own, so it goes with neither --baseline nor --sweep")
+	}
 	var targetErr, gateErr, plansErr, baselineErr error
 	j.target, targetErr = a.target(f.target)
 	j.gate, gateErr = f.gate.options()
-	j.flags = f.gate
-	j.plans, j.sweep, plansErr = loadPlans(j.target.ChartClusterForRun(ctx), source, f)
+	if hasVersus {
+		j.plans, j.versus, plansErr = loadSides(j.target.ChartClusterForRun(ctx), source, f)
+	} else {
+		j.plans, j.sweep, plansErr = loadPlans(j.target.ChartClusterForRun(ctx), source, f)
+	}
 	if errors.Is(plansErr, lifecycle.ErrDiscovery) && targetErr == nil {
 		return j, plansErr
 	}
@@ -92,8 +102,8 @@ func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job
 	switch {
 	case f.keep && len(j.plans) > 1:
 		return j, outcome.BadInput("--keep would leave a cluster for every run: use it with one run only")
-	case f.gate.strict && f.baseline == "":
-		return j, outcome.BadInput("--strict is about a comparison, so it needs --baseline")
+	case f.gate.strict && f.baseline == "" && !hasVersus:
+		return j, outcome.BadInput("--strict is about a comparison, so it needs --baseline or --versus")
 	case f.baseline != "" && j.sweep != "":
 		return j, outcome.BadInput("--baseline compares runs with equal parameters, which a --sweep does not have")
 	}
@@ -138,8 +148,8 @@ func loadPlans(target scenario.Target, source string, f *runFlags) (plans []*sce
 			variants = append(variants, variant)
 		}
 	}
-	if f.repeat < 1 || f.repeat > maxRuns/len(variants) {
-		return nil, "", fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
+	if err := checkRepeat(f.repeat, len(variants)); err != nil {
+		return nil, "", err
 	}
 	for _, variant := range variants {
 		plan, err := scenario.LoadFor(target, source, variant, verb.Table)
@@ -151,12 +161,22 @@ func loadPlans(target scenario.Target, source string, f *runFlags) (plans []*sce
 	return slices.Repeat(plans, f.repeat), swept, nil
 }
 
+func checkRepeat(repeat, variants int) error {
+	if repeat < 1 || repeat > maxRuns/variants {
+		return fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
+	}
+	return nil
+}
+
 func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 	j, err := a.prepareRun(ctx, source, f)
 	if err != nil {
 		return err
 	}
-	out, err := lifecycle.OpenOutput(f.out, lifecycle.Contents{Runs: len(j.plans), Recording: f.record, Comparison: j.baseline != nil})
+	a.cautionOfSides(j)
+	out, err := lifecycle.OpenOutput(f.out, lifecycle.Contents{
+		Runs: len(j.plans), Recording: f.record, Comparison: j.baseline != nil || j.versus != nil, Versus: j.versus != nil,
+	})
 	if err != nil {
 		return err
 	}
@@ -170,28 +190,39 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 	for i, plan := range j.plans {
 		dir := out.Dir
 		if len(j.plans) > 1 {
-			a.progress.Phase(fmt.Sprintf("run %d of %d", i+1, len(j.plans)))
+			a.progress.Phase(fmt.Sprintf("run %d of %d", i+1, len(j.plans)) + j.describeSide(i))
 			if dir, err = out.RunDir(i + 1); err != nil {
 				return err
 			}
 		}
-		res, err := lifecycle.Run(ctx, j.target, plan, lifecycle.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep})
+		options := lifecycle.RunOptions{OutDir: dir, Keep: f.keep, Record: f.record, Sweep: j.sweep, Versus: j.versus}
+		var printErr error
+		printed := false
+		show := func(res *result.Result) {
+			a.progress.clear()
+			printed, printErr = true, report.Text(a.Out, res, useColor(a.Out))
+		}
+		res, err := lifecycle.Run(ctx, j.target, plan, options)
 		runs = append(runs, result.Stored{Path: filepath.Join(dir, result.FileName), Result: res})
-		a.progress.clear()
-		if len(j.plans) == 1 || err != nil {
-			if err := report.Text(a.Out, res, useColor(a.Out)); err != nil {
-				return err
-			}
+		if !printed && (len(j.plans) == 1 || err != nil) {
+			show(res)
+		}
+		if printErr != nil {
+			return printErr
 		}
 		// Later runs still say something after a failed expectation, but not after an error.
-		if _, failed := errors.AsType[*outcome.Failure](err); err != nil {
+		_, failed := errors.AsType[*outcome.Failure](err)
+		stop := err != nil && (!failed || ctx.Err() != nil)
+		// Exit 1 would blame head for the base's failure, so that is the comparison's to judge.
+		if err != nil && (!failed || !j.isBase(i)) {
 			worst = err
-			if !failed || ctx.Err() != nil {
-				break
-			}
+		}
+		if stop {
+			break
 		}
 	}
-	err = a.conclude(j, out.Dir, runs)
+	a.progress.clear()
+	err = a.conclude(j, f.gate, out.Dir, runs)
 	if worst != nil {
 		if err != nil && exitCode(err) == exitEnvironment {
 			a.progress.Warn(err.Error())
@@ -205,7 +236,10 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 }
 
 // conclude sums up the runs, and judges them against the baseline if there is one.
-func (a *app) conclude(j job, dir string, runs []result.Stored) error {
+func (a *app) conclude(j job, gate *gateFlags, dir string, runs []result.Stored) error {
+	if j.versus != nil {
+		return a.concludeVersus(j, gate, dir, runs)
+	}
 	var summary bytes.Buffer
 	var errs []error
 	if len(j.plans) == 1 {
@@ -230,5 +264,5 @@ func (a *app) conclude(j job, dir string, runs []result.Stored) error {
 	if err := errors.Join(comparison.Markdown(&markdown), atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
 		return err
 	}
-	return a.judge(comparison, "text", j.flags)
+	return a.judge(comparison, "text", gate)
 }

@@ -2,6 +2,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -53,7 +54,8 @@ const (
 	Same Outcome = "no regression"
 	// Regressed means that a gated metric got worse.
 	Regressed Outcome = "regressed"
-	// Inconclusive means that a gated metric looks worse, but noise could explain it.
+	// Inconclusive means that a gated metric looks worse, but noise could
+	// explain it, or that --versus made too few runs to tell.
 	Inconclusive Outcome = "inconclusive"
 	// HeadFailed means that a head run did not pass.
 	HeadFailed Outcome = "head failed"
@@ -69,8 +71,13 @@ type Comparison struct {
 
 	scenario           string
 	baseRuns, headRuns int
-	warnings           []string
-	changes            []*change
+	// versus says that one command ran both sides, and sides which values each had.
+	versus bool
+	sides  []string
+	// baseFailures is kept only for such runs, in which no failure may be left out.
+	baseFailures []string
+	warnings     []string
+	changes      []*change
 }
 
 // Compare judges head against base.
@@ -79,25 +86,36 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 	if len(head) > 0 {
 		c.scenario = head[0].Scenario
 	}
+	varied := variedParams(slices.Concat(base, head))
+	c.versus = len(varied) > 0
+	if c.versus && len(base) > 0 {
+		c.scenario = cmp.Or(c.scenario, base[0].Scenario)
+		c.sides = describeSides(base, head, varied)
+	}
 	for _, run := range head {
 		if run.Verdict != result.Passed {
 			c.Reasons = append(c.Reasons, describeFailure(run))
 		}
 	}
 	base = slices.DeleteFunc(slices.Clone(base), func(run result.Stored) bool {
-		if run.Verdict != result.Passed {
+		switch {
+		case run.Verdict == result.Passed:
+			return false
+		case c.versus:
+			c.baseFailures = append(c.baseFailures, "a base run did not pass: "+describeFailure(run))
+		default:
 			c.warnings = append(c.warnings, "left out of the base: "+describeFailure(run))
 		}
-		return run.Verdict != result.Passed
+		return true
 	})
 	c.baseRuns = len(base)
 	if len(c.Reasons) > 0 {
-		c.Outcome = HeadFailed
+		c.Outcome, c.Reasons = HeadFailed, append(c.Reasons, c.baseFailures...)
 		return c
 	}
 	c.Reasons = obstacles(base, head, o)
 	if len(c.Reasons) > 0 {
-		c.Outcome = Incomparable
+		c.Outcome, c.Reasons = Incomparable, append(c.Reasons, c.baseFailures...)
 		return c
 	}
 	c.warnings = append(c.warnings, cautions(base, head)...)
@@ -172,10 +190,13 @@ func (c *Comparison) conclude(base []result.Stored) {
 			doubts = append(doubts, name+": "+ch.summary()+" is within the noise between runs; "+ch.advice(tested))
 		}
 	}
-	if min(c.baseRuns, c.headRuns) < minRuns {
-		c.warnings = slices.Insert(c.warnings, 0, fmt.Sprintf(
-			"too few runs to measure noise (%d a side are needed; use --repeat 5): the thresholds alone were applied", minRuns))
-	} else {
+	tooFew := fmt.Sprintf("too few runs to measure noise (%d a side are needed; use --repeat 5): the thresholds alone were applied", MinRuns)
+	switch few := min(c.baseRuns, c.headRuns) < MinRuns; {
+	case few && c.versus && len(regressions) == 0:
+		doubts = append(doubts, tooFew)
+	case few:
+		c.warnings = slices.Insert(c.warnings, 0, tooFew)
+	default:
 		for _, name := range untested {
 			c.warnings = append(c.warnings, "too few runs measured "+name+": the thresholds alone were applied")
 		}
@@ -183,6 +204,7 @@ func (c *Comparison) conclude(base []result.Stored) {
 	if judged == 0 && len(gaps) == 0 {
 		gaps = []string{"the two sides share no gated metric"}
 	}
+	gaps = append(gaps, c.baseFailures...)
 	c.Reasons = slices.Concat(regressions, gaps, doubts)
 	switch {
 	case len(regressions) > 0:

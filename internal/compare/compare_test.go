@@ -67,6 +67,10 @@ func repeating(seconds float64) edit {
 	}
 }
 
+func versus(pods int) edit {
+	return func(_ int, r *result.Result) { r.Params["pods"], r.Versus = pods, []string{"pods"} }
+}
+
 func render(t *testing.T, c *Comparison) (text, markdown string) {
 	t.Helper()
 	var a, b strings.Builder
@@ -142,6 +146,18 @@ func TestCompare(t *testing.T) {
 		"negative pods":         {base(), head(deploy(func(s *result.Step) { s.Pods.Ready = -1 })), Incomparable, "-1 pods"},
 		"a negative gauge":      {base(), head(deploy(func(s *result.Step) { s.Scraped = []result.Scraped{{Process: "operator", Name: "skew", Value: -1}} })), Same, ""},
 		"no steps":              {base(run(func(r *result.Result) { r.Steps = nil })), head(), Incomparable, "share no gated metric"},
+
+		"versus":                  {base(versus(1)), head(versus(2)), Same, "head: pods=2"},
+		"versus, slower":          {base(versus(1)), head(versus(2), lasting(3, 3.1)), Regressed, "deploy duration"},
+		"versus, too few":         {side("base", 3, versus(1)), side("head", 3, versus(2)), Inconclusive, "too few runs"},
+		"versus, few but slower":  {side("base", 1, versus(1)), side("head", 1, versus(2), lasting(3)), Regressed, "thresholds alone"},
+		"versus, base failed":     {base(versus(1), failing(1, result.Failed)), head(versus(2)), Incomparable, "a base run did not pass: base/1"},
+		"versus, head failed":     {base(versus(1)), head(versus(2), failing(1, result.Failed)), HeadFailed, "head/1"},
+		"versus, never began":     {side("base", 1, versus(1), failing(0, result.Error)), nil, Incomparable, "etcd exited"},
+		"versus on one side":      {base(), head(versus(2)), Incomparable, "parameter pods differs"},
+		"versus, sides mixed":     {append(base(versus(1)), head(versus(2))...), head(versus(2)), Incomparable, "1 and 2 in base"},
+		"versus, another differs": {base(versus(1)), head(versus(2), run(func(r *result.Result) { r.Params["n"] = 1 })), Incomparable, "parameter n differs"},
+		"versus, other work":      {base(versus(1)), head(versus(2), deploy(func(s *result.Step) { s.Objects = 1 })), Incomparable, "apply of 1 object"},
 
 		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
 		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// minRuns is the fewest runs a side from which noise can be estimated.
-	minRuns = 4
+	// MinRuns is the fewest runs a side from which noise can be estimated.
+	MinRuns = 4
 	// maxRuns is the most runs a side that are worth advising.
 	maxRuns = 1000
 	// alpha is the significance level for all gated metrics together.
@@ -87,7 +87,7 @@ func judge(changes []*change, o Options) {
 	var family []*change
 	var rises, falls []float64
 	for _, c := range changes {
-		if c.Headline && min(len(c.base), len(c.head)) >= minRuns {
+		if c.Headline && min(len(c.base), len(c.head)) >= MinRuns {
 			base, head := c.costs(c.base), c.costs(c.head)
 			family = append(family, c)
 			rises, falls = append(rises, costRose(base, head, 0)), append(falls, costRose(head, base, 0))

@@ -35,6 +35,33 @@ func differences(base, head []result.Stored, properties ...property) []string {
 	return found
 }
 
+func param(name string) property {
+	return property{"parameter " + name, func(r *result.Result) string { return digest.Param(r, name) }}
+}
+
+func describeSides(base, head []result.Stored, varied []string) (lines []string) {
+	for i, runs := range [][]result.Stored{base, head} {
+		var values []string
+		for _, name := range varied {
+			values = append(values, name+"="+strings.Join(digest.Distinct(runs, param(name).of), " and "))
+		}
+		if len(runs) > 0 {
+			lines = append(lines, []string{"base", "head"}[i]+": "+strings.Join(values, ", "))
+		}
+	}
+	return lines
+}
+
+// variedParams names the parameters that may differ between the sides, because every run says that --versus varied them.
+func variedParams(runs []result.Stored) []string {
+	if len(runs) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(runs[0].Versus), func(name string) bool {
+		return slices.ContainsFunc(runs, func(run result.Stored) bool { return !slices.Contains(run.Versus, name) })
+	})
+}
+
 // obstacles lists the reasons why comparing the numbers would mislead.
 func obstacles(base, head []result.Stored, o Options) []string {
 	if err := o.Validate(); err != nil {
@@ -54,8 +81,12 @@ func obstacles(base, head []result.Stored, o Options) []string {
 		{"the time scale", digest.TimeScale},
 		{"the kind of cluster", func(r *result.Result) string { return r.Environment.Cluster }},
 	}
+	varied := variedParams(slices.Concat(base, head))
 	for _, name := range digest.ParamNames(slices.Concat(base, head)) {
-		properties = append(properties, property{"parameter " + name, func(r *result.Result) string { return digest.Param(r, name) }})
+		p := param(name)
+		if !slices.Contains(varied, name) || len(digest.Distinct(base, p.of)) > 1 || len(digest.Distinct(head, p.of)) > 1 {
+			properties = append(properties, p)
+		}
 	}
 	if found := differences(base, head, properties...); found != nil {
 		return found

@@ -179,7 +179,7 @@ const slack = 0.05
 func apart(base, head []float64) bool {
 	spread := func(counts []float64) float64 { return slices.Max(counts) - slices.Min(counts) }
 	from, to := digest.Median(base), digest.Median(head)
-	if min(len(base), len(head)) >= minRuns && spread(base)+spread(head) == 0 {
+	if min(len(base), len(head)) >= MinRuns && spread(base)+spread(head) == 0 {
 		return from != to
 	}
 	return math.Abs(to-from) > max(spread(base), spread(head))+slack*max(from, to)

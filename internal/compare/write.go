@@ -88,6 +88,7 @@ func (c *Comparison) lead(p page.Page) (rest []*change) {
 	if len(c.changes) > 0 {
 		p.Paragraph(c.rule(shown))
 	}
+	p.List(page.Cell{Text: "Sides"}, c.sides)
 	p.List(page.Cell{Text: "Warnings", Tone: page.Warn}, c.warnings)
 	return slices.DeleteFunc(slices.Clone(c.changes), func(ch *change) bool { return slices.Contains(shown, ch) })
 }

@@ -36,6 +36,19 @@ const (
 type Contents struct {
 	Runs                  int
 	Recording, Comparison bool
+	// Versus says that the runs alternate between two sides, base first. Each side gets a folder.
+	Versus bool
+}
+
+var sideDirs = []string{"base", "head"}
+
+// runDir is the folder of the n'th of several runs, counted from 1.
+func (c Contents) runDir(n int) string {
+	side := ""
+	if c.Versus {
+		side, n = sideDirs[(n-1)%2], (n+1)/2
+	}
+	return filepath.Join(side, fmt.Sprintf("run-%03d", n))
 }
 
 // ofRun names the files that each run is sure to write.
@@ -98,7 +111,7 @@ func (o *Output) prepare() error {
 	earlier, planned := written(o.Dir), o.contents.atTop()
 	for n := 1; o.contents.Runs > 1 && n <= o.contents.Runs; n++ {
 		for _, name := range o.contents.ofRun() {
-			planned = append(planned, filepath.Join(runDirName(n), name))
+			planned = append(planned, filepath.Join(o.contents.runDir(n), name))
 		}
 	}
 	for _, name := range planned {
@@ -106,8 +119,19 @@ func (o *Output) prepare() error {
 			return fmt.Errorf("%s is in the way, and scalesim did not write it: move it, or choose another folder", path)
 		}
 	}
+	// Another command's results in a side's folder would later be taken for that side's.
+	for _, side := range sideDirs {
+		for _, name := range written(filepath.Join(o.Dir, side)) {
+			if o.contents.Versus && !slices.Contains(earlier, filepath.Join(side, name)) {
+				return fmt.Errorf("%s holds the results of another command: move it, or choose another folder", filepath.Join(o.Dir, side))
+			}
+		}
+	}
 	if err := o.setAside(earlier); err != nil {
 		return err
+	}
+	if o.contents.Versus {
+		return noteWritten(o.Dir, append(o.contents.atTop(), sideDirs...)...)
 	}
 	return noteWritten(o.Dir, o.contents.atTop()...)
 }
@@ -135,18 +159,16 @@ func (o *Output) setAside(names []string) error {
 		if err := os.Rename(filepath.Join(o.Dir, name), destination); err != nil {
 			return err
 		}
-		if folder := filepath.Dir(name); folder != "." {
+		for folder := filepath.Dir(name); folder != "."; folder = filepath.Dir(folder) {
 			_ = syscall.Rmdir(filepath.Join(o.Dir, folder)) // it stays while it holds anything
 		}
 	}
 	return nil
 }
 
-func runDirName(n int) string { return fmt.Sprintf("run-%03d", n) }
-
 // RunDir creates the directory for the n'th of several runs, counted from 1.
 func (o *Output) RunDir(n int) (string, error) {
-	dir := filepath.Join(o.Dir, runDirName(n))
+	dir := filepath.Join(o.Dir, o.contents.runDir(n))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}

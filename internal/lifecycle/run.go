@@ -37,6 +37,8 @@ type RunOptions struct {
 	Keep, Record bool
 	// Sweep names the parameter that varies between runs, if one does.
 	Sweep string
+	// Versus names those that differ between two sides.
+	Versus []string
 }
 
 // CheckRun refuses a scenario that cannot work on the target, before anything starts.
@@ -91,7 +93,7 @@ func (t Target) host(keep bool) (*cluster.Cluster, error) {
 func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions) (*result.Result, error) {
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
-		Sweep: options.Sweep, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
+		Sweep: options.Sweep, Versus: options.Versus, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
 		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, cluster.Fast), Machine: machine()},
 	}
 	if t.Existing != nil {

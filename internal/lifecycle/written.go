@@ -60,18 +60,21 @@ var runDir = regexp.MustCompile(`^run-\d{3,}$`)
 // written returns the files that scalesim wrote into dir and its runs' folders,
 // relative to dir. A folder's list comes after what it names.
 func written(dir string) []string {
-	var names []string
+	var names, own []string
+	list, listErr := os.ReadFile(filepath.Join(dir, writtenList))
+	listed := strings.Split(string(list), "\n")
 	entries, _ := os.ReadDir(dir) // what cannot be read is left alone
 	for _, entry := range entries {
-		if entry.IsDir() && runDir.MatchString(entry.Name()) {
+		// A folder named base or head may as well be another command's --out.
+		isSide := slices.Contains(sideDirs, entry.Name()) && slices.Contains(listed, entry.Name())
+		if entry.IsDir() && (isSide || runDir.MatchString(entry.Name())) {
 			for _, name := range written(filepath.Join(dir, entry.Name())) {
 				names = append(names, filepath.Join(entry.Name(), name))
 			}
 		}
 	}
-	var own []string
-	if list, err := os.ReadFile(filepath.Join(dir, writtenList)); err == nil {
-		own = append(strings.Split(string(list), "\n"), writtenList)
+	if listErr == nil {
+		own = append(listed, writtenList)
 	} else if _, err := result.Load(filepath.Join(dir, result.FileName)); err == nil {
 		own = unlistedRun(dir)
 	} else if len(names) > 0 {

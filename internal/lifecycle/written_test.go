@@ -135,3 +135,23 @@ func TestTwoRunsAtOnceWriteToTwoFolders(t *testing.T) {
 		t.Errorf("they write to %s and %s", first.Dir, second.Dir)
 	}
 }
+
+func TestTheSidesOfVersusAreSetAsideAndOtherFoldersOfTheirNamesAreNot(t *testing.T) {
+	f := folder{t, t.TempDir()}
+	out := f.open(Contents{Runs: 4, Versus: true})
+	for n := 1; n <= 4; n++ {
+		dir, err := out.RunDir(n)
+		f.check(err)
+		f.check(os.WriteFile(filepath.Join(dir, "result.json"), []byte(oldResult), 0o644))
+	}
+	out.Close()
+	f.write("mine", "base/notes.txt")
+	f.open(Contents{Runs: 1}).Close()
+	setAside := []string{"previous/T/base/run-001/result.json", "previous/T/base/run-002/result.json", "previous/T/head/run-001/result.json", "previous/T/head/run-002/result.json"}
+	f.holds(oldResult, setAside...)
+	f.holds("mine", "base/notes.txt")
+
+	f.write(oldResult, "head/result.json")
+	f.open(Contents{Runs: 1})
+	f.holds(oldResult, append(setAside, "head/result.json")...)
+}

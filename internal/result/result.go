@@ -38,6 +38,8 @@ type Result struct {
 	Seed        int64       `json:"seed"`
 	Nodes       int         `json:"nodes"`
 	Environment Environment `json:"environment"`
+	// Versus names the parameters that differed between the sides, when the run was one of --versus.
+	Versus []string `json:"versus,omitempty"`
 	// TimeScale is how many of the scenario's seconds passed in a real one. Older results lack it.
 	TimeScale float64 `json:"timeScale,omitempty"`
 	// NodeUse is over all the steps.
