@@ -43,6 +43,10 @@ type app struct {
 	timeout  time.Duration
 	// started says that the command line was understood.
 	started bool
+	// resumed says that an interrupt ended a pause, and so leaves the verdict as it is.
+	resumed bool
+	// lines delivers what is typed during pauses.
+	lines <-chan struct{}
 }
 
 // Main runs a command line and returns the exit code.
@@ -173,7 +177,7 @@ func (a *app) do(work func(ctx context.Context, args []string) error) func(*cobr
 			defer cancel()
 		}
 		err := work(ctx, args)
-		if err != nil && errors.Is(context.Cause(ctx), outcome.ErrInterrupted) && !errors.Is(err, outcome.ErrInterrupted) {
+		if err != nil && !a.resumed && errors.Is(context.Cause(ctx), outcome.ErrInterrupted) && !errors.Is(err, outcome.ErrInterrupted) {
 			return outcome.ErrInterrupted
 		}
 		return err

@@ -32,7 +32,7 @@ type runFlags struct {
 	gate                    *gateFlags
 	set                     []string
 	out                     string
-	keep, record            bool
+	keep, record, pause     bool
 	repeat                  int
 	baseline, sweep, versus string
 }
@@ -62,7 +62,8 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 	flags.StringVar(&f.baseline, "baseline", "", "compare with the results in this folder, and fail on a regression")
 	flags.StringVar(&f.sweep, "sweep", "", "run once for each value of one parameter, as name=v1,v2,v3")
 	flags.StringVar(&f.versus, "versus", "", "also run a base side with this name=value, in turn, and fail on a regression from it")
-	command.RunE = a.do(func(ctx context.Context, args []string) error { return a.run(ctx, args[0], f) })
+	flags.BoolVar(&f.pause, "pause-on-failure", false, "after a failure, leave the cluster and the processes running until Enter or Ctrl-C")
+	command.RunE = a.do(func(ctx context.Context, args []string) error { return a.run(ctx, command.Context(), args[0], f) })
 	return command
 }
 
@@ -168,7 +169,8 @@ func checkRepeat(repeat, variants int) error {
 	return nil
 }
 
-func (a *app) run(ctx context.Context, source string, f *runFlags) error {
+// run takes two contexts: ctx ends at --timeout or an interrupt, and untimed only at the latter.
+func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) error {
 	j, err := a.prepareRun(ctx, source, f)
 	if err != nil {
 		return err
@@ -201,6 +203,12 @@ func (a *app) run(ctx context.Context, source string, f *runFlags) error {
 		show := func(res *result.Result) {
 			a.progress.clear()
 			printed, printErr = true, report.Text(a.Out, res, useColor(a.Out))
+		}
+		if f.pause {
+			options.Pause = func(res *result.Result, paused lifecycle.Paused) {
+				show(res)
+				a.pause(ctx, untimed, paused, dir)
+			}
 		}
 		res, err := lifecycle.Run(ctx, j.target, plan, options)
 		runs = append(runs, result.Stored{Path: filepath.Join(dir, result.FileName), Result: res})

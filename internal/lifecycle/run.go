@@ -39,6 +39,8 @@ type RunOptions struct {
 	Sweep string
 	// Versus names those that differ between two sides.
 	Versus []string
+	// Pause, if set, is called once a failed run's results are written. Cleanup waits for it.
+	Pause func(*result.Result, Paused)
 }
 
 // CheckRun refuses a scenario that cannot work on the target, before anything starts.
@@ -126,6 +128,7 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	res.Files = evidenceIn(options.OutDir)
 	// Written before the cleanup, which can be slow and can be cut short.
 	err = write(err)
+	s.pauseAfter(err, res, options.Pause)
 	if cleanupErr := s.finishRun(ctx, engine, options.Keep); cleanupErr != nil {
 		cleanupErr = fmt.Errorf("cleanup is incomplete; `%s` tries again: %w", s.Command("down"), cleanupErr)
 		if err == nil {
