@@ -94,11 +94,12 @@ func (p *Process) chooseIsolation() {
 	const sharedNetwork = "its ports are this machine's, perhaps on every interface, and it can dial any address"
 	notes := p.install.pod.omissions()
 	if s.noSandbox != nil {
-		notes = append(notes, fmt.Sprintf("it runs without Linux namespaces: %v.\n"+
-			"  Paths in its arguments, variables and ConfigMaps are rewritten, and it gets KUBECONFIG and TMPDIR. It lacks:\n"+
-			"  - these paths, wherever they are built into the program: %s\n"+
-			"  - in-cluster configuration, without which leader election must be told its namespace\n"+
-			"  - a network of its own: %s", s.noSandbox, strings.Join(p.install.pod.mountPaths(), ", "), sharedNetwork))
+		notes = append(notes, fmt.Sprintf("it runs without Linux namespaces: %v", s.noSandbox),
+			"it has KUBECONFIG in place of in-cluster configuration, so leader election must be off or be told its namespace", sharedNetwork)
+		if paths := p.install.pod.mountPaths(); len(paths) > 0 {
+			notes = append(notes, "these paths are rewritten in its arguments, variables and ConfigMaps, "+
+				"and missing wherever they are built into the program: "+strings.Join(paths, ", "))
+		}
 	} else if !s.ownNetwork {
 		notes = append(notes, "the API server is not on loopback, so "+sharedNetwork)
 	}

@@ -135,7 +135,7 @@ func TestWithoutNamespacesPathsAreRewritten(t *testing.T) {
 	if log := awaitLog(t, p, "followed"); log != "eager admin outside ca.crt tls.crt tls.key\nfollowed: admin\n" {
 		t.Errorf("got\n%s", log)
 	}
-	wantError(t, errors.New(warnings()), "without Linux namespaces: SCALESIM_NAMESPACES is off", "/etc/op, /login, "+accountDir, "leader election")
+	wantError(t, errors.New(warnings()), "without Linux namespaces: SCALESIM_NAMESPACES is off", "/etc/op, /login, "+accountDir+"\n", "leader election", "dial any address")
 }
 
 // shippedOperator is the test operator on fixed ports, with a Secret where its certificate belongs.
