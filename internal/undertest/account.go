@@ -24,6 +24,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/outcome"
 )
 
 const (
@@ -88,6 +89,9 @@ func (p *Process) requestToken(ctx context.Context, audience string) (string, er
 		granted, err = p.env.Client.Typed.CoreV1().ServiceAccounts(account.Namespace).CreateToken(ctx, account.Name, request, metav1.CreateOptions{})
 		return err
 	})
+	if apierrors.IsNotFound(err) && p.spec.ServiceAccount != "" {
+		return "", outcome.BadInput("ServiceAccount %s is in neither its manifests nor the cluster: %v", account, err)
+	}
 	if err != nil {
 		return "", fmt.Errorf("get a token for ServiceAccount %s: %w", account, err)
 	}

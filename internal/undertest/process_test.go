@@ -22,6 +22,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/outcome"
 )
 
 // createWidget makes a single attempt, so it shows whether the webhooks are in place.
@@ -207,6 +208,9 @@ func TestStartFailures(t *testing.T) {
 		spec.ServiceAccount = "default/nobody"
 		_, err := Start(t.Context(), newEnv(t), spec)
 		wantError(t, err, "ServiceAccount default/nobody", "not found")
+		if _, ok := errors.AsType[*outcome.InputError](err); !ok {
+			t.Errorf("got %T, want bad input", err)
+		}
 	})
 }
 
