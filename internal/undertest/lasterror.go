@@ -17,8 +17,9 @@ var errorLines = []*regexp.Regexp{
 	regexp.MustCompile(`\S`),
 }
 
-// guardsNote is what a restart leaves in the log. Any other exit is reported by itself.
-var guardsNote = regexp.MustCompile(`^Error: .*: signal: [a-z]+$`)
+// ownDoing matches what scalesim itself causes in the log: the guard's note of a
+// restart's signal, and controller-runtime's answers to the check of a webhook.
+var ownDoing = regexp.MustCompile(`^Error: .*: signal: [a-z]+$|request body is empty|failed to read conversion request.*EOF`)
 
 // LastError is the last line of the process's log that looks like an error, or
 // else the last line, shortened. It is empty if the log is.
@@ -27,7 +28,7 @@ func (p *Process) LastError() string { return lastError(proc.LogLines(p.env.Dir,
 func lastError(lines []string) string {
 	for _, pattern := range errorLines {
 		for _, line := range slices.Backward(lines) {
-			if pattern.MatchString(line) && !guardsNote.MatchString(line) {
+			if pattern.MatchString(line) && !ownDoing.MatchString(line) {
 				return strings.TrimSpace(line)
 			}
 		}

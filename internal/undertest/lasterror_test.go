@@ -23,6 +23,7 @@ func TestLastError(t *testing.T) {
 		{"", `time=now level=ERROR msg="no quota"`, noise},
 		{"", "2026-01-02T10:00:00Z\tERROR\tReconciler failed", "\nmain.handleError\n\t/src/error.go:12\n"},
 		{"", "E0102 10:00:00.000000 1 a.go:1] no quota", noise},
+		{"", "ERROR no quota", "\nERROR bad request: request body is empty\nERROR failed to read conversion request: EOF\n"},
 		{"", "panic: nil map", "\n\ngoroutine 1 [running]:\nmain.main()\n"},
 		{"Traceback:\n", "KeyError: 'spec'", "\nsleeping\n"},
 		{"started\n", "0 errors so far", "\r\n\n"},
