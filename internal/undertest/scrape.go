@@ -90,7 +90,11 @@ func (s *Scraper) Scrape(ctx context.Context) (samples []metric.Sample, read boo
 }
 
 func (s *Scraper) wants(name string) bool {
-	return metric.DescribesControllers(name) || slices.ContainsFunc(s.process.spec.Metrics, func(selector string) bool { return metric.BaseName(selector) == name })
+	return metric.DescribesControllers(name) || s.isNamed(name)
+}
+
+func (s *Scraper) isNamed(name string) bool {
+	return slices.ContainsFunc(s.process.spec.Metrics, func(selector string) bool { return metric.BaseName(selector) == name })
 }
 
 // readGiven falls back on the process's own token, which is all there is on a user's cluster.
@@ -106,17 +110,21 @@ func (s *Scraper) readGiven(ctx context.Context, address string) ([]byte, error)
 // ofControllerRuntime matches metrics that such an operator shows even before it leads.
 var ofControllerRuntime = regexp.MustCompile(`(?m)^(controller_runtime|certwatcher)_`)
 
-// find returns no page if no port has one of interest.
-func (s *Scraper) find(ctx context.Context, ports []int) ([]byte, error) {
+// find prefers controller-runtime's page to one that only has a metric of the scenario's:
+// an API server inside the operator shows some of the same. It returns none if no port has either.
+func (s *Scraper) find(ctx context.Context, ports []int) (fallback []byte, _ error) {
 	for _, port := range ports {
 		if s.probes[port] >= maxProbes {
 			continue
 		}
 		address, page, err := s.probe(ctx, port)
-		samples, _ := parseSamples(page, s.wants) // any other page is of no interest
-		if len(samples) > 0 || ofControllerRuntime.Match(page) {
+		if ofControllerRuntime.Match(page) {
 			s.found = address
 			return page, nil
+		}
+		samples, _ := parseSamples(page, s.isNamed) // a page of another format has none
+		if len(samples) > 0 && fallback == nil {
+			s.found, fallback = address, page
 		}
 		status, answered := errors.AsType[statusError](err)
 		switch {
@@ -128,6 +136,9 @@ func (s *Scraper) find(ctx context.Context, ports []int) ([]byte, error) {
 		if answered && status != http.StatusNotFound {
 			s.refusal = fmt.Errorf("%w%s", err, s.advise(status))
 		}
+	}
+	if fallback != nil {
+		return fallback, nil
 	}
 	return nil, s.refusal
 }

@@ -121,9 +121,10 @@ func TestMetricsAreFoundAmongOtherPorts(t *testing.T) {
 		return server.Listener.Addr().(*net.TCPAddr).Port
 	}
 	const operators = "certwatcher_read_certificate_total 0\n"
-	others := []int{serve(httptest.NewTLSServer, "", ""), serve(httptest.NewServer, "", "<html>"), serve(httptest.NewServer, "", metricsPage)}
+	others := []int{serve(httptest.NewTLSServer, "", ""), serve(httptest.NewServer, "", "<html>"), serve(httptest.NewServer, "", metricsPage+"workqueue_depth 0\n")}
+	var named []string
 	find := func(token string, ports ...int) (s *Scraper, page []byte, err error) {
-		s = (&Process{token: "its own"}).Scraper()
+		s = (&Process{token: "its own", spec: scenario.Process{Metrics: named}}).Scraper()
 		s.token = token
 		page, err = s.find(t.Context(), slices.Concat(others, ports))
 		return s, page, err
@@ -141,6 +142,14 @@ func TestMetricsAreFoundAmongOtherPorts(t *testing.T) {
 	before := asked.Load()
 	if again, _ := s.find(t.Context(), others); page != nil || err != nil || again != nil || asked.Load() != before {
 		t.Errorf("with no such port: got %q, %v and %d more requests", page, err, asked.Load()-before)
+	}
+
+	named = []string{"depth"}
+	if _, page, err := find("reader"); !strings.HasPrefix(string(page), metricsPage) {
+		t.Errorf("with a named metric: got %q, %v", page, err)
+	}
+	if _, page, err := find("reader", protected); string(page) != operators {
+		t.Errorf("with a named metric on an earlier port: got %q, %v", page, err)
 	}
 }
 
