@@ -65,6 +65,7 @@ func TestATableAsSavedGivesTheCleanResult(t *testing.T) {
 
 func TestTableValues(t *testing.T) {
 	for text, want := range map[string]string{
+		"at\n45352\n60000":                     "0s|4h4m8s",
 		"at\n5\n6.5":                           "0s|1.5s",
 		"at,team\n0,1.234":                     "0s 1.234",
 		"at;team\n0;0,125":                     "0s 0.125",
@@ -107,6 +108,7 @@ var badTables = map[string]string{
 	"team,at\na,10\nb,20\n,30":                `row 4, column "at": this looks like a row of totals`,
 	"at\n0\n-1":                               `"-1" is negative`,
 	"at\n1709283600000":                       "too large for seconds",
+	"at\n45352\n45354":                        "a spreadsheet's number for a date",
 	"at\n45352.375\n45352.5":                  "a spreadsheet's number for a date",
 	"at\n1709283600\n0":                       `row 2, column "at": "1709283600" is more than the limit of a year after "0" in row 3`,
 	"at\n01/01/2024\n01/02/2024":              `row 3, column "at": "01/02/2024" could be in January or in February`,

@@ -91,7 +91,7 @@ func (c *Column) readTimes() error {
 func instant(seconds float64) time.Time { return time.UnixMicro(int64(math.Round(seconds * 1e6))) }
 
 func (c *Column) seconds() (times []time.Time, err error) {
-	couldBeDays := !c.style().whole
+	couldBeDays := true
 	for _, row := range c.table.written {
 		value, err := c.number(row)
 		switch {
