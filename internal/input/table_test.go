@@ -66,6 +66,9 @@ func TestATableAsSavedGivesTheCleanResult(t *testing.T) {
 func TestTableValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"at\n45352\n60000":                     "0s|4h4m8s",
+		"at\n39600\n43200":                     "0s|1h0m0s",
+		"at\n0\n45352\n45354":                  "0s|12h35m52s|12h35m54s",
+		"at\n1709283600\n1709283660":           "0s|1m0s",
 		"at\n5\n6.5":                           "0s|1.5s",
 		"at,team\n0,1.234":                     "0s 1.234",
 		"at;team\n0;0,125":                     "0s 0.125",

@@ -15,6 +15,8 @@ const (
 	maxSeconds = 1e10
 	// A spreadsheet that has lost a column's format shows the years 2000 to 2050 as these numbers of days.
 	firstSerialDay, lastSerialDay = 36526, 54789
+	// No record of jobs covers more days than this, so numbers further apart are seconds.
+	maxSerialDays = 5 * 366
 )
 
 // layout is one way to write a timestamp.
@@ -91,7 +93,7 @@ func (c *Column) readTimes() error {
 func instant(seconds float64) time.Time { return time.UnixMicro(int64(math.Round(seconds * 1e6))) }
 
 func (c *Column) seconds() (times []time.Time, err error) {
-	couldBeDays := true
+	least, most := math.Inf(1), 0.0
 	for _, row := range c.table.written {
 		value, err := c.number(row)
 		switch {
@@ -102,10 +104,10 @@ func (c *Column) seconds() (times []time.Time, err error) {
 		case value > maxSeconds:
 			return nil, c.problem(row, "%.60q is too large for seconds; if it is in a smaller unit, divide the column", row.cells[c.index])
 		}
-		couldBeDays = couldBeDays && value >= firstSerialDay && value <= lastSerialDay
+		least, most = min(least, value), max(most, value)
 		times = append(times, instant(value))
 	}
-	if first := c.table.written[0]; couldBeDays {
+	if first := c.table.written[0]; least >= firstSerialDay && most <= lastSerialDay && most-least <= maxSerialDays {
 		return nil, c.problem(first, "%.60q could be seconds or a spreadsheet's number for a date; format the column as dates, or count its seconds from 0", first.cells[c.index])
 	}
 	return times, nil
