@@ -139,6 +139,23 @@ spec:
 	)
 }
 
+func TestForApplyRefusesAmountsThatNoPodMayAskFor(t *testing.T) {
+	_, err := ForApply(mustParse(t, `apiVersion: v1
+kind: Pod
+metadata: {name: p}
+spec:
+  containers:
+  - name: c
+    resources:
+      requests: {cpu: 0.5, memory: -1Gi, kubernetes.io/batch-cpu: 0.5}
+      limits: {nvidia.com/gpu: 0.5, amd.com/gpu: 2000m, example.com/nic: 0}
+`))
+	wantProblems(t, err,
+		`f.yaml:8:36: Pod: spec.containers.0.resources.requests.memory must be 0 or more, not the text "-1Gi"`,
+		`f.yaml:9:32: Pod: spec.containers.0.resources.limits.nvidia.com/gpu must be a whole number, not the number 0.5`,
+	)
+}
+
 func TestPodTemplates(t *testing.T) {
 	const pod = "{spec: {containers: [{name: c}]}}"
 	for text, want := range map[string]int{

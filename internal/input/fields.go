@@ -140,8 +140,7 @@ func (c *fieldChecker) check(value any, goType reflect.Type) {
 // checkCustom checks a type with its own syntax, such as a quantity or a time.
 func (c *fieldChecker) checkCustom(value any, goType reflect.Type) {
 	if goType == reflect.TypeFor[resource.Quantity]() {
-		_, err := Quantity(fmt.Sprint(value))
-		c.require(err == nil, "a quantity such as 100m, 2 or 512Mi", value)
+		c.checkQuantity(value)
 		return
 	}
 	data, err := json.Marshal(value)
@@ -149,6 +148,21 @@ func (c *fieldChecker) checkCustom(value any, goType reflect.Type) {
 		err = json.Unmarshal(data, reflect.New(goType).Interface())
 	}
 	c.require(err == nil, "a valid "+goType.Name(), value)
+}
+
+// checkQuantity also holds requests and limits to the API server's rules, which
+// a trace's row would otherwise break only when its turn came.
+func (c *fieldChecker) checkQuantity(value any) {
+	amount, err := Quantity(fmt.Sprint(value))
+	c.require(err == nil, "a quantity such as 100m, 2 or 512Mi", value)
+	n := len(c.path)
+	if err != nil || n < 3 || c.path[n-3] != "resources" {
+		return
+	}
+	c.require(amount.Sign() >= 0, "0 or more", value)
+	if name := c.path[n-1]; strings.Contains(name, "/") && !strings.Contains(name, "kubernetes.io/") {
+		c.require(amount.MilliValue()%1000 == 0, "a whole number", value)
+	}
 }
 
 // Quantity parses a resource quantity. It refuses huge exponents, on which
