@@ -19,9 +19,13 @@ const (
 	maxQueueSteps = 4
 )
 
-// isAboutQueues leaves out steps such as a plain rollout, whose workloads only repeat what its pods say.
+// isAboutQueues leaves out steps such as a plain rollout, whose workloads only repeat what its pods say,
+// and those that have nothing to show, such as one that creates the queues.
 func isAboutQueues(row stepRow) bool {
-	return row.History != nil || row.Workloads != nil && row.Workloads.GroupBy != ""
+	if row.Workloads == nil {
+		return row.History != nil && len(usedResources(row.Step)) > 0
+	}
+	return row.History != nil || row.Workloads.GroupBy != ""
 }
 
 // queueSection is what the page shows of one such step.

@@ -57,6 +57,16 @@ func TestQueuesAreInEveryReport(t *testing.T) {
 	}
 }
 
+func TestAStepWithNoWorkloadsHasASectionOnlyIfPodsHeldSomething(t *testing.T) {
+	for utilization, want := range map[float64]int{0: 0, 40: 1} {
+		r := queueRun(20)
+		r.Steps[0].Workloads, r.Steps[0].Utilization = nil, map[string]float64{"cpu": utilization}
+		if got := len(queueSections(stepRows(r))); got != want {
+			t.Errorf("at %v%% there are %d sections, want %d", utilization, got, want)
+		}
+	}
+}
+
 func TestGroupsAreStacked(t *testing.T) {
 	got := map[string][]float64{}
 	charts := queueSections(stepRows(queueRun(20)))[0].Charts
