@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds Kueue and runs a scenario against it. The first build takes about ten minutes of CPU.
+# Builds Kueue and runs a scenario against it. The first build takes five to ten minutes of CPU.
 #
 #   run.sh [flags of scalesim run]
 #   run.sh --set reclaim=Never          no queue takes back what it has lent
