@@ -46,7 +46,7 @@ func (s *Step) takeWorkloads(w *world.World) {
 	w.TakeWorkloads(s.survey.Cohort, s.Group, world.Asker{
 		Claim: s.claim, Began: s.began, Asks: asks, LimitsDisruptions: spec.LimitsAny(metric.Disruptions), Groups: s.groups(),
 		// A fault in the midst of a queue leaves its workloads to the step that waits for them.
-		Awaits: asks || s.Group != w.All && !spec.Traits.Has(scenario.Fault) && spec.Traits.Has(scenario.TimesPods),
+		Awaits: s.Group != w.All && !spec.Traits.Has(scenario.Fault) && spec.Traits.Has(scenario.TimesPods),
 	})
 }
 

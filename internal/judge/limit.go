@@ -25,7 +25,7 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 		case step.Fault != nil && step.Fault.Pods != nil && *step.Fault.Pods == 0:
 			f.noEvidence = "the fault hit no pod"
 		case i < 0:
-			f.noEvidence = "the step has no samples of it" + alternatives(step, bound)
+			f.noEvidence = whyUnmeasured(step, bound)
 		default:
 			f.got, f.holds, f.saw = values[i].Unit.Format(values[i].Value), within(bound, values[i].Value), values[i].Saw
 		}
@@ -34,20 +34,33 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 	return checks
 }
 
-// alternatives names the groups or resources that there are, if a limit names another.
-func alternatives(step *result.Step, bound scenario.Limit) string {
+// whyUnmeasured says what a step lacked to have a value for a limit.
+func whyUnmeasured(step *result.Step, bound scenario.Limit) string {
+	const none = "the step has no samples of it"
 	entry, given := metric.Lookup(bound.Metric)
 	if entry.Needs&metric.Groups != 0 && step.Workloads != nil {
 		if _, known := step.Workloads.Groups[given[0]]; !known {
-			return "; its groups are " + words.Few(slices.Sorted(maps.Keys(step.Workloads.Groups)))
+			return none + "; its groups are " + words.Few(slices.Sorted(maps.Keys(step.Workloads.Groups)))
 		}
 	}
 	if entry.Needs&metric.Capacity != 0 && len(step.Utilization) > 0 {
 		if _, known := step.Utilization[given[len(given)-1]]; !known {
-			return "; the usable nodes have " + strings.Join(slices.Sorted(maps.Keys(step.Utilization)), ", ")
+			return none + "; the usable nodes have " + strings.Join(slices.Sorted(maps.Keys(step.Utilization)), ", ")
 		}
 	}
-	return ""
+	switch {
+	case entry.Needs&metric.Nodes != 0:
+		return "the run has had no node"
+	case entry.Needs&metric.Capacity != 0 && len(step.Utilization) == 0:
+		return "no node was usable during the step"
+	case entry.Needs&metric.Waits != 0:
+		return "no workload's wait belongs to this step; a workload starts once, and an earlier step may have counted that"
+	case entry.Needs&metric.Completions != 0:
+		return "no workload's completion belongs to this step; only one that should end has one, and an earlier step may have counted it"
+	case entry.Needs&metric.Workloads != 0 && step.Workloads == nil:
+		return "there was no workload during the step"
+	}
+	return none
 }
 
 // Stragglers returns, as samples, the least that a step's pods can take which are

@@ -159,9 +159,9 @@ func (s Survey) workloads(all *crowd, groups map[string]*crowd, atWorst bool) *r
 	if len(groups) > 0 {
 		out.Groups = map[string]result.WorkloadStats{}
 	}
-	total := all.held(s.Period)
+	total := all.held(s.stay())
 	for value, group := range groups {
-		stats, held := s.stats(group, atWorst, s.Detailed && len(groups) <= maxCourses), group.held(s.Period)
+		stats, held := s.stats(group, atWorst, s.Detailed && len(groups) <= maxCourses), group.held(s.stay())
 		stats.Share = map[string]float64{}
 		for resource := range total {
 			stats.Share[resource] = percent(held[resource], total[resource])
@@ -173,7 +173,9 @@ func (s Survey) workloads(all *crowd, groups map[string]*crowd, atWorst bool) *r
 
 func (s Survey) stats(c *crowd, atWorst, histograms bool) result.WorkloadStats {
 	stats := result.WorkloadStats{Count: len(c.lives)}
-	scaled := func(d time.Duration) time.Duration { return time.Duration(float64(max(0, d)) * s.TimeScale) }
+	scaled := func(d time.Duration) time.Duration {
+		return time.Duration(min(float64(max(0, d))*s.TimeScale, float64(forEver)))
+	}
 	until := func(life *world.Life, at time.Duration, outstanding *int) time.Duration {
 		if at != world.Never {
 			return scaled(at - life.Submitted)
@@ -202,6 +204,9 @@ func (s Survey) stats(c *crowd, atWorst, histograms bool) result.WorkloadStats {
 		if d != nil && !histograms {
 			d.Histogram = nil
 		}
+		if d != nil && atWorst && d.Max == forEver.Seconds() {
+			d.Mean = d.Max // however many others there are
+		}
 	}
 	for _, d := range c.disruptions {
 		if d.Preemption {
@@ -211,8 +216,13 @@ func (s Survey) stats(c *crowd, atWorst, histograms bool) result.WorkloadStats {
 		}
 	}
 	stats.Wasted = c.wasted(s.TimeScale)
-	stats.QueueDepth, _ = c.queue(s.Period)
+	stats.QueueDepth, _ = c.queue(s.stay())
 	return stats
+}
+
+// stay is the step's period, and the time before it in which the workloads that it awaits were there.
+func (s Survey) stay() world.Span {
+	return world.Span{From: min(s.Period.From, s.Cohort.Since), To: s.Period.To}
 }
 
 func (c *crowd) wasted(timeScale float64) map[string]float64 {

@@ -157,6 +157,41 @@ func TestAWorkloadThatNeverStartedCannotPassALimit(t *testing.T) {
 	}
 }
 
+func TestNoCrowdOrScaleHidesAWait(t *testing.T) {
+	const year = 8760 * 3600
+	f := newFarm(1)
+	s := f.begin(nil, scenario.Limit{Metric: "wait.mean", Value: year}, scenario.Limit{Metric: "completion.mean", Value: year})
+	f.submit(s, "Job", "stuck", "{}")
+	for i := range 200 {
+		f.submit(s, "Job", fmt.Sprint("j", i), "{}")
+		f.finish(fmt.Sprintf("j%d-a", i), "n0")
+	}
+	f.at(1)
+	checks := s.end().Checks
+
+	s = f.begin(nil, scenario.Limit{Metric: "wait.max", Value: year})
+	s.TimeScale = 1e6
+	f.submit(s, "Job", "slow", "{}")
+	f.at(10000).finish("slow-a", "n0")
+	for _, check := range append(checks, s.end().Checks...) {
+		if check.Verdict != result.Failed {
+			t.Errorf("%s passed with %s", check.Name, check.Got)
+		}
+	}
+}
+
+func TestALimitWithNothingToMeasureSaysWhatWasMissing(t *testing.T) {
+	for name, want := range map[string]string{
+		"peakNodes": "has had no node", "nodeHours": "has had no node", "utilization.cpu": "no node was usable", "wait.p99": "starts once",
+		"completion.p99": "one that should end", "preemptions": "no workload during", "podReady.p99": "no samples",
+	} {
+		check := Limits(&result.Step{}, []scenario.Limit{{Metric: name, Value: 1}})[0]
+		if check.Verdict != result.Failed || !strings.Contains(check.Got, want) {
+			t.Errorf("%s %s with %q, want %q", name, check.Verdict, check.Got, want)
+		}
+	}
+}
+
 func TestDisruptions(t *testing.T) {
 	const preempted, evicted = "PreemptionByScheduler! Deleting Gone", "EvictionByEvictionAPI! Deleting Gone"
 	both := func(f farm, phases string) {
@@ -183,6 +218,14 @@ func TestDisruptions(t *testing.T) {
 		"an eviction":                 {func(f farm) { both(f, evicted) }, figures{"preemptions": 0, "evictions": 1, "wasted." + gpu: 80}},
 		"a plain deletion is neither": {func(f farm) { both(f, "Gone") }, figures{"preemptions": 0, "evictions": 0, "wasted." + gpu: 0}},
 		"nor a pod that ends in time": {func(f farm) { both(f, "PreemptionByScheduler! Succeeded") }, figures{"preemptions": 0}},
+		"a deleted node's pods are failed first, and evicted once": {func(f farm) {
+			both(f, "Collected")
+			both(f.at(20), "Collected Gone")
+		}, figures{"preemptions": 0, "evictions": 1, "wasted." + gpu: 80, "queueDepth.mean": 0.9}},
+		"nor are they evicted again if they were already going": {func(f farm) {
+			both(f, "DeletionByTaintManager! Deleting")
+			both(f.at(60), "Collected Gone")
+		}, figures{"evictions": 1, "wasted." + gpu: 80}},
 		"a suspension": {func(f farm) {
 			f.edit("x", "spec", `{"parallelism":2,"suspend":true}`)
 			f.edit("x", "status", `{"active":0}`)
@@ -237,6 +280,39 @@ func TestEachWorkloadBelongsToOneStep(t *testing.T) {
 		f.at(10)
 		figures{"count": absent}.check(t, again.end())
 	})
+	t.Run("steps in between take nothing from the one that waits and asks", func(t *testing.T) {
+		for name, between := range map[string]world.Asker{"a fault with a limit": {Asks: true, LimitsDisruptions: true}, "a wait for some": {Awaits: true}} {
+			t.Run(name, func(t *testing.T) {
+				f, apply := start(true)
+				f.submit(apply, "Job", "quick", "{}")
+				apply.end()
+				first := f.begin(apply.group)
+				first.Awaits, first.Asks, first.LimitsDisruptions = between.Awaits, between.Asks, between.LimitsDisruptions
+				f.at(5).show("low-a", "n0", preempted)
+				f.at(6).finish("quick-a", "n0")
+				figures{"wait.max": 5, "preemptions": 1}.check(t, first.end())
+				f.Prune()
+				f.at(9).finish("low-b", "n0")
+				for _, want := range []figures{
+					{"count": 2, "wait.max": 5, "completion.mean": 7, "preemptions": 1, "wasted." + gpu: 16, "queueDepth.max": 2, "queueDepth.mean": 1},
+					{"count": absent},
+				} {
+					wait := f.at(f.Now.Seconds() + 0.5).begin(apply.group)
+					wait.Awaits, wait.Asks = true, true
+					f.at(f.Now.Seconds() + 0.5)
+					want.check(t, wait.end())
+				}
+			})
+		}
+	})
+	t.Run("a hold is judged on the queue of its own time", func(t *testing.T) {
+		f, apply := start(true)
+		apply.end()
+		hold := f.at(2).begin(f.All)
+		hold.Asks = true
+		f.at(3)
+		figures{"wait.max": 1, "queueDepth.max": 0}.check(t, hold.end())
+	})
 	t.Run("a later step answers for whom it preempts", func(t *testing.T) {
 		f, low := start(false)
 		figures{"wait.max": 1, "preemptions": 0}.check(t, low.end())
@@ -270,7 +346,7 @@ func TestEachWorkloadBelongsToOneStep(t *testing.T) {
 		figures{"unstarted": 1}.check(t, apply.end())
 		for _, want := range []figures{{"wait.max": absent}, {"wait.max": 2}} {
 			later := f.begin(f.All)
-			later.Awaits, later.Asks = true, true
+			later.Asks = true
 			want.check(t, later.end())
 			f.at(2).show("x-a", "n0", "Ready")
 		}

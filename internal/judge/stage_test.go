@@ -148,7 +148,7 @@ func podEvents(name, owner, life, node string) []world.Event {
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/lb"}}
 		pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{Ready: true}}
 	case "Collected":
-		pod.Status.Phase, pod.Status.Conditions = corev1.PodFailed, []corev1.PodCondition{{Type: corev1.DisruptionTarget, Reason: "DeletionByPodGC"}}
+		pod.Status.Phase, pod.Status.Conditions = corev1.PodFailed, []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "DeletionByPodGC"}}
 	case "Deleting", "Gone":
 		pod.DeletionTimestamp, pod.Status.Phase = &metav1.Time{}, corev1.PodRunning
 	default:

@@ -90,6 +90,8 @@ const (
 	Capacity
 	// Controllers are those of a local process that is built on controller-runtime.
 	Controllers
+	// Nodes are any that the run has had, usable or not.
+	Nodes
 
 	// Sampled is any need for samples of pods.
 	Sampled = Starts | Deletions | Pods

@@ -4,8 +4,8 @@ import "github.com/scalesim/scalesim/internal/result"
 
 // nodeEntries say what a node autoscaler's choices cost.
 var nodeEntries = []Entry{
-	{Name: "peakNodes", Unit: Count, Threshold: usual, Floor: 1, read: ofNodes(func(use result.NodeUse) float64 { return float64(*use.PeakNodes) })},
-	{Name: "nodeHours", Unit: Hours, Threshold: usual, Floor: 0.01, read: ofNodes(func(use result.NodeUse) float64 { return *use.NodeHours })},
+	{Name: "peakNodes", Unit: Count, Threshold: usual, Floor: 1, Needs: Nodes, read: ofNodes(func(use result.NodeUse) float64 { return float64(*use.PeakNodes) })},
+	{Name: "nodeHours", Unit: Hours, Threshold: usual, Floor: 0.01, Needs: Nodes, read: ofNodes(func(use result.NodeUse) float64 { return *use.NodeHours })},
 }
 
 func ofNodes(field func(result.NodeUse) float64) func(*result.Step) []reading {

@@ -39,6 +39,7 @@ type Life struct {
 	last                 *Disruption
 	// startTaken and endTaken say that a step has that sample, and reported that one has seen it at all.
 	startTaken, endTaken, reported bool
+	lent                           loan
 }
 
 func newLife(request Request) *Life {
