@@ -82,6 +82,9 @@ func (a *load) Do(ctx context.Context, s *engine.Step) error {
 	if err != nil {
 		return err
 	}
+	if autoscalers.Count == 0 {
+		s.Cluster.Warn("step %s waits for no HorizontalPodAutoscaler: none has a scaleTargetRef among the objects of %s and a metric that the load sets", s.Spec.Name, a.Target)
+	}
 	err = s.Settle(ctx, judge.Aim{Rested: autoscalers.Count > 0})
 	if failure, failed := errors.AsType[*outcome.Failure](err); failed && len(autoscalers.Capped) > 0 {
 		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + words.Few(autoscalers.Capped) + " wants more than its maxReplicas")
