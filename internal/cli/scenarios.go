@@ -35,13 +35,19 @@ func (a *app) validateCommand() *cobra.Command {
 		var problems []error
 		for _, source := range args {
 			plan, err := scenario.LoadFor(lifecycle.Target{}.ChartClusterForRun(ctx), source, set, verb.Table)
+			var warnings []string
+			if err == nil {
+				if warnings, err = lifecycle.Validate(plan); err != nil {
+					err = fmt.Errorf("%s: %w", source, err)
+				}
+			}
 			if err != nil {
 				// Bare, so that editors and CI can read each line as file:line:column.
 				a.progress.print(err.Error())
 				problems = append(problems, err)
 				continue
 			}
-			a.progress.warnOf(plan.Warnings)
+			a.progress.warnOf(append(plan.Warnings, warnings...))
 			if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, words.Plural(len(plan.Steps), "step")))); err != nil {
 				return err
 			}

@@ -45,9 +45,28 @@ type RunOptions struct {
 
 // CheckRun refuses a scenario that cannot work on the target, before anything starts.
 func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
+	return t.checkRun(plan, keep, undertest.Check)
+}
+
+// Validate refuses what CheckRun would for a cluster of the run's own. A command that is
+// missing is only a warning, because scenarios are also validated before the build.
+func Validate(plan *scenario.Plan) (warnings []string, err error) {
+	err = Target{}.checkRun(plan, false, func(process scenario.Process, embedded bool) error {
+		if process.AsShipped {
+			return undertest.Check(process, embedded)
+		}
+		if err := undertest.CheckProgram(process); err != nil {
+			warnings = append(warnings, fmt.Sprintf("run would refuse %v", err))
+		}
+		return undertest.CheckManifests(process, embedded)
+	})
+	return warnings, err
+}
+
+func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ scenario.Process, embedded bool) error) error {
 	var problems []error
 	for _, process := range plan.Processes {
-		problems = append(problems, undertest.Check(process, t.Existing == nil))
+		problems = append(problems, checkProcess(process, t.Existing == nil))
 	}
 	if nodes := planNodes(plan); nodes > installer.MaxNodes {
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))

@@ -16,19 +16,28 @@ const notYetMade = "/scalesim-process"
 
 // Check reports what is wrong with a process, as far as that can be known without a cluster.
 func Check(spec scenario.Process, embedded bool) error {
+	return errors.Join(CheckManifests(spec, embedded), CheckProgram(spec))
+}
+
+// CheckManifests is the part of Check that does not need the program to be built.
+func CheckManifests(spec scenario.Process, embedded bool) (err error) {
 	p := Process{spec: spec, env: Env{Embedded: embedded}}
-	var manifestsErr error
-	if p.install, manifestsErr = readInstallation(spec, ""); manifestsErr == nil {
-		_, manifestsErr = p.fixedWebhookPort()
+	if p.install, err = readInstallation(spec, ""); err == nil {
+		_, err = p.fixedWebhookPort()
 		if embedded {
-			manifestsErr = errors.Join(manifestsErr, p.checkWebhookRoutes())
+			err = errors.Join(err, p.checkWebhookRoutes())
 		}
 	}
-	launch, launchErr := spec.Launch(sampleRuntime(spec, 1))
-	if launchErr == nil {
-		launchErr = checkCommand(launch.Command)
+	return p.wrap(err)
+}
+
+// CheckProgram is the rest of Check.
+func CheckProgram(spec scenario.Process) error {
+	launch, err := spec.Launch(sampleRuntime(spec, 1))
+	if err == nil {
+		err = checkCommand(launch.Command)
 	}
-	return errors.Join(p.wrap(manifestsErr), p.wrap(launchErr))
+	return (&Process{spec: spec}).wrap(err)
 }
 
 func sampleRuntime(spec scenario.Process, webhook int) scenario.Runtime {

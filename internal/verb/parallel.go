@@ -2,6 +2,7 @@ package verb
 
 import (
 	"context"
+	"slices"
 
 	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -10,7 +11,14 @@ import (
 type parallel struct{ Steps []scenario.Step }
 
 func readParallel(d *scenario.Draft, keys *scenario.Steps) engine.Action {
-	return &parallel{d.Branches(*keys)}
+	steps := d.Branches(*keys)
+	works := slices.ContainsFunc(steps, func(step scenario.Step) bool { return !step.Traits.Has(scenario.Backdrop) })
+	for _, step := range steps {
+		if degradation, ok := step.Action.(*DegradeAPI); ok && degradation.Duration == 0 && !works {
+			d.Problem(keys.Node.Position, "step %q needs a duration, because no step beside it does any work", step.Name)
+		}
+	}
+	return &parallel{steps}
 }
 
 // Inner lets scenario.Walk in.
