@@ -123,6 +123,10 @@ func TestRender(t *testing.T) {
 			files: files{"values.yaml": "\uFEFFv: é\r\n", "templates/a.yaml": utf16(strings.ReplaceAll(showing("{{ .Values.v }}"), "\n", "\r\n"))},
 			want:  []string{"ConfigMap default/widget é"},
 		},
+		"value that lacks its last letter": {
+			files: files{"values.yaml": "workers: 1", "templates/a.yaml": showing("{{ .Values.workers }}")}, set: "worker=2",
+			want: []string{"ConfigMap default/widget 1"}, warning: `does not seem to use the value "worker"`,
+		},
 		"misspelt value": {
 			files: files{"values.yaml": "workers: 1", "templates/a.yaml": showing("{{ .Values.workers }}{{ .Values.extra }}")}, set: "wrokers=2,extra=x",
 			want: []string{"ConfigMap default/widget 1x"}, warning: `does not seem to use the value "wrokers"`,

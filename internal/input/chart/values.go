@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -102,7 +103,9 @@ func (v *Values) unused(c *helm.Chart) (names []string) {
 	return names
 }
 
+// mentions looks for the name as a whole word: "replicas" is no use of "replica".
 func mentions(c *helm.Chart, name string) bool {
-	inFile := func(file *common.File) bool { return bytes.Contains(file.Data, []byte(name)) }
+	word := regexp.MustCompile(`(^|\W)` + regexp.QuoteMeta(strings.ToValidUTF8(name, "?")) + `(\W|$)`)
+	inFile := func(file *common.File) bool { return word.Match(file.Data) }
 	return slices.ContainsFunc(c.Raw, inFile) || slices.ContainsFunc(c.Dependencies(), func(sub *helm.Chart) bool { return mentions(sub, name) })
 }
