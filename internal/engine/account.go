@@ -43,6 +43,9 @@ func (s *Step) closeAccount(ctx context.Context, a *account, verdict error) (err
 		out.APIPods = new(cmp.Or(pods.Started, pods.Removed))
 	}
 	for i, process := range s.Processes() {
+		if outage := to.scraped[i].outage; outage != 0 && outage == from.scraped[i].outage {
+			out.Components[slices.IndexFunc(out.Components, func(u result.Usage) bool { return u.Name == process.Name() })].Down = true
+		}
 		if to.scraped[i].current {
 			samples := to.scraped[i].Since(from.scraped[i].Totals)
 			out.Scraped = append(out.Scraped, metric.Scraped(process.Name(), samples, s.selectorsOf(process))...)
@@ -51,6 +54,7 @@ func (s *Step) closeAccount(ctx context.Context, a *account, verdict error) (err
 	}
 	if verdict == nil {
 		s.explainMissingControllers()
+		s.warnOfSilentProcesses(to.requests)
 	}
 	if s.Cluster.OutDir != "" {
 		s.saveEvidence(reading, a, verdict)
@@ -86,6 +90,21 @@ func (s *Step) explainMissingControllers() {
 			s.Cluster.Warn("process %s shows no controllers: it must be running, lead, and serve controller-runtime's /metrics (see its --metrics-bind-address)", given[0])
 		} else if !slices.Contains(names, given[1]) {
 			s.Cluster.Warn("process %s has no controller %q; it must be %s", given[0], given[1], words.Or(names))
+		}
+	}
+}
+
+// warnOfSilentProcesses points out limits that hold because a process has never reached the API server as itself.
+func (s *Step) warnOfSilentProcesses(requests apicost.Counts) {
+	for _, limit := range s.Spec.Limits {
+		entry, given := metric.Lookup(limit.Metric)
+		if entry.Needs&metric.Requests == 0 || requests == nil {
+			continue
+		}
+		isUnderTest := slices.ContainsFunc(s.Processes(), func(p *undertest.Process) bool { return p.Name() == given[0] })
+		isSilent := func(cost result.ClientCost) bool { return cost.Client == given[0] && cost.Requests == 0 }
+		if isUnderTest && slices.ContainsFunc(requests.Since(s.runner.requestsBefore, s.clientOf, s.knownClients()), isSilent) {
+			s.Cluster.Warn("process %s has made no request as its ServiceAccount since it started, so the limits on api.%[1]s show nothing", given[0])
 		}
 	}
 }

@@ -31,6 +31,8 @@ type meter struct {
 type scraped struct {
 	metric.Totals
 	current bool
+	// outage is the number of the outage that the process is in, or 0.
+	outage int
 }
 
 // gathered is what the meter of one process has added to an account while it was open.
@@ -83,7 +85,7 @@ func (m *meter) read(ctx context.Context) scraped {
 	if err != nil && ctx.Err() == nil {
 		m.ledger.runner.cluster.Warn("no metrics of %v", err)
 	}
-	return scraped{m.totals, read}
+	return scraped{m.totals, read, m.process.Outage()}
 }
 
 func (m *meter) scrape(ctx context.Context) (read bool, err error) {
@@ -133,6 +135,7 @@ func (l *ledger) across(ctx context.Context, process *undertest.Process, stop fu
 	defer m.mu.Unlock()
 	m.cutCPU(ctx)
 	if _, err := m.scrape(ctx); err != nil && ctx.Err() == nil {
+		m.totals = m.totals.WithGap()
 		l.runner.cluster.Warn("no metrics from just before the restart of %v", err)
 	}
 	err := stop(ctx)

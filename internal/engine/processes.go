@@ -97,7 +97,11 @@ func (s *Step) Processes() []*undertest.Process { return s.runner.processes }
 func (s *Step) Restart(ctx context.Context, process *undertest.Process, outage undertest.Outage) error {
 	// Only the stop holds up the ledger: other steps may end during the downtime.
 	outage.Around = func(stop func(context.Context) error) error { return s.runner.ledger.across(ctx, process, stop) }
-	return processError(ctx, process.Interrupt(ctx, outage))
+	err := process.Interrupt(ctx, outage)
+	if errors.Is(err, undertest.ErrNotReady) { // it was ready on this machine before
+		return outcome.Failf("%v", err)
+	}
+	return processError(ctx, err)
 }
 
 // checkWebhooks reports, before the load, webhooks that nothing will answer.

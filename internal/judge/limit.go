@@ -26,6 +26,8 @@ func Limits(step *result.Step, limits []scenario.Limit) []result.Check {
 			f.noEvidence = "the fault hit no pod"
 		case i < 0:
 			f.noEvidence = whyUnmeasured(step, bound)
+		case slices.ContainsFunc(step.Components, func(u result.Usage) bool { return u.Down && u.Name == values[i].Owner }):
+			f.noEvidence = "process " + values[i].Owner + " was down throughout the step"
 		default:
 			f.got, f.holds, f.saw = values[i].Unit.Format(values[i].Value), within(bound, values[i].Value), values[i].Saw
 		}
@@ -49,6 +51,8 @@ func whyUnmeasured(step *result.Step, bound scenario.Limit) string {
 		}
 	}
 	switch {
+	case entry.Needs&metric.Scrape != 0:
+		return "no series with a finite value matches, or the process could not be scraped"
 	case entry.Needs&metric.Nodes != 0:
 		return "the run has had no node"
 	case entry.Needs&metric.Capacity != 0 && len(step.Utilization) == 0:

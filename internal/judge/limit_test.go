@@ -28,6 +28,19 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestAProcessThatWasDownPassesNoLimit(t *testing.T) {
+	step := &result.Step{
+		Components: []result.Usage{{Name: "down", Down: true}, {Name: "up", PeakMemoryBytes: 1}},
+		API:        []result.ClientCost{{Client: "down"}, {Client: "up"}},
+	}
+	for _, name := range []string{"cpu.%s", "memory.%s", "api.%s.writes"} {
+		got := Limits(step, []scenario.Limit{{Metric: fmt.Sprintf(name, "down"), Value: 1}, {Metric: fmt.Sprintf(name, "up"), Value: 1}})
+		if got[0].Verdict != result.Failed || got[0].Got != "no evidence: process down was down throughout the step" || got[1].Verdict != result.Passed {
+			t.Errorf("%s gave %+v", name, got)
+		}
+	}
+}
+
 func TestSoak(t *testing.T) {
 	for want, change := range map[string]func(i int, c *result.Cycle){
 		"[]": func(i int, c *result.Cycle) { // a slow warm-up, and one odd late cycle

@@ -21,6 +21,8 @@ type Sample struct {
 // changed, so a step keeps the one that it began with. The zero value has seen nothing.
 type Totals struct {
 	series map[string]total
+	// gaps counts the times at which some growth was lost for good.
+	gaps int
 }
 
 type total struct {
@@ -32,7 +34,7 @@ type total struct {
 }
 
 func (t Totals) with(change func(*total)) Totals {
-	next := Totals{make(map[string]total, len(t.series))}
+	next := Totals{make(map[string]total, len(t.series)), t.gaps}
 	for key, series := range t.series {
 		change(&series)
 		next.series[key] = series
@@ -60,9 +62,15 @@ func (t Totals) After(scrape []Sample) Totals {
 // Restarted returns the totals of a process whose counters are about to start from zero.
 func (t Totals) Restarted() Totals { return t.with(func(series *total) { series.Value = 0 }) }
 
+// WithGap returns the totals of a process that is about to end, and could not be scraped first.
+func (t Totals) WithGap() Totals { return Totals{t.series, t.gaps + 1} }
+
 // Since gives each counter's growth and each gauge's last value, in order. A series
-// that is not shown any more is left out, unless it grew before it went.
+// that is not shown any more is left out, unless it grew before it went. Across a gap nothing is known.
 func (t Totals) Since(earlier Totals) (samples []Sample) {
+	if t.gaps != earlier.gaps {
+		return nil
+	}
 	for _, key := range slices.Sorted(maps.Keys(t.series)) {
 		series := t.series[key]
 		if series.Counter && isFinite(series.Value) {

@@ -26,7 +26,7 @@ func scrape(t *testing.T, text string) (samples []Sample) {
 }
 
 func TestAStepsShareOfScrapedMetrics(t *testing.T) {
-	const restart = "restart"
+	const restart, gap = "restart", "gap"
 	selectors := []string{"n_total", "n_total{a=x}", "n_total{a=none}", "depth"}
 	for _, test := range []struct {
 		name    string
@@ -37,6 +37,7 @@ func TestAStepsShareOfScrapedMetrics(t *testing.T) {
 			`n_total 7, n_total{a="x",b="1"} 2, n_total{a="x",b="2"} 1, n_total{a="y"} 4, n_total{a=x} 3, depth 3`},
 		{"idle", []string{"n_total 5", "n_total 5"}, "n_total 0"},
 		{"a restart that overtakes the old count", []string{"n_total 5", "n_total 6", restart, "n_total 10"}, "n_total 11"},
+		{"not read before a restart", []string{"n_total 5", gap, restart, "n_total 0"}, ""},
 		{"one series is reset", []string{"n_total{a=y} 5 n_total{a=z} 5", "n_total{a=y} 1 n_total{a=z} 15"}, `n_total 11, n_total{a="y"} 1, n_total{a="z"} 10`},
 		{"grew and went", []string{"n_total 5 depth 1", "n_total 6", restart, ""}, "n_total 1"},
 		{"an upgrade lacks it", []string{"n_total 5", restart, ""}, ""},
@@ -45,9 +46,12 @@ func TestAStepsShareOfScrapedMetrics(t *testing.T) {
 		began := Totals{}.After(scrape(t, test.scrapes[0]))
 		now := began
 		for _, text := range test.scrapes[1:] {
-			if text == restart {
+			switch text {
+			case restart:
 				now = now.Restarted()
-			} else {
+			case gap:
+				now = now.WithGap()
+			default:
 				now = now.After(scrape(t, text))
 			}
 		}
@@ -58,6 +62,13 @@ func TestAStepsShareOfScrapedMetrics(t *testing.T) {
 		if strings.Join(got, ", ") != test.want {
 			t.Errorf("%s: got %q, want %s", test.name, got, test.want)
 		}
+	}
+}
+
+func TestAGapDoesNotSpoilLaterSteps(t *testing.T) {
+	began := Totals{}.After(scrape(t, "n_total 5")).WithGap().Restarted().After(scrape(t, "n_total 1"))
+	if got := began.After(scrape(t, "n_total 3")).Since(began); len(got) != 1 || got[0].Value != 2 {
+		t.Errorf("got %v, want a growth of 2", got)
 	}
 }
 

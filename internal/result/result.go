@@ -270,6 +270,8 @@ type Usage struct {
 	Name            string  `json:"name"`
 	CPUSeconds      float64 `json:"cpuSeconds"`
 	PeakMemoryBytes uint64  `json:"peakMemoryBytes"`
+	// Down says that a restart kept the process stopped throughout the step.
+	Down bool `json:"down,omitempty"`
 }
 
 // Scraped is a Prometheus metric summed over the labels that Name leaves open: a counter's growth

@@ -62,6 +62,8 @@ type Process struct {
 	child *proc.Process
 	// down is set from a restart's signal until the next child is ready.
 	down bool
+	// replaced counts the earlier children.
+	replaced int
 	// earlierCPU is what the earlier children used.
 	earlierCPU float64
 }
@@ -200,6 +202,7 @@ func (p *Process) runChild(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	if p.child != nil {
+		p.replaced++
 		p.earlierCPU += p.child.GuardedUsage().CPUSeconds
 	}
 	p.child = child

@@ -196,6 +196,9 @@ func TestStartFailures(t *testing.T) {
 			}
 		}
 		wantError(t, err, "process widgets: not ready after", "webhook check.widgets.example.com", "webhooks.yaml:", "/missing answers 404")
+		if !errors.Is(err, ErrNotReady) {
+			t.Errorf("%v is not ErrNotReady", err)
+		}
 	})
 	t.Run("a webhook with another Service", func(t *testing.T) {
 		spec := operator(t)

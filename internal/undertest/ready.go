@@ -19,11 +19,14 @@ import (
 // attemptTimeout keeps one request that hangs from using up the start timeout.
 const attemptTimeout = 10 * time.Second
 
+// ErrNotReady says that a process runs, but its start timeout has passed.
+var ErrNotReady = errors.New("not ready")
+
 func (p *Process) startTimeout() time.Duration { return cmp.Or(p.spec.StartTimeout, time.Minute) }
 
 // awaitReady waits for the ready URL or the container's probe, and then for each webhook.
 func (p *Process) awaitReady(ctx context.Context) error {
-	late := fmt.Errorf("not ready after %s", p.startTimeout())
+	late := fmt.Errorf("%w after %s", ErrNotReady, p.startTimeout())
 	ctx, cancel := context.WithTimeoutCause(ctx, p.startTimeout(), late)
 	defer cancel()
 	await := func(check func(context.Context) error) error {

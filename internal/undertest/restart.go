@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
 	"time"
 
@@ -78,7 +79,34 @@ func (p *Process) halt(signal syscall.Signal) error {
 		return p.child.Err()
 	}
 	p.setDown(true)
-	return p.child.End(signal, p.grace())
+	if err := p.child.End(signal, p.grace()); err != nil {
+		return err
+	}
+	if fault := shutdownFault(signal, p.child.ExitCode(), p.grace()); fault != "" {
+		p.env.Warn(fmt.Sprintf("process %s %s: see its log", p.spec.Name, fault))
+	}
+	return nil
+}
+
+// shutdownFault says how an orderly stop went wrong, if it did. A signal's exit code is a shell's.
+func shutdownFault(sent syscall.Signal, code int, grace time.Duration) string {
+	switch {
+	case sent != syscall.SIGTERM || code <= 0 || code == 128+int(sent):
+		return ""
+	case code == 128+int(syscall.SIGKILL):
+		return fmt.Sprintf("was killed, because it had not ended %s after SIGTERM", grace)
+	}
+	return fmt.Sprintf("ended with exit status %d after SIGTERM", code)
+}
+
+// Outage numbers, from 1, the times at which no child runs. It is 0 while one does.
+func (p *Process) Outage() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.child.Ended() {
+		return 0
+	}
+	return p.replaced + 1
 }
 
 func (p *Process) setDown(down bool) {

@@ -29,7 +29,7 @@ func TestOutages(t *testing.T) {
 	p := start(t, newEnv(t), program(build("old"), "default/default"))
 	want := "old started with argument\n"
 	cancelled, cancel := context.WithCancel(t.Context())
-	for _, test := range []struct {
+	for i, test := range []struct {
 		outage Outage
 		logs   string
 	}{
@@ -42,10 +42,16 @@ func TestOutages(t *testing.T) {
 		test.outage.Around = func(stop func(context.Context) error) error {
 			err := stop(t.Context())
 			gone = time.Now()
+			if got := p.Outage(); got != i+1 {
+				t.Errorf("outage %d has the number %d", i+1, got)
+			}
 			return err
 		}
 		if err := p.Interrupt(t.Context(), test.outage); err != nil || time.Since(gone) < test.outage.Downtime {
 			t.Fatalf("%+v: error %v after %s", test.outage, err, time.Since(gone))
+		}
+		if got := p.Outage(); got != 0 {
+			t.Errorf("it runs, and is said to be in outage %d", got)
 		}
 		want = test.logs
 	}
@@ -63,6 +69,25 @@ func TestOutages(t *testing.T) {
 	case err := <-p.Died():
 		t.Errorf("an outage was reported as a death: %v", err)
 	default:
+	}
+}
+
+func TestAShutdownThatGoesWrongIsNamed(t *testing.T) {
+	for _, test := range []struct {
+		sent syscall.Signal
+		code int
+		want string
+	}{
+		{syscall.SIGTERM, 0, ""},
+		{syscall.SIGTERM, 143, ""},
+		{syscall.SIGTERM, 2, "ended with exit status 2 after SIGTERM"},
+		{syscall.SIGTERM, 137, "was killed, because it had not ended 1s after SIGTERM"},
+		{syscall.SIGKILL, 137, ""},
+		{syscall.SIGQUIT, 2, ""},
+	} {
+		if got := shutdownFault(test.sent, test.code, time.Second); got != test.want {
+			t.Errorf("%+v: got %q", test, got)
+		}
 	}
 }
 

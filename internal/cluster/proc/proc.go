@@ -296,6 +296,9 @@ func (p *Process) endsWithin(d time.Duration) bool {
 	}
 }
 
+// ExitCode is -1 if the child was killed, or is not this command's. Call it after Done is closed.
+func (p *Process) ExitCode() int { return p.exit.ExitCode() }
+
 // Err is nil if the process was stopped on purpose, and otherwise an
 // *ExitError. Call it after Done is closed.
 func (p *Process) Err() error {
