@@ -297,6 +297,8 @@ func (s *session) finishRun(ctx context.Context, engine *engine.Runner, keep boo
 	if !s.state.Embedded() && engine != nil {
 		s.Progress.Phase("removing the run's objects")
 		err = s.release(ctx)
+		// The claim is gone, and a renewal while a slow process stops would warn that it was lost.
+		s.installation.Close()
 	}
 	// Their webhooks go with the cluster, or have just been removed from it.
 	_ = stopProcesses()
