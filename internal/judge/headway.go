@@ -54,10 +54,14 @@ func (v *Vigil) Stalled(now time.Duration, progress Progress) bool {
 	if now < v.nextLook {
 		return false
 	}
-	pods, renewed, ended := v.Group.Pods, 0, 0
+	pods, renewed, ended, piled := v.Group.Pods, 0, 0, 0
 	v.Group.EachPod(func(pod *world.Pod, _ *world.Object) {
 		if pod.IsReady && pod.Ready >= v.Began {
 			renewed++
+		}
+		// Pods that name a dead node are evicted and replaced for ever, and none of them goes.
+		if node := v.World.Nodes[pod.Node]; pod.Live() && pod.Deleting && node != nil && !node.Ready {
+			piled++
 		}
 	})
 	queued := pods.Held > 0 || v.Group.States[state.Suspended] > 0
@@ -70,7 +74,7 @@ func (v *Vigil) Stalled(now time.Duration, progress Progress) bool {
 			ended += object.Counted().Completed + object.Counted().Failed
 		}
 	}
-	v.way.note([]int{progress.Done, pods.Exist, pods.Bound, pods.Ready, pods.Held, renewed, ended, v.moves}, now)
+	v.way.note([]int{progress.Done, pods.Exist - piled, pods.Bound - piled, pods.Ready, pods.Held, renewed, ended, v.moves}, now)
 	v.nextLook = now + v.Patience/looksPerPatience
 	return now-v.way.at > v.Patience
 }

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"fmt"
 	"testing"
 	"time"
 )
@@ -25,5 +26,20 @@ func TestHeadway(t *testing.T) {
 		if int(h.at) != test.last {
 			t.Errorf("%s: the last progress is reading %d, want %d", name, h.at, test.last)
 		}
+	}
+}
+
+func TestPodsThatPileUpOnADeadNodeAreNoProgress(t *testing.T) {
+	s := newStage()
+	s.web("w", "a1")
+	s.takeDown("a1")
+	vigil, stalled := Vigil{World: s.World, Group: s.All, Patience: time.Minute}, false
+	for i := range 10 {
+		s.pod(fmt.Sprint("w-", i), "Deleting", "a1")
+		s.wait(10 * time.Second)
+		stalled = vigil.Stalled(s.Now, Progress{})
+	}
+	if !stalled {
+		t.Error("the step would wait for ever")
 	}
 }
