@@ -36,10 +36,10 @@ func requestOf(object *world.Object, spec *corev1.PodSpec, name corev1.ResourceN
 	if amount.IsZero() {
 		amount = resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})[name]
 	}
-	if !amount.IsZero() || !object.BuiltIn() {
+	if !amount.IsZero() && spec.RuntimeClassName == nil || !object.BuiltIn() {
 		return amount
 	}
-	// A LimitRange may have supplied it.
+	// A LimitRange may have supplied it, or a RuntimeClass added to it.
 	object.EachPod(func(pod *world.Pod) {
 		if pod.Stint == nil {
 			return

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -77,6 +78,18 @@ func TestEachWorkloadOfAFaultHasAVerdict(t *testing.T) {
 		if d := s.goal(aim).Explain(Scene{Alone: true}); len(v.Reasons) > 0 && c.failure == nil && !d.Final(time.Minute, Scene{}) {
 			t.Errorf("%s: the step would wait for its timeout", name)
 		}
+	}
+}
+
+func TestARequestIncludesTheRuntimesOverhead(t *testing.T) {
+	s := newStage()
+	w := s.apply("Deployment", "w", `{"replicas":1,"template":{"spec":{"runtimeClassName":"kata","containers":[{"resources":{"requests":{"cpu":"1"}}}]}}}`)
+	events := podEvents("w-0", "w", "Ready", "a1")
+	spec := &events[0].(world.PodSeen).Spec
+	spec.Containers, spec.Overhead = podSpecOf(w).Containers, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}
+	s.see(events...)
+	if got := requestOf(w, podSpecOf(w), corev1.ResourceCPU); got.String() != "3" {
+		t.Errorf("got %s cpu, want 3", &got)
 	}
 }
 
