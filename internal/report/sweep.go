@@ -135,18 +135,21 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 }
 
 // largestPassing finds the size up to which every run passed. A run that ended
-// in an error shows neither that its size fits nor that it does not.
+// in an error, or whose copy was not like its source, shows neither that its size fits nor that it does not.
 func largestPassing(runs []result.Stored, levels []level, param string) (verdict string, allPassed bool) {
-	has := func(l level, is func(result.Verdict) bool) bool {
-		return slices.ContainsFunc(l.runs, func(i int) bool { return is(runs[i].Verdict) })
+	has := func(l level, is func(*result.Result) bool) bool {
+		return slices.ContainsFunc(l.runs, func(i int) bool { return is(runs[i].Result) })
 	}
-	notPassed := func(l level) bool { return has(l, func(v result.Verdict) bool { return v != result.Passed }) }
+	notPassed := func(l level) bool { return has(l, func(r *result.Result) bool { return r.Verdict != result.Passed }) }
 	first := slices.IndexFunc(levels, notPassed)
 	if first < 0 {
 		return fmt.Sprintf("Every size fits, up to the largest that was tried, %s=%s", param, levels[len(levels)-1].label), true
 	}
 	next := fmt.Sprintf("%s=%s does not", param, levels[first].label)
-	if !has(levels[first], func(v result.Verdict) bool { return v == result.Failed }) {
+	unlike := func(step result.Step) bool { return step.Verdict == result.Failed && len(step.Likeness) > 0 }
+	if !has(levels[first], func(r *result.Result) bool {
+		return r.Verdict == result.Failed && !slices.ContainsFunc(r.Steps, unlike)
+	}) {
 		next = fmt.Sprintf("%s=%s has no verdict", param, levels[first].label)
 	}
 	// More of some parameters, such as nodes, makes a run easier.

@@ -29,6 +29,18 @@ func TestASweepNamesTheLargestSizeThatFits(t *testing.T) {
 	}
 }
 
+func TestACopyThatFailedSaysNothingAboutItsSize(t *testing.T) {
+	unlike := result.Step{Name: "copy", Verdict: result.Failed, Likeness: []result.Total{{Name: "podsRunning", Source: 2, Copy: 1}}}
+	runs := []result.Stored{
+		{Result: &result.Result{Verdict: result.Passed, Params: map[string]any{"factor": 1.0}}},
+		{Result: &result.Result{Verdict: result.Failed, Params: map[string]any{"factor": 2.0}, Steps: []result.Step{unlike}}},
+	}
+	levels, _ := sweepLevels(runs, "factor")
+	if got, _ := largestPassing(runs, levels, "factor"); !strings.HasSuffix(got, "factor=2 has no verdict") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestEveryReportHasTheWhatIfTables(t *testing.T) {
 	r := &result.Result{Verdict: result.Failed, Steps: []result.Step{
 		{Name: "copy", Verdict: result.Passed, Likeness: []result.Total{{Name: "requests.memory", Source: 4 << 30, Copy: 3 << 30}}},
