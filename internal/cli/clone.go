@@ -102,8 +102,9 @@ func describeCopy(made *clone.Copy, path string) string {
 	}
 	run := "scalesim run " + words.ShellQuote(path)
 	fmt.Fprintf(&text, "\nNext:\n  %s\n  %[1]s --sweep factor=1.5,2,3\n", run)
-	if made.Zoned {
-		fmt.Fprintf(&text, "  %s --set lose=%s\n", run, corev1.LabelTopologyZone)
+	if len(made.Zones) > 1 {
+		// To survive the loss of one zone says nothing about the others.
+		fmt.Fprintf(&text, "  %s --set lose=%s --sweep %s\n", run, corev1.LabelTopologyZone, words.ShellQuote("domain="+strings.Join(made.Zones, ",")))
 	}
 	return text.String()
 }

@@ -14,8 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/scalesim/scalesim/internal/input"
@@ -29,7 +27,7 @@ var errExportTooLarge = fmt.Errorf("the export is larger than the limit of %d Gi
 // ReadExport reads what `kubectl get` wrote: files, folders and, for "-", stdin.
 // It holds only a small piece of a file at a time. Errors are input.Problems.
 func ReadExport(ctx context.Context, paths []string, stdin io.Reader) (*Source, error) {
-	s := &Source{}
+	s := &Source{exported: true}
 	for _, path := range paths {
 		names, err := exportFiles(path)
 		if err != nil {
@@ -91,19 +89,15 @@ func (s *Source) read(ctx context.Context, name string, from io.Reader) error {
 	if err != nil {
 		return err
 	}
-	var text io.Reader
-	if len(start) > input.MaxFileSize {
-		// input.Text takes no more at once, so it sees each piece instead.
-		text = transform.NewReader(io.MultiReader(bytes.NewReader(start), limited), unicode.BOMOverride(transform.Nop))
-	} else {
-		whole, err := input.Text(name, start)
+	// A file that is too large for input.Text goes through it piece by piece, when each is parsed.
+	if len(start) <= input.MaxFileSize {
+		start, err = input.Text(name, start)
 		if err != nil {
 			return err
 		}
-		text = bytes.NewReader(whole)
 	}
 	file := exportFile{source: s, name: name}
-	err = split(text, pieceSize, func(p piece) error { return cmp.Or(ctx.Err(), file.add(p)) })
+	err = split(io.MultiReader(bytes.NewReader(start), limited), pieceSize, func(p piece) error { return cmp.Or(ctx.Err(), file.add(p)) })
 	switch {
 	case limited.N == 0:
 		return errExportTooLarge

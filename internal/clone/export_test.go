@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 
 // readInPieces is ReadExport with pieces of any size.
 func readInPieces(text string, size int) (*Source, error) {
-	file := exportFile{source: &Source{}, name: "export"}
+	file := exportFile{source: &Source{exported: true}, name: "export"}
 	return file.source, split(strings.NewReader(text), size, file.add)
 }
 
@@ -44,6 +44,7 @@ func layouts(t testing.TB) map[string]string {
 		"CRLF":          strings.ReplaceAll(string(must(yaml.Marshal(list))), "\n", "\r\n"),
 		"documents":     strings.Join(documents, "---\n"),
 		"JSON List":     string(must(json.MarshalIndent(list, "", "    "))),
+		"with a mark":   "\uFEFF" + string(must(json.Marshal(list))),
 		"one line":      string(must(json.Marshal(list))),
 		"JSON array":    string(must(json.Marshal(items))),
 		"JSON values":   strings.Join(values, "\n"),

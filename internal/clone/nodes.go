@@ -17,15 +17,18 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
-// kubernetesTaints begins the taints that follow from a node's conditions.
-const kubernetesTaints = "node.kubernetes.io/"
+// conditionTaints follow from a node's state. People give taints of their own the same prefix.
+var conditionTaints = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeOutOfService,
+	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,
+}
 
 func (s *Source) addNode(given *corev1.Node) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: given.Name, Labels: given.Labels}}
 	// A node that is unwell takes no more pods than a cordoned one.
 	node.Spec.Unschedulable = given.Spec.Unschedulable
 	for _, taint := range given.Spec.Taints {
-		if strings.HasPrefix(taint.Key, kubernetesTaints) {
+		if slices.Contains(conditionTaints, taint.Key) {
 			node.Spec.Unschedulable = node.Spec.Unschedulable || taint.Effect != corev1.TaintEffectPreferNoSchedule
 		} else {
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
@@ -130,7 +133,7 @@ func (t *translation) poolOf(node *corev1.Node, keeps func(*corev1.Node, string)
 	}
 	if _, zoned := p.Labels[corev1.LabelTopologyZone]; !zoned {
 		// A pool would otherwise be given three zones, and might outlive the loss of one.
-		p.Topology = []level{{corev1.LabelTopologyZone, 1}}
+		p.Topology, p.Labels[zonelessLabel] = []level{{corev1.LabelTopologyZone, 1}}, "true"
 		t.note(zonelessNote, "")
 	}
 	for _, given := range node.Spec.Taints {

@@ -12,7 +12,12 @@ import (
 const (
 	forbiddenNote          = "these could not be listed and were skipped"
 	noNodesNote            = "no Node was found: the run fails until you add pools under `nodes`"
+	noWorkloadsNote        = "no workload or running pod was found, so factor and lose have nothing to test"
 	noPodsNote             = "no Pod was found, so every replica is expected to run, and pods of other kinds are missing"
+	oneNamespaceNote       = "if the export was made without -A, the copy has room that the cluster lacks; all workloads are in one namespace"
+	unscaledNote           = "factor leaves these ReplicaSets alone, unless you give them the label " + scaleLabel
+	sharedDiskNote         = "these mount a ReadWriteOnce volume, so more replicas start in the copy, and would not on a second real node"
+	patientNote            = "these tolerate a dead node for over 5 minutes, and would recover that much later than in the copy"
 	zonelessNote           = "nodes without a zone are all in one, zone-0"
 	cordonedNote           = "nodes that were cordoned or not Ready are cordoned, and hold only daemons"
 	occupiedNote           = "cordoned nodes that held pods offer only what those requested"
@@ -45,13 +50,25 @@ func (t *translation) note(text, subject string) {
 }
 
 func (t *translation) noteGaps() {
+	namespaces := map[string]bool{}
 	for _, w := range t.workloads {
-		if w.short {
-			t.note(pendingNote, w.String())
+		namespaces[w.namespace] = true
+		for text, applies := range map[string]bool{
+			pendingNote:    w.short,
+			unscaledNote:   w.kind == replicaSetKind && w.template.Labels[standInLabel] == "",
+			sharedDiskNote: w.scales() && slices.ContainsFunc(claimsOf(w.namespace, &w.template.Spec), t.isForOneNode),
+		} {
+			if applies {
+				t.note(text, w.String())
+			}
 		}
 	}
+	if t.exported && len(namespaces) == 1 {
+		t.note(oneNamespaceNote, t.workloads[0].namespace)
+	}
 	for text, applies := range map[string]bool{
-		noNodesNote: len(t.nodes) == 0, noPodsNote: len(t.pods) == 0 && len(t.workloads) > 0, autoscalerNote: t.leftOut[autoscalerKind] > 0,
+		noNodesNote: len(t.nodes) == 0, noWorkloadsNote: len(t.workloads) == 0,
+		noPodsNote: len(t.pods) == 0 && len(t.workloads) > 0, autoscalerNote: t.leftOut[autoscalerKind] > 0,
 	} {
 		if applies {
 			t.note(text, "")

@@ -128,7 +128,11 @@ func (t *translation) followPods(w *workload) (strays []*pod) {
 	if w.rolling {
 		t.note(rolloutNote, w.String())
 	}
-	addAdmitted(spec, newest(w.pods).spec.DeepCopy(), !w.rolling)
+	example := newest(w.pods).spec.DeepCopy()
+	if w.kind == daemonSetKind && example.Affinity != nil {
+		example.Affinity.NodeAffinity = nil // it names the one node that the pod is for
+	}
+	addAdmitted(spec, example, !w.rolling)
 	if w.kind == jobKind {
 		w.replicas = len(w.pods)
 	}
@@ -227,6 +231,9 @@ func (t *translation) selectedPodLabels() map[string]bool {
 func (t *translation) expect(w *workload) {
 	placed, pending := only(w.pods, isPlaced), only(w.pods, isPending)
 	spec := &w.template.Spec
+	if shortenTolerations(spec) > usualTolerationSeconds && w.kind != daemonSetKind {
+		t.note(patientNote, w.String())
+	}
 	if t.hasQuota[w.namespace] {
 		// A pod on a dead node counts against its quota for twice its grace period.
 		spec.TerminationGracePeriodSeconds = new(int64(1))
@@ -242,6 +249,7 @@ func (t *translation) expect(w *workload) {
 		t.expectOfDaemons(w, pending)
 		return
 	}
+	t.selectNamedNode(spec)
 	missing := w.replicas - len(w.pods)
 	// Only a Deployment says that it was refused.
 	refused := missing > 0 && t.hasQuota[w.namespace] && (w.refused || w.kind != deploymentKind && len(t.pods) > 0)
@@ -264,6 +272,21 @@ func (t *translation) expect(w *workload) {
 	}
 	if refused {
 		w.pending = len(pending)
+	}
+}
+
+// selectNamedNode has the scheduler place pods that name their node. Once it is
+// down they are then Pending, and not evicted and made again for ever.
+func (t *translation) selectNamedNode(spec *corev1.PodSpec) {
+	node := t.nodes[key{name: spec.NodeName}]
+	if node == nil {
+		return
+	}
+	spec.NodeName, spec.NodeSelector = "", k8slabels.Merge(spec.NodeSelector, map[string]string{corev1.LabelHostname: node.Name})
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect == corev1.TaintEffectNoSchedule {
+			spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect})
+		}
 	}
 }
 

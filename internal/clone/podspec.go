@@ -1,21 +1,22 @@
 package clone
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 )
 
 // image stands for every image: none is pulled, and a name can give a private registry away.
 const image = "example.com/stand-in"
 
-// tolerationSeconds is how long the copy's pods stay on a node that is down.
-const tolerationSeconds = 2
+// How long pods stay on a node that is down: in the copy, and by Kubernetes' default.
+const tolerationSeconds, usualTolerationSeconds = 2, 300
 
 func templateOf(given *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels(given.Labels)}, Spec: specOf(&given.Spec)}
@@ -37,19 +38,10 @@ func specOf(given *corev1.PodSpec) corev1.PodSpec {
 		NodeName: given.NodeName, NodeSelector: given.NodeSelector, Affinity: given.Affinity, TopologySpreadConstraints: given.TopologySpreadConstraints,
 		PriorityClassName: given.PriorityClassName, RuntimeClassName: given.RuntimeClassName, ResourceClaims: given.ResourceClaims,
 		SchedulerName: unless(given.SchedulerName, corev1.DefaultSchedulerName), ServiceAccountName: unless(given.ServiceAccountName, "default"),
-		RestartPolicy: unless(given.RestartPolicy, corev1.RestartPolicyAlways),
+		RestartPolicy: unless(given.RestartPolicy, corev1.RestartPolicyAlways), Tolerations: given.Tolerations,
 	}
 	if given.Resources != nil {
 		spec.Resources = &corev1.ResourceRequirements{Requests: given.Resources.Requests, Limits: given.Resources.Limits}
-	}
-	for _, toleration := range given.Tolerations {
-		if toleration.TolerationSeconds != nil && (toleration.Key == corev1.TaintNodeNotReady || toleration.Key == corev1.TaintNodeUnreachable) {
-			continue // the scenario's short default takes its place
-		}
-		if toleration.TolerationSeconds != nil && toleration.Key == "" {
-			toleration.TolerationSeconds = new(min(*toleration.TolerationSeconds, tolerationSeconds))
-		}
-		spec.Tolerations = append(spec.Tolerations, toleration)
 	}
 	for _, volume := range given.Volumes {
 		var source corev1.VolumeSource
@@ -65,6 +57,23 @@ func specOf(given *corev1.PodSpec) corev1.PodSpec {
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: source})
 	}
 	return spec
+}
+
+// shortenTolerations has pods leave a dead node soon, unless they never would. It returns the longest time that it cut.
+func shortenTolerations(spec *corev1.PodSpec) (longest int64) {
+	var kept []corev1.Toleration
+	for _, toleration := range spec.Tolerations {
+		if toleration.TolerationSeconds != nil && slices.Contains([]string{"", corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable}, toleration.Key) {
+			longest = max(longest, *toleration.TolerationSeconds)
+			if toleration.Key != "" {
+				continue // the scenario's short default takes its place
+			}
+			toleration.TolerationSeconds = new(min(*toleration.TolerationSeconds, tolerationSeconds))
+		}
+		kept = append(kept, toleration)
+	}
+	spec.Tolerations = kept
+	return longest
 }
 
 func containersOf(given []corev1.Container, hostNetwork bool) (containers []corev1.Container) {
@@ -136,10 +145,34 @@ func addAdmitted(template, pod *corev1.PodSpec, current bool) {
 	if template.PriorityClassName == "" {
 		template.PriorityClassName = pod.PriorityClassName
 	}
+	template.RuntimeClassName = cmp.Or(template.RuntimeClassName, pod.RuntimeClassName)
+	addAdmittedRules(template, pod)
 	for _, toleration := range pod.Tolerations {
 		// The copy's own controllers add those of Kubernetes.
-		if !strings.HasPrefix(toleration.Key, kubernetesTaints) && !slices.ContainsFunc(template.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+		if !slices.Contains(conditionTaints, toleration.Key) && !slices.ContainsFunc(template.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
 			template.Tolerations = append(template.Tolerations, toleration)
+		}
+	}
+}
+
+// addAdmittedRules takes a pod's spread, and each kind of its affinity, where the template has none.
+func addAdmittedRules(template, pod *corev1.PodSpec) {
+	podRules(pod, func(_ *string, selector *metav1.LabelSelector, moreKeys ...*[]string) {
+		// The API server has merged this pod's values of these into the selector, and will merge each new pod's.
+		if selector != nil {
+			selector.MatchExpressions = slices.DeleteFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+				return slices.ContainsFunc(moreKeys, func(keys *[]string) bool { return slices.Contains(*keys, r.Key) })
+			})
+		}
+	})
+	if len(template.TopologySpreadConstraints) == 0 {
+		template.TopologySpreadConstraints = pod.TopologySpreadConstraints
+	}
+	if pod.Affinity != nil {
+		own := ptr.Deref(template.Affinity, corev1.Affinity{})
+		template.Affinity = &corev1.Affinity{
+			NodeAffinity: cmp.Or(own.NodeAffinity, pod.Affinity.NodeAffinity), PodAffinity: cmp.Or(own.PodAffinity, pod.Affinity.PodAffinity),
+			PodAntiAffinity: cmp.Or(own.PodAntiAffinity, pod.Affinity.PodAntiAffinity),
 		}
 	}
 }

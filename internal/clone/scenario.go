@@ -2,10 +2,8 @@ package clone
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 )
@@ -57,7 +54,7 @@ params:
   factor: 1.0
   # A node label, such as %s, of which one domain fails.
   lose: ""`, scaleLabel, corev1.LabelTopologyZone)
-	if zones := t.zones(); len(zones) > 1 && len(validation.IsValidLabelValue(zones[0])) == 0 {
+	if zones := t.zones(); len(zones) > 1 {
 		w.printf("  # Its value there. By default the zone that had most pods; for another label, one is drawn.")
 		w.printf(`  domain: "${{ params.lose == '%s' ? '%s' : '' }}"`, corev1.LabelTopologyZone, zones[0])
 	} else {
@@ -87,23 +84,11 @@ params:
   failNodes:
     domain: ${{ params.lose }}
     labels: "${{ params.domain == '' || params.lose == '' ? {} : {params.lose: params.domain} }}"`, scaleLabel)
+	if len(t.workloads) == 0 {
+		w.printf("  # Without workloads a loss shows nothing, and a limit then fails.\n  limits: {recovery: 10m}")
+	}
 	t.files[ScenarioFile] = w.text.Bytes()
 	return w.err
-}
-
-// zones lists the nodes' zones, the one with the most pods first, or else with the most nodes.
-func (t *translation) zones() []string {
-	nodes, pods := map[string]int{}, map[string]int{}
-	for _, node := range t.nodes {
-		nodes[node.Labels[corev1.LabelTopologyZone]]++
-	}
-	for _, p := range t.pods {
-		if node := t.nodes[key{name: p.node}]; node != nil {
-			pods[node.Labels[corev1.LabelTopologyZone]]++
-		}
-	}
-	delete(nodes, "")
-	return slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return cmp.Or(pods[b]-pods[a], nodes[b]-nodes[a], cmp.Compare(a, b)) })
 }
 
 // bringUp writes the steps that make the copy.
@@ -139,6 +124,7 @@ func (w *writer) bringUp() {
 		w.place(numbered("workloads", i, len(waves)), objects)
 	}
 	w.cordon(cordonedOccupied)
+	w.applyAll("limit-ranges", w.lateRanges)
 	if quotas := appendCopies(nil, w.quotas); len(quotas) > 0 {
 		w.printf("# A quota does not remove the pods that are there before it.")
 		w.printf("- {name: quotas, apply: {file: %s}}", w.file("quotas", quotas))

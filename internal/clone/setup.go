@@ -98,10 +98,26 @@ func (t *translation) supply() {
 	t.setup = appendCopies(t.setup, accounts)
 	t.setup = appendCopies(t.setup, priorities)
 	t.setup = appendCopies(t.setup, runtimes)
-	t.setup = appendCopies(t.setup, t.limitRanges)
+	t.supplyLimitRanges()
 	t.setup = appendCopies(t.setup, t.budgets)
 	t.supplyStorage()
 	t.supplyDevices()
+}
+
+// supplyLimitRanges holds back those whose namespace's pods show what they were
+// given. A range that is younger than the pods would change them, or refuse them.
+func (t *translation) supplyLimitRanges() {
+	needsDefaults := map[string]bool{}
+	for _, w := range t.workloads {
+		needsDefaults[w.namespace] = needsDefaults[w.namespace] || w.rolling || len(w.pods) == 0 && w.replicas > 0
+	}
+	for _, limits := range t.limitRanges.sorted() {
+		if needsDefaults[limits.Namespace] {
+			t.setup = append(t.setup, limits.DeepCopy())
+		} else {
+			t.lateRanges = append(t.lateRanges, limits.DeepCopy())
+		}
+	}
 }
 
 func (t *translation) supplyRuntime(runtimes table[nodev1.RuntimeClass], name key, overhead corev1.ResourceList) {

@@ -34,6 +34,8 @@ const MaxObjects = 500_000
 type Source struct {
 	// forbidden names the resources that could not be listed.
 	forbidden []string
+	// exported says that somebody chose what is in it, and may have chosen a part.
+	exported bool
 	// leftOut counts the objects that are not copied, by what they are.
 	leftOut map[string]int
 	objects int

@@ -14,7 +14,7 @@ import (
 // pieceSize bounds memory: parsed text takes up to a hundred times its size.
 const pieceSize = 256 << 10
 
-var errObjectTooLarge = fmt.Errorf("one object is larger than the limit of %d MiB, or the list is not laid out as kubectl writes it", input.MaxFileSize>>20)
+var errObjectTooLarge = fmt.Errorf("one object is larger than the limit of %d MiB, or the list is not in UTF-8 and laid out as kubectl writes it", input.MaxFileSize>>20)
 
 // piece is a part of a file that can be parsed by itself.
 type piece struct {
@@ -59,7 +59,7 @@ func (s *splitter) cut(closing, opening string) error {
 }
 
 var (
-	jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+	jsonStart = regexp.MustCompile(`^\x{FEFF}?\s*(\[\s*)?\{\s*"`)
 	jsonItems = regexp.MustCompile(`"items"\s*:\s*$`)
 	yamlItems = regexp.MustCompile(`^items:\s*(#.*)?\s*$`)
 )

@@ -115,6 +115,12 @@ func claimsOf(namespace string, spec *corev1.PodSpec) (claims []key) {
 	return claims
 }
 
+// isForOneNode finds a claim whose limit of one node only a real attachment enforces, and not the scheduler.
+func (s *Source) isForOneNode(name key) bool {
+	claim := s.claims[name]
+	return claim != nil && slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce})
+}
+
 // addClassOf names the source's default class in a claim that has none, since the copy has its own default.
 func (s storage) addClassOf(spec *corev1.PersistentVolumeClaimSpec) *storagev1.StorageClass {
 	if spec.StorageClassName == nil && s.defaultClass != "" {

@@ -18,9 +18,10 @@ import (
 const (
 	labelPrefix = "clone.scalesim/"
 	// scaleLabel marks the workloads that the factor applies to.
-	scaleLabel   = labelPrefix + "scale"
-	standInLabel = labelPrefix + "stand-in"
-	cordonLabel  = labelPrefix + "cordoned"
+	scaleLabel    = labelPrefix + "scale"
+	standInLabel  = labelPrefix + "stand-in"
+	cordonLabel   = labelPrefix + "cordoned"
+	zonelessLabel = labelPrefix + "zoneless"
 )
 
 // ScenarioFile is the name of a copy's scenario.
@@ -34,8 +35,8 @@ type Copy struct {
 	Copied, LeftOut []string
 	// Notes say, one sentence each, where the copy is not like the source.
 	Notes []string
-	// Zoned says that the nodes are in more than one zone.
-	Zoned bool
+	// Zones are those of the nodes, the one with the most pods first.
+	Zones []string
 }
 
 // translation is a copy in the making.
@@ -44,7 +45,9 @@ type translation struct {
 	workloads []*workload
 	pools     []*pool
 	// setup holds the objects that must exist before the workloads.
-	setup      []runtime.Object
+	setup []runtime.Object
+	// lateRanges holds the LimitRanges that come after them.
+	lateRanges []runtime.Object
 	priorities map[string]int32
 	hasQuota   map[string]bool
 	// deviceWords has every word of the selectors of devices.
@@ -69,13 +72,14 @@ func Translate(source *Source) (*Copy, error) {
 	}
 	t.supply()
 	t.makePools()
+	t.keepToZones()
 	t.noteGaps()
-	made := &Copy{Files: t.files, Copied: t.copied(), LeftOut: tally(source.leftOut), Notes: t.sentences(), Zoned: len(t.zones()) > 1}
+	made := &Copy{Files: t.files, Copied: t.copied(), LeftOut: tally(source.leftOut), Notes: t.sentences(), Zones: t.zones()}
 	return made, t.writeScenario(made.Notes)
 }
 
 func (t *translation) copied() []string {
-	counts := map[string]int{"ResourceQuota": len(t.quotas)}
+	counts := map[string]int{"ResourceQuota": len(t.quotas), "LimitRange": len(t.lateRanges)}
 	for _, w := range t.workloads {
 		counts[w.kind]++
 	}

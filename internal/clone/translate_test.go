@@ -175,6 +175,11 @@ func TestTranslate(t *testing.T) {
 	meantFor := func(node string) string {
 		return ", affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [" + node + "]}]}]}}}"
 	}
+	n2 := nodeYAML("n2", "topology.kubernetes.io/zone: b", "")
+	web := workloadYAML("Deployment", "web", 1, cpu(1), "")
+	spread := ", topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, %s}]"
+	limits := "{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, max: {cpu: 2}}]}}"
+	job := "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {%s, template: {spec: {restartPolicy: Never, " + cpu(1) + "}}}, status: {active: 1, failed: 2}}"
 	var named []string
 	for i := range manyNodes {
 		named = append(named, nodeYAML(fmt.Sprint("n", i), fmt.Sprintf("example.com/serial: s%d, example.com/rack: r%d", i, i%2), ""))
@@ -194,7 +199,7 @@ func TestTranslate(t *testing.T) {
 				n1, workloadYAML("Deployment", "a", 1, cpu(1)+", nodeName: n1", ""), workloadYAML("Deployment", "b", 1, cpu(1)+meantFor("n1"), ""),
 				workloadYAML("Deployment", "c", 1, cpu(1)+", nodeSelector: {kubernetes.io/hostname: gone}", ""),
 			},
-			[]string{"nodeName: nodes-a-0", "values: - nodes-a-0", "hostname: absent-node"}, []string{`\bn1\b`},
+			[]string{"hostname: nodes-a-0", "values: - nodes-a-0", "hostname: absent-node"}, []string{`\bn1\b`},
 		},
 		"a cordoned node offers only what it held": {
 			[]string{nodeYAML("n1", "", "spec: {unschedulable: true}"), podYAML("p", "", "n1", cpu(3))},
@@ -217,6 +222,47 @@ func TestTranslate(t *testing.T) {
 			[]string{n1, workloadYAML("Deployment", "web", 1, cpu(1), ""), podYAML("web-1-a", "ReplicaSet/web-1", "n1", cpu(4)+", tolerations: [{key: gpu, operator: Exists}]")},
 			[]string{`\[workloads.yaml\].*cpu: "4" tolerations: - key: gpu`}, nil,
 		},
+		"rules that admission added": {
+			[]string{n1, web, podYAML("web-1-a", "ReplicaSet/web-1", "n1", cpu(1)+", runtimeClassName: kata"+meantFor("n1")+
+				fmt.Sprintf(spread, "matchLabelKeys: [pod-template-hash], labelSelector: {matchExpressions: [{key: pod-template-hash, operator: In, values: [old]}]}"))},
+			[]string{`\[workloads.yaml\].*values: - nodes-a-0.*runtimeClassName: kata.*matchLabelKeys: - pod-template-hash`}, []string{"- old", zonelessLabel},
+		},
+		"a daemon's pod does not tie the others to its node": {
+			[]string{n1, n2, strings.Replace(workloadYAML("DaemonSet", "log", 0, cpu(1), ""), "replicas: 0,", "", 1), podYAML("log-a", "DaemonSet/log", "n1", cpu(1)+meantFor("n1"))},
+			[]string{"kind: DaemonSet"}, []string{"ffinity"},
+		},
+		"a pod that nothing replaces keeps to its zone": {
+			[]string{n1, n2, workloadYAML("StatefulSet", "db", 1, cpu(1), ""), podYAML("db-0", "StatefulSet/db", "n2", cpu(1))},
+			[]string{"preference: matchExpressions: - key: topology.kubernetes.io/zone operator: In values: - b weight: 100"}, nil,
+		},
+		"a Deployment's need not": {[]string{n1, n2, web, podYAML("web-1-a", "ReplicaSet/web-1", "n2", cpu(1))}, nil, []string{"ffinity"}},
+		"a spread passes over nodes without a zone": {
+			[]string{n1, nodeYAML("n2", "", ""), workloadYAML("Deployment", "web", 2, cpu(1)+fmt.Sprintf(spread, ""), "")},
+			[]string{zonelessLabel + `: "true"`, "key: " + zonelessLabel + " operator: DoesNotExist"}, nil,
+		},
+		"a taint of the user's own is no cordon": {
+			[]string{nodeYAML("n1", "", "spec: {taints: [{key: node.kubernetes.io/lifecycle, value: spot, effect: NoSchedule}]}")}, []string{"key: node.kubernetes.io/lifecycle"}, []string{"cordon"},
+		},
+		"a long toleration is cut and named": {
+			[]string{n1, workloadYAML("Deployment", "web", 1, cpu(1)+", tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 86400}]", "")},
+			[]string{patientNote + ": default/web"}, []string{"86400"},
+		},
+		"a LimitRange comes after the pods that ran": {
+			[]string{n1, limits, web, podYAML("web-1-a", "ReplicaSet/web-1", "n1", cpu(4))}, []string{"1 LimitRange", "name: workloads,.*name: limit-ranges"}, nil,
+		},
+		"and before those that need its defaults": {[]string{n1, limits, web}, []string{`\[setup.yaml\].*kind: LimitRange`}, []string{"limit-ranges"}},
+		"a Job has the retries that it had left":  {[]string{n1, fmt.Sprintf(job, "backoffLimit: 3")}, []string{"backoffLimit: 1 "}, nil},
+		"and none if an index has none":           {[]string{n1, fmt.Sprintf(job, "backoffLimit: 2147483647, backoffLimitPerIndex: 0")}, []string{"backoffLimit: 0 "}, nil},
+		"what factor gets wrong is named": {
+			[]string{n1, workloadYAML("ReplicaSet", "argo", 1, cpu(1), ""), workloadYAML("Deployment", "wiki", 1, mounts, ""), fmt.Sprintf(claim, "volumeName: gone", "Bound")},
+			[]string{unscaledNote + ": default/argo", sharedDiskNote + ": default/wiki"}, nil,
+		},
+		"nodes alone survive nothing": {[]string{n1, n2}, []string{noWorkloadsNote, "limits: {recovery: 10m}"}, nil},
+		"a node's name becomes a selector that passes its taints": {
+			[]string{nodeYAML("n1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}"), workloadYAML("Deployment", "web", 1, cpu(1)+", nodeName: n1", "")},
+			[]string{"hostname: nodes-0 tolerations: - effect: NoSchedule key: own"}, []string{"nodeName"},
+		},
+		"an export of one namespace is suspect": {[]string{n1, web}, []string{oneNamespaceNote + ": default"}, nil},
 		"a quota kept pods from being made": {
 			[]string{n1, quota, workloadYAML("Deployment", "web", 3, cpu(1), `status: {conditions: [{type: ReplicaFailure, status: "True"}]}`), podYAML("web-1-a", "ReplicaSet/web-1", "n1", cpu(1))},
 			[]string{"quotas-in-force.*name: pending", "web podsRunning: 1 podsPending: 0"}, nil,

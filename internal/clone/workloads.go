@@ -147,6 +147,12 @@ func (s *Source) addJob(job *batchv1.Job) {
 // failurePolicyOf keeps what decides whether a Job outlives the loss of its pods.
 func failurePolicyOf(job *batchv1.Job) batchv1.JobSpec {
 	own := batchv1.JobSpec{BackoffLimit: job.Spec.BackoffLimit, PodReplacementPolicy: job.Spec.PodReplacementPolicy}
+	switch {
+	case ptr.Deref(job.Spec.BackoffLimitPerIndex, 1) == 0:
+		own.BackoffLimit = new(int32(0)) // one lost pod fails its index, and in the end the Job
+	case own.BackoffLimit != nil:
+		own.BackoffLimit = new(max(0, *own.BackoffLimit-job.Status.Failed))
+	}
 	for _, rule := range ptr.Deref(job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {
 		if len(rule.OnPodConditions) > 0 && rule.Action != batchv1.PodFailurePolicyActionFailIndex {
 			own.PodFailurePolicy = cmp.Or(own.PodFailurePolicy, &batchv1.PodFailurePolicy{})
