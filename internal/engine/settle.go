@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/judge"
@@ -65,6 +66,29 @@ func (s *Step) settle(ctx context.Context, aim judge.Aim) (whole bool, err error
 	}
 	s.record(pods, checks)
 	return whole, err
+}
+
+// confirmGangs sees out a binding that the step ended in the middle of, outside the step's time.
+func (s *Step) confirmGangs(ctx context.Context) error {
+	wanted, binding := s.Spec.Expect.Placement, false
+	s.View(func(w *world.World) { binding = s.placement(w).Binding(wanted) })
+	if !binding || judge.Faults(s.Result.Checks) != "" {
+		return nil
+	}
+	if err := kube.Sleep(ctx, judge.BindingMoment); err != nil {
+		return asFailure(ctx, err)
+	}
+	if err := s.sync(); err != nil {
+		return err
+	}
+	s.View(func(w *world.World) {
+		for _, failed := range s.placement(w).Unbound(wanted) {
+			if i := slices.IndexFunc(s.Result.Checks, func(c result.Check) bool { return c.Name == failed.Name && c.Verdict == result.Passed }); i >= 0 {
+				s.Result.Checks[i] = failed
+			}
+		}
+	})
+	return nil
 }
 
 // record notes the step's verdict on its expectations.

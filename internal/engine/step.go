@@ -118,6 +118,9 @@ func (s *Step) run(ctx context.Context) ([]result.Step, error) {
 	s.Result.Latency = s.samples.Latency()
 	s.Result.PodsPerSecond = s.samples.Throughput(s.began, s.ended, s.Spec.Traits.Has(scenario.OnlyWaits))
 	err = cmp.Or(err, s.closeSurvey(), s.closeAccount(ctx, account, err))
+	if err == nil {
+		err = s.confirmGangs(ctx)
+	}
 	s.View(func(w *world.World) {
 		s.claim.Over = true
 		s.scope.owner.adopt(s)

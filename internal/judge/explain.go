@@ -68,11 +68,16 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 			}
 		})
 	}
+	doomed := g.doomed(object)
+	for _, pod := range doomed {
+		e.add(1, cause{subject: "on a lost node", message: "Kubernetes has not noticed yet, so they are Ready only in name"}, pod.Name, mayClear)
+		stuck = true
+	}
 	want, known := expectedPods(object)
 	if !known {
 		want = g.Before[object].Pods.Working()
 	}
-	if working := object.Pods.Working() - object.Outdated(); g.Condition == nil && object.Kind != "Pod" && (working < want || stuck) {
+	if working := max(0, object.Pods.Working()-object.Outdated()-len(doomed)); g.Condition == nil && object.Kind != "Pod" && (working < want || stuck) {
 		e.short = append(e.short, result.Shortfall{Workload: object.String(), Working: working, Wanted: want})
 	}
 	missing := want - object.Pods.Active() - object.Pods.Completed

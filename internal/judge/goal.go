@@ -239,6 +239,8 @@ func (g *Goal) objectReached(object *world.Object) bool {
 		return false
 	case g.outage && object.Kind == "DaemonSet":
 		return true
+	case len(g.doomed(object)) > 0:
+		return false
 	case g.State != "" && g.State != object.Goal:
 		// A state on the way to the goal counts however briefly it lasted.
 		return object.WasIn(g.State, max(g.began, object.LastRequest().At))
@@ -250,6 +252,20 @@ func (g *Goal) objectReached(object *world.Object) bool {
 			g.allows(object.State) && object.Finished() && agree
 	}
 	return agree && (object.State == object.Goal || g.allows(object.State))
+}
+
+// doomed lists, for a wait that follows a fault with wait: false, the pods that
+// are Ready only because the cluster has yet to notice that their node is lost.
+func (g *Goal) doomed(object *world.Object) (pods []*world.Pod) {
+	if by := object.Unawaited(); !g.Insists || by == nil || !by.Fault || object.Kind == "DaemonSet" {
+		return nil
+	}
+	object.EachPod(func(pod *world.Pod) {
+		if node := g.world.Nodes[pod.Node]; pod.IsReady && (node == nil && g.world.NodeLabels(pod.Node) != nil || node != nil && node.Faulted) {
+			pods = append(pods, pod)
+		}
+	})
+	return pods
 }
 
 // isStale does not apply to a recovery, which changes no spec.
@@ -373,6 +389,7 @@ func (g *Goal) podProgress() (p Progress, known bool) {
 		if outdated := object.Outdated(); outdated > 0 && object.Selection == nil && !positive(g.Expect.PodsPending) {
 			p.Done, p.Noun = p.Done-outdated, "pods updated and Ready"
 		}
+		p.Done -= len(g.doomed(object))
 		n, ok := expectedPods(object)
 		p.Total, known = p.Total+n, known && (ok || object.Passive && !object.IsSelection())
 		completes = completes || object.Goal == state.Completed

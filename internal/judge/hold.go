@@ -30,6 +30,8 @@ type Hold struct {
 	// running holds the custom objects that were, and fell counts those that no longer are.
 	running map[*world.Object]bool
 	fell    int
+	// vanished says that all of a target went, and that no step expected it.
+	vanished bool
 
 	checks []result.Check
 	// Broken is set when an expectation stops holding. Its reason says which.
@@ -53,6 +55,8 @@ func NewHold(w *world.World, group *world.Group, expect scenario.Expect) *Hold {
 			}
 		}
 	}
+	h.vanished = group != w.All && group.Lost > 0 && group.Lost == withStates(group) &&
+		!slices.ContainsFunc(group.Workloads(), func(object *world.Object) bool { return object.Accepted })
 	h.first, h.were = maps.Clone(h.now), h.are
 	h.Changed(nil)
 	w.Listen(h)
@@ -68,7 +72,7 @@ func (h *Hold) Changed(objects []*world.Object) {
 	if h.Broken != nil {
 		return
 	}
-	moved := false
+	moved := h.vanished
 	for _, object := range objects {
 		var pods world.Counts
 		if h.group.Has(object) && !h.leaving[object] {
@@ -129,6 +133,9 @@ func (h *Hold) judge() []result.Check {
 
 // judgeUnchanged has no checks if there is nothing to hold.
 func (h *Hold) judgeUnchanged() (checks []result.Check) {
+	if h.vanished {
+		return []result.Check{finding{name: "objects", want: "as they were", noEvidence: "the target's workloads were gone before the hold began"}.check()}
+	}
 	if were, are := h.were, h.are; are.Seen > 0 {
 		are.Held = are.Pending // here, any pod that has not started counts
 		unchanged := scenario.Expect{PodsReady: &were.Ready, PodsCompleted: &were.Completed, PodsFailed: &were.Failed, PodsPending: &were.Pending}

@@ -70,7 +70,7 @@ func whyUnmeasured(step *result.Step, bound scenario.Limit) string {
 // Stragglers returns, as samples, the least that a step's pods can take which are
 // not Ready yet and which it does not expect to stay pending. One that is held takes for ever.
 func Stragglers(w *world.World, group *world.Group, step scenario.Step, by *world.Claim, began time.Duration) (least metric.Samples) {
-	for pod, cause := range group.Awaited() {
+	for pod, cause := range w.Awaited(group) {
 		own := cause.By == by || cause.By.Over && (cause.By.NoWait || cause.At >= began)
 		expected := positive(step.Expect.PodsPending) || step.Traits.Has(scenario.Nests) && pod.Workload().Accepted
 		if !own || pod.Held() && expected {

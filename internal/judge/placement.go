@@ -18,8 +18,8 @@ import (
 const (
 	// defaultBindWithin is how long a group may stay partly bound unless its check says otherwise.
 	defaultBindWithin = 30 * time.Second
-	// bindingMoment is how long ago a binding may have begun that a step ends in the middle of.
-	bindingMoment = time.Second
+	// BindingMoment is how long a binding may go on that a step ends in the middle of.
+	BindingMoment = time.Second
 )
 
 // Placement judges where a step's pods were, from what each did and when. A pod
@@ -31,6 +31,8 @@ type Placement struct {
 	Began time.Duration
 	// Throughout requires it to hold at every moment since Began, and not only at the end.
 	Throughout bool
+	// strict allows no group to be partly bound at the end.
+	strict bool
 }
 
 // gang is one group of a check.
@@ -47,6 +49,25 @@ func (p Placement) Checks(wanted []scenario.Placement) []result.Check { return p
 
 // Broken returns the checks that have already failed, whatever is still to come.
 func (p Placement) Broken(wanted []scenario.Placement) []result.Check { return p.checks(wanted, false) }
+
+// Binding says that Checks has given a partly bound group the benefit of the doubt.
+// After a BindingMoment, Unbound tells whether it deserved that.
+func (p Placement) Binding(wanted []scenario.Placement) bool {
+	p.strict = true
+	return len(p.Unbound(wanted)) > 0
+}
+
+// Unbound returns the allOrNothing checks that fail.
+func (p Placement) Unbound(wanted []scenario.Placement) []result.Check {
+	var gangs []scenario.Placement
+	for _, want := range wanted {
+		if want.AllOrNothing {
+			gangs = append(gangs, scenario.Placement{GroupBy: want.GroupBy, AllOrNothing: true, BindWithin: want.BindWithin})
+		}
+	}
+	// Having seen no group is for Checks to say: its pods may have gone since.
+	return slices.DeleteFunc(p.Checks(gangs), func(c result.Check) bool { return c.Verdict == result.Passed || *c.Saw == 0 })
+}
 
 // rule says what is wrong with a group, and whether it has enough pods to show anything.
 type rule func(g *gang, ended bool) (fault string, tells bool)
@@ -253,7 +274,7 @@ func (p Placement) allOrNothing(bindWithin time.Duration) rule {
 			}
 		}
 		held := slices.ContainsFunc(g.pods, func(pod *world.Pod) bool { return pod.Live() && pod.Node == "" && pod.Held() })
-		if now := p.World.Now; tooLong(now) || ended && run.partial != world.Never && (held || now-run.partial > bindingMoment) {
+		if now := p.World.Now; tooLong(now) || ended && run.partial != world.Never && (held || p.strict || now-run.partial > BindingMoment) {
 			return "has " + run.String(), true
 		}
 		return "", run.most > 1

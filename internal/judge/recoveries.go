@@ -152,6 +152,7 @@ var (
 func explainSetback(verdict *result.Recovery, e *explainer, object *world.Object, volumes volumes) {
 	because := func(reason string) { verdict.Reasons = append(verdict.Reasons, reason) }
 	lacking, spec := map[corev1.ResourceName]int{}, e.specOf(object)
+	noNodes := !slices.ContainsFunc(e.Fleet(e.world), func(node *world.Node) bool { return node.Ready && !node.Cordoned })
 	object.EachPod(func(pod *world.Pod) {
 		if !pod.Live() || pod.IsReady {
 			return
@@ -178,7 +179,7 @@ func explainSetback(verdict *result.Recovery, e *explainer, object *world.Object
 		for _, match := range short {
 			lacking[corev1.ResourceName(match[1]+match[2])]++
 		}
-		noRoom := len(short) > 0 || noDevices.MatchString(pod.Message)
+		noRoom := len(short) > 0 || noDevices.MatchString(pod.Message) || noNodes
 		if noRoom {
 			because(result.NoRoom)
 		}

@@ -42,10 +42,16 @@ func TestEachWorkloadOfAFaultHasAVerdict(t *testing.T) {
 		failure           *outcome.Failure
 		want              string
 	}{
-		"recovered":     {history: func(s *stage) { lose(s); s.wait(5 * time.Second); s.pod("w-1", "Ready", "b1"); s.wait(time.Minute) }, want: "true after 5s [] map[]"},
-		"no room":       {history: refused("1 Insufficient cpu, 1 Insufficient memory."), want: "false [no room] map[cpu:2 memory:1Gi]"},
-		"a volume":      {history: refused("1 Insufficient cpu, 2 node(s) didn't match PersistentVolume's node affinity."), want: "false [" + result.VolumeLost + "] map[]"},
-		"a spread":      {history: refused("2 node(s) didn't match pod topology spread constraints."), want: "false [" + result.PlacementRules + "] map[]"},
+		"recovered": {history: func(s *stage) { lose(s); s.wait(5 * time.Second); s.pod("w-1", "Ready", "b1"); s.wait(time.Minute) }, want: "true after 5s [] map[]"},
+		"no room":   {history: refused("1 Insufficient cpu, 1 Insufficient memory."), want: "false [no room] map[cpu:2 memory:1Gi]"},
+		"a volume":  {history: refused("1 Insufficient cpu, 2 node(s) didn't match PersistentVolume's node affinity."), want: "false [" + result.VolumeLost + "] map[]"},
+		"a spread":  {history: refused("2 node(s) didn't match pod topology spread constraints."), want: "false [" + result.PlacementRules + "] map[]"},
+		"no node left": {history: func(s *stage) {
+			for _, node := range []string{"a2", "b1", "c1"} {
+				s.takeDown(node)
+			}
+			refused("4 node(s) had untolerated taint(s).")(s)
+		}, want: "false [no room] map[]"},
 		"a StatefulSet": {kind: "StatefulSet", history: lose, want: "false [" + result.HeldOnDeadNode + "] map[]"},
 		"a toleration":  {tolerations: `{"operator":"Exists"}`, history: func(s *stage) { s.takeDown("a1"); s.pod("w-0", "Running", "a1") }, want: "false [" + result.Tolerates + "] map[]"},
 		"a budget":      {history: func(*stage) {}, failure: &outcome.Failure{Causes: []result.Cause{{Kind: notEvicted.label}}}, want: "false [" + result.Budget + "] map[]"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/labels"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -55,6 +56,7 @@ func (a *exec) Do(ctx context.Context, s *engine.Step) (err error) {
 	if _, err := c.EnsureNamespace(ctx, c.Namespace); err != nil {
 		return err
 	}
+	s.View(func(w *world.World) { w.Command(s.Request()) })
 	// Iterations share one log, so that a soak does not leave a file for each.
 	command, err := proc.Start(proc.Spec{Name: "exec-" + s.Spec.Name, Dir: c.Dir, Args: proc.Guarded(given.Args...), Env: env, WorkDir: given.Dir})
 	if err != nil {

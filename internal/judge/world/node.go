@@ -3,6 +3,7 @@ package world
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +30,8 @@ type Node struct {
 	FailedBy, CordonedBy []string
 	// PodsHit counts the run's pods that were on it when it was failed.
 	PodsHit int
+
+	appeared time.Duration
 }
 
 // countNode adds a node's share to the world's counts, or takes it away.
@@ -78,7 +81,7 @@ func (w *World) updateNode(source *corev1.Node, when Arrival) {
 	node := w.Nodes[source.Name]
 	w.countNode(node, -1)
 	if node == nil || node.UID != source.UID {
-		node = &Node{UID: source.UID, Name: source.Name, Starting: true}
+		node = &Node{UID: source.UID, Name: source.Name, Starting: true, appeared: when.At}
 		w.Nodes[node.Name] = node
 	}
 	before := *node

@@ -243,6 +243,9 @@ func (w *World) updateObject(resource Resource, source *unstructured.Unstructure
 		object.History = append(object.History, Transition{reading.State, when.At})
 	}
 	object.noteStaleness(before, reading.State)
+	if before != nil && source.GetGeneration() > before.GetGeneration() {
+		w.blameCommand(object)
+	}
 	w.change(object, func() {
 		// A custom kind that has no place for a status is configuration, like a ConfigMap.
 		object.Presumed = !kind.Passive && !kind.HasRules && !resource.HasStatus && source.Object["status"] == nil

@@ -215,6 +215,9 @@ func (w *World) countPod(pod *Pod, before Counts, when Arrival) {
 	if change == (Counts{}) {
 		return
 	}
+	if change.Active() < 0 && pod.Deleting {
+		w.blameCommand(pod.Workload())
+	}
 	w.propagate(pod.owner, change)
 	w.propagate(pod.selection, change)
 	if pod.Workload() != nil {

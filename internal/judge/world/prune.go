@@ -10,7 +10,7 @@ import (
 // memory bounded over a soak. Call it only when no step is running.
 func (w *World) Prune() {
 	for _, pod := range w.pods {
-		pod.findCauses()
+		w.findCauses(pod)
 	}
 	for _, object := range slices.AppendSeq(slices.Clone(w.selections), maps.Values(w.objects)) {
 		object.History = object.History[max(0, len(object.History)-1):]

@@ -64,6 +64,24 @@ func (w *World) Ask(object *Object, request Request) {
 	}
 }
 
+// Command notes the start of a step whose requests scalesim does not see. Until it
+// is over, it is taken to be what changes a workload's spec or deletes its pods.
+func (w *World) Command(start Request) {
+	w.commands = append(slices.DeleteFunc(w.commands, func(r Request) bool { return r.By.Over }), start)
+}
+
+// blameCommand moves the time from which new pods count, and not whose samples they
+// are. It leaves alone a workload that an earlier request may still be moving.
+func (w *World) blameCommand(workload *Object) {
+	i := slices.IndexFunc(w.commands, func(r Request) bool { return !r.By.Over })
+	if i < 0 || workload == nil || workload.Accepted || !workload.awaited {
+		return
+	}
+	if last := workload.LastRequest(); last.By != nil && last.By.Over && last.At < w.commands[i].At {
+		workload.requests = append(workload.requests, Request{At: w.commands[i].At, By: last.By})
+	}
+}
+
 // Remove notes one of a series of requests to delete a pod. Replacements answer such
 // requests in turn, so one that lags is not timed from a later victim's.
 func (w *World) Remove(pod *Pod, request Request) {
@@ -145,13 +163,17 @@ func (t Taker) takes(cause Request, at time.Duration) bool {
 }
 
 // findCauses fixes the requests that a pod's start and end are timed from.
-func (p *Pod) findCauses() {
+func (w *World) findCauses(p *Pod) {
 	workload := p.Workload()
 	if workload == nil {
 		return
 	}
 	if p.cause.By == nil && !p.old {
 		p.cause = latest(workload.requests, p.Created)
+	}
+	// A daemon is not due before its node is there.
+	if node := w.Nodes[p.Node]; node != nil && p.OwnerKind() == "DaemonSet" {
+		p.cause.At = max(p.cause.At, min(node.appeared, p.Created))
 	}
 	if cause := latest(workload.requests, p.Gone); p.removal.By == nil && p.Gone != Never && cause.At > p.Created {
 		p.removal = cause
@@ -162,7 +184,7 @@ func (p *Pod) findCauses() {
 // because of a request that is the taker's. Each is handed out once.
 func (w *World) TakeSamples(group *Group, taker Taker) (samples metric.Samples) {
 	group.EachPod(func(pod *Pod, _ *Object) {
-		pod.findCauses()
+		w.findCauses(pod)
 		if !pod.startSampled && pod.Ready != Never && taker.takes(pod.cause, pod.Ready) {
 			pod.startSampled = true
 			samples.Started = append(samples.Started, metric.Start{
@@ -179,10 +201,10 @@ func (w *World) TakeSamples(group *Group, taker Taker) (samples metric.Samples) 
 
 // Awaited returns, for each live pod of a group that has never been Ready, the
 // request that it answers, if one does.
-func (g *Group) Awaited() map[*Pod]Request {
+func (w *World) Awaited(g *Group) map[*Pod]Request {
 	awaited := map[*Pod]Request{}
 	g.EachPod(func(pod *Pod, _ *Object) {
-		pod.findCauses()
+		w.findCauses(pod)
 		if pod.Ready == Never && pod.Live() && !pod.Deleting && pod.cause.By != nil {
 			awaited[pod] = pod.cause
 		}

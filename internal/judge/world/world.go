@@ -57,6 +57,8 @@ type World struct {
 	QueueMoves int
 	// Flapped and Vanished name nodes that failed or went without being told to.
 	Flapped, Vanished []string
+	// commands holds the starts of the steps that may be changing workloads unannounced.
+	commands []Request
 
 	pods        map[types.UID]*Pod
 	objects     map[types.UID]*Object
