@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/scalesimtest"
 )
 
@@ -30,18 +31,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(victimVariable) != "" {
 		log.Fatal(playVictim())
 	}
-	binary := os.Getenv("SCALESIM_TEST_BINARY")
-	if binary == "" {
-		build := exec.Command("go", "tool", "-n", "github.com/scalesim/scalesim/cmd/scalesim")
-		build.Stderr = os.Stderr
-		path, err := build.Output()
-		if err != nil {
-			log.Fatal(err)
-		}
-		binary = strings.TrimSpace(string(path))
-	}
-	home, err := os.MkdirTemp("", "scalesimtest-")
-	if err := errors.Join(err, os.Setenv("SCALESIM", binary), os.Setenv("SCALESIM_HOME", home)); err != nil {
+	binary, err := testcluster.FindBinary()
+	home, homeErr := os.MkdirTemp("", "scalesimtest-")
+	if err := errors.Join(err, homeErr, os.Setenv("SCALESIM", binary), os.Setenv("SCALESIM_HOME", home)); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -28,12 +27,6 @@ var (
 	sharedCluster = sync.OnceValues(func() (_ *testcluster.Cluster, err error) {
 		started, err = testcluster.Start(context.Background(), cluster.Settings{})
 		return started, err
-	})
-	operatorBinary = sync.OnceValues(func() (string, error) {
-		build := exec.Command("go", "tool", "-n", "github.com/scalesim/scalesim/internal/testing/testoperator")
-		build.Stderr = os.Stderr
-		path, err := build.Output()
-		return strings.TrimSpace(string(path)), err
 	})
 )
 
@@ -107,7 +100,7 @@ func parse(t *testing.T, text string) []input.Object {
 
 // operator is the test operator with its webhooks on a free port, unless flags say otherwise.
 func operator(t *testing.T, flags ...string) scenario.Process {
-	binary := must(operatorBinary())(t)
+	binary := testcluster.Operator(t)
 	return scenario.Process{
 		Name: "widgets", Manifests: manifests(t), Ports: []string{"http", "webhook"}, StartTimeout: patience,
 		Metrics: []string{"widget_reconciles_total", "absent", "widgets"}, Profiles: []string{"heap", "goroutine"},

@@ -23,6 +23,7 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
 func needNamespaces(t *testing.T) {
@@ -144,7 +145,7 @@ func shippedOperator(t *testing.T, onceCertified, extra string) scenario.Process
 	binary := writeScript(t, `until [ -e `+defaultCertDir+`/tls.key ]; do sleep 0.05; done
 		`+onceCertified+`
 		exec "$OPERATOR" "$@"`)
-	env := map[string]string{"OPERATOR": must(operatorBinary())(t)}
+	env := map[string]string{"OPERATOR": testcluster.Operator(t)}
 	return scenario.Process{
 		Name: "widgets", AsShipped: true, StartTimeout: patience,
 		Manifests: append(manifests(t, "        ports:\n", `        args: [-http-port=80]

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/cluster"
@@ -22,6 +23,12 @@ import (
 // tool builds a tool of go.mod and returns its path in the build cache, which
 // every test package then shares, so a binary is linked once and not per package.
 func tool(name string) (string, error) {
+	// Two builds at once both write the cached file, which cannot be run while either has it open.
+	lock := flock.New(filepath.Join(os.TempDir(), fmt.Sprintf("scalesim-test-%d-%s.lock", os.Getuid(), filepath.Base(name))))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Unlock() }()
 	cmd := exec.Command("go", "tool", "-n", name)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
@@ -40,6 +47,7 @@ var (
 		return tool("github.com/scalesim/scalesim/cmd/scalesim")
 	})
 	stockKWOK = sync.OnceValues(func() (string, error) { return tool("sigs.k8s.io/kwok/cmd/kwok") })
+	operator  = sync.OnceValues(func() (string, error) { return tool("github.com/scalesim/scalesim/internal/testing/testoperator") })
 )
 
 // Binary returns the scalesim binary built from this checkout, or the one in
@@ -51,6 +59,14 @@ func FindBinary() (string, error) { return binary() }
 
 // StockKWOK returns upstream's own kwok binary.
 func StockKWOK(t testing.TB) string { return must(t, stockKWOK) }
+
+// Operator returns the test operator's binary.
+func Operator(t testing.TB) string { return must(t, operator) }
+
+// Tool returns any other tool of go.mod.
+func Tool(t testing.TB, name string) string {
+	return must(t, func() (string, error) { return tool(name) })
+}
 
 func must(t testing.TB, build func() (string, error)) string {
 	t.Helper()

@@ -17,17 +17,6 @@ import (
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
-func tool(t *testing.T, name string) string {
-	t.Helper()
-	build := exec.Command("go", "tool", "-n", name)
-	build.Stderr = os.Stderr
-	path, err := build.Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.TrimSpace(string(path))
-}
-
 // outcome is what a user has after `scalesim run`.
 type outcome struct {
 	result.Result
@@ -66,7 +55,7 @@ func runScenario(t *testing.T, wantCode int, scenario string, set ...string) out
 
 func runOperator(t *testing.T, wantCode int, scenario, fault string) outcome {
 	t.Helper()
-	set := []string{"fault=" + fault, "operator=" + tool(t, "github.com/scalesim/scalesim/internal/testing/testoperator")}
+	set := []string{"fault=" + fault, "operator=" + testcluster.Operator(t)}
 	if fault == stuckFinalizer {
 		set = append(set, "removeWithin=15s") // a slow finalizer and a stuck one differ only in time
 	}
@@ -180,7 +169,7 @@ func TestFaultsAreCaught(t *testing.T) {
 }
 
 func TestSecondScheduler(t *testing.T) {
-	got := runScenario(t, 0, "../../../examples/scheduler/scenario.yaml", "pods=20", "scheduler="+tool(t, "k8s.io/kubernetes/cmd/kube-scheduler"))
+	got := runScenario(t, 0, "../../../examples/scheduler/scenario.yaml", "pods=20", "scheduler="+testcluster.Tool(t, "k8s.io/kubernetes/cmd/kube-scheduler"))
 	if n := got.calls(t, "deploy", "second", "create", "pods/binding"); n != 20 {
 		t.Errorf("the second scheduler bound %d pods, want 20", n)
 	}

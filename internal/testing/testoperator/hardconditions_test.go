@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
 func runHard(t *testing.T, wantCode int, set ...string) outcome {
@@ -20,7 +21,7 @@ func runHard(t *testing.T, wantCode int, set ...string) outcome {
 	if err := proc.CheckSandbox(); err != nil {
 		t.Fatalf("this test needs namespaces: %v", err)
 	}
-	return runScenario(t, wantCode, "testdata/hard.yaml", append(set, "operator="+tool(t, "github.com/scalesim/scalesim/internal/testing/testoperator"))...)
+	return runScenario(t, wantCode, "testdata/hard.yaml", append(set, "operator="+testcluster.Operator(t))...)
 }
 
 func (o outcome) file(t *testing.T, name string) string {
