@@ -36,6 +36,11 @@ steps:
             containers:
             - name: main
               image: example.com/app:1
+              securityContext: # passes the restricted Pod Security standard
+                runAsNonRoot: true
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
+                seccompProfile: {type: RuntimeDefault}
               resources:
                 requests: {cpu: 2, memory: 256Mi}
     - apiVersion: autoscaling/v2

@@ -40,6 +40,7 @@ func TestOurPodsPassTheRestrictedStandard(t *testing.T) {
 				return // A patch, which keeps the rest of the container.
 			}
 			templates++
+			delete(spec, "priorityClassName") // Only a run makes the class, and the standard does not look at it.
 			pod := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Pod", "spec": spec}}
 			pod.SetName(name)
 			if _, err := pods.Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
