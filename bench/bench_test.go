@@ -63,7 +63,9 @@ func TestParseOptions(t *testing.T) {
 		"--profiles quick":                 "fast and stock",
 		"--profiles fast,fast":             "once each",
 		"--peer=false --profiles=":         "nothing to run",
-		"--peer false":                     "unexpected argument",
+		"--profiles turbo --scenario smoke --peer=false": "",
+		"--scenario smoke": "needs --peer=false",
+		"--peer false":     "unexpected argument",
 	} {
 		t.Run(args, func(t *testing.T) {
 			_, err := parseOptions(strings.Fields(args))
@@ -195,6 +197,15 @@ func TestCensus(t *testing.T) {
 	found.addPod(readyPod("b", "10.0.0.1"))
 	if err := found.check(size{Pods: 2}); err != nil {
 		t.Errorf("the peer may repeat an address: %v", err)
+	}
+}
+
+func TestAScenarioIsComparedWithTheBaseline(t *testing.T) {
+	got := results{Scenario: "smoke", Machine: "here", Runs: []run{{Contender: baselineName, Seconds: 6}, {Contender: "scalesim turbo", Seconds: 4}}}.markdown()
+	want := "The whole of scalesim run smoke, median of 1, on here.\n\n|  | baseline fast | scalesim turbo |\n|---|--:|--:|\n" +
+		"| **Wall time (s)** | 6.0 | 4.0 |\n| every run | 6.0 | 4.0 |\n\n- scalesim turbo: **1.50×** the speed of baseline fast\n"
+	if got != want {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
 

@@ -38,6 +38,13 @@ func buildContenders(ctx context.Context, opts options) ([]contender, error) {
 		}
 		contenders = append(contenders, peer{bin: bin, kubeVersion: kubeVersion})
 	}
+	if opts.baseline != "" {
+		binary, err := findBinary(opts.baseline)
+		if err != nil {
+			return nil, err
+		}
+		contenders = append(contenders, scalesim{binary: binary, profile: "fast", baseline: true})
+	}
 	if len(opts.profiles) == 0 {
 		return contenders, nil
 	}
@@ -45,8 +52,8 @@ func buildContenders(ctx context.Context, opts options) ([]contender, error) {
 	if opts.scalesim == "" {
 		progress("building scalesim")
 		_, err = goCommand(ctx, filepath.Dir(module), "build", "-o", binary, "./cmd/scalesim")
-	} else if binary, err = filepath.Abs(opts.scalesim); err == nil {
-		_, err = exec.LookPath(binary)
+	} else {
+		binary, err = findBinary(opts.scalesim)
 	}
 	if err != nil {
 		return nil, err
@@ -55,6 +62,14 @@ func buildContenders(ctx context.Context, opts options) ([]contender, error) {
 		contenders = append(contenders, scalesim{binary: binary, profile: profile})
 	}
 	return contenders, nil
+}
+
+func findBinary(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return exec.LookPath(path)
 }
 
 func buildPeer(ctx context.Context, module, bin string) (kubeVersion string, err error) {

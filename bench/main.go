@@ -2,15 +2,18 @@
 //
 //	go run -C bench . --nodes 1000 --pods 10000 --json /tmp/bench.json
 //	go run -C bench . --nodes 5000 --pods 0 --peer=false --idle 10m --pairs 1
+//	go run -C bench . --scenario smoke --peer=false --baseline /path/to/older/scalesim
 //
-// It builds the contenders into bench/bin and runs --pairs rounds, each the
-// peer and then every one of --profiles. Medians go to stdout as Markdown and
+// It builds the contenders into bench/bin and runs --pairs rounds, each the peer,
+// the --baseline and then every one of --profiles. Medians go to stdout as Markdown and
 // progress to stderr. Relative paths start from bench/; -h lists every flag.
 //
 // # The contenders
 //
 // scalesim is "scalesim up --nodes N --pods P --profile X", built from this
-// checkout unless --scalesim names a binary.
+// checkout unless --scalesim names a binary. The baseline is another binary of
+// it, in the fast profile. With --scenario the command is "scalesim run", and
+// only its whole time is measured.
 //
 // The peer is "kwokctl create cluster --runtime binary --disable-qps-limits"
 // with stock binaries of the module versions that scalesim links, bound to
@@ -57,6 +60,8 @@ type options struct {
 	profiles []string
 	peer     bool
 	scalesim string
+	baseline string
+	scenario string
 	jsonFile string
 	idle     time.Duration
 	timeout  time.Duration
@@ -97,9 +102,11 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.Nodes, "nodes", 100, "nodes to create")
 	flags.IntVar(&opts.Pods, "pods", 1000, "pods to create, in Deployments of 100")
 	flags.IntVar(&opts.pairs, "pairs", 3, "rounds; each runs every contender once")
-	profiles := flags.String("profiles", "fast,stock", "scalesim profiles to run; empty for the peer alone")
+	profiles := flags.String("profiles", "turbo,fast,stock", "scalesim profiles to run; empty for the peer alone")
 	flags.BoolVar(&opts.peer, "peer", true, "run kwokctl too")
 	flags.StringVar(&opts.scalesim, "scalesim", "", "`path` of a scalesim binary (default: build the checkout)")
+	flags.StringVar(&opts.baseline, "baseline", "", "`path` of another scalesim binary, to run in the fast profile and compare with")
+	flags.StringVar(&opts.scenario, "scenario", "", "time the whole of scalesim run with this `scenario`, in place of up")
 	flags.StringVar(&opts.jsonFile, "json", "", "write every run to this `file`, after each run")
 	flags.DurationVar(&opts.idle, "idle", 0, "hold each cluster for this long and report what that costs")
 	flags.DurationVar(&opts.timeout, "timeout", 2*time.Hour, "longest time for one run, without its hold")
@@ -115,12 +122,14 @@ func parseOptions(args []string) (options, error) {
 		return opts, errors.New("--pods and --idle must not be negative")
 	case opts.Pods > opts.Nodes*podsPerNode:
 		return opts, fmt.Errorf("%d pods do not fit on %d nodes of %d pods", opts.Pods, opts.Nodes, podsPerNode)
+	case opts.scenario != "" && (opts.peer || opts.idle > 0):
+		return opts, errors.New("--scenario needs --peer=false, and takes no --idle")
 	case !opts.peer && len(opts.profiles) == 0:
 		return opts, errors.New("nothing to run: --peer is false and --profiles is empty")
 	}
 	for i, profile := range opts.profiles {
-		if profile != "fast" && profile != "stock" || slices.Contains(opts.profiles[:i], profile) {
-			return opts, fmt.Errorf("--profiles takes fast and stock, once each, not %q", *profiles)
+		if !slices.Contains([]string{"turbo", "fast", "stock"}, profile) || slices.Contains(opts.profiles[:i], profile) {
+			return opts, fmt.Errorf("--profiles takes turbo, fast and stock, once each, not %q", *profiles)
 		}
 	}
 	return opts, nil
@@ -133,7 +142,7 @@ func benchmark(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
-	results := results{SchemaVersion: 1, size: opts.size, Machine: describeMachine()}
+	results := results{SchemaVersion: 1, size: opts.size, Scenario: opts.scenario, Machine: describeMachine()}
 	// Saved while still empty, so that a bad path costs no run.
 	if err := results.save(opts.jsonFile); err != nil {
 		return err

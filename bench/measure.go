@@ -27,6 +27,9 @@ type contender interface {
 
 // measure takes one contender through one run, and leaves nothing behind.
 func measure(ctx context.Context, c contender, opts options) (measured run, err error) {
+	if opts.scenario != "" {
+		return timeScenario(ctx, c.(scalesim), opts)
+	}
 	dir, err := os.MkdirTemp("", "scalesim-bench-")
 	if err != nil {
 		return run{}, err
@@ -48,8 +51,9 @@ func measure(ctx context.Context, c contender, opts options) (measured run, err 
 	if measured.Usage, err = usageByComponent(components); err != nil {
 		return run{}, err
 	}
+	_, hosted := measured.Usage[hostName]
 	for _, name := range componentNames {
-		if _, ok := measured.Usage[name]; !ok {
+		if _, ok := measured.Usage[name]; !ok && !hosted {
 			return run{}, fmt.Errorf("no pid file for %s, so the totals would leave it out", name)
 		}
 	}

@@ -83,8 +83,11 @@ func (r results) markdown() string {
 	processes := append(slices.Clone(components), driver)
 	allCPU, allPeaks := total(processes, cpuSeconds), total(processes, peakMiB)
 
-	t.begin(fmt.Sprintf("From no cluster to %d nodes and %d Ready pods, median of %d, on %s.",
-		r.Nodes, r.Pods, len(t.runs[t.contenders[0]]), r.Machine))
+	what := fmt.Sprintf("From no cluster to %d nodes and %d Ready pods", r.Nodes, r.Pods)
+	if r.Scenario != "" {
+		what = "The whole of scalesim run " + r.Scenario
+	}
+	t.begin(fmt.Sprintf("%s, median of %d, on %s.", what, len(t.runs[t.contenders[0]]), r.Machine))
 	t.medians("**Wall time (s)**", "%.1f", wallSeconds)
 	t.row("every run", func(runs []run) string {
 		var times []string
@@ -93,6 +96,10 @@ func (r results) markdown() string {
 		}
 		return strings.Join(times, ", ")
 	})
+	if r.Scenario != "" {
+		t.ratios(nil, nil)
+		return t.String()
+	}
 	if r.Pods > 0 {
 		t.medians("**Pods/s**", "%.1f", func(run run) float64 { return float64(r.Pods) / run.Seconds })
 		t.medians("**API writes per pod**", "%.2f", func(run run) float64 { return run.Writes.total() / float64(r.Pods) })
@@ -103,22 +110,30 @@ func (r results) markdown() string {
 	t.medians("**The same, shared pages counted once (MiB)**", "%.0f", func(run run) float64 {
 		return allPeaks(run) - float64(run.RepeatedBytes)/mebibyte
 	})
-
-	if peer := t.runs[peerName]; peer != nil && len(t.contenders) > 1 {
-		t.WriteString("\n")
-		for _, name := range t.contenders {
-			ratio := func(of figure) float64 { return median(t.runs[name], of) / median(peer, of) }
-			if name != peerName {
-				fmt.Fprintf(t, "- %s: **%.2f×** the speed of %s, with %.2f× its CPU and %.2f× its peak memory\n",
-					name, 1/ratio(wallSeconds), peerName, ratio(allCPU), ratio(allPeaks))
-			}
-		}
-	}
+	t.ratios(allCPU, allPeaks)
 	if held := r.Runs[0].Idle; held != nil {
 		t.begin(fmt.Sprintf("\nHeld idle for %.0f s, with no node flap.", held.Seconds))
 		t.idleRows(components)
 	}
 	return t.String()
+}
+
+// ratios compares each profile with the peer and with the baseline. cpu and peaks are nil if they were not measured.
+func (t *table) ratios(cpu, peaks figure) {
+	t.WriteString("\n")
+	for _, reference := range []string{peerName, baselineName} {
+		for _, name := range t.contenders {
+			if t.runs[reference] == nil || name == peerName || name == reference {
+				continue
+			}
+			ratio := func(of figure) float64 { return median(t.runs[name], of) / median(t.runs[reference], of) }
+			fmt.Fprintf(t, "- %s: **%.2f×** the speed of %s", name, 1/ratio(wallSeconds), reference)
+			if cpu != nil {
+				fmt.Fprintf(t, ", with %.2f× its CPU and %.2f× its peak memory", ratio(cpu), ratio(peaks))
+			}
+			t.WriteString("\n")
+		}
+	}
 }
 
 func (t *table) idleRows(components []string) {

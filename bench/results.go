@@ -13,6 +13,9 @@ import (
 // componentNames are the processes that every contender must leave running.
 var componentNames = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok"}
 
+// hostName is the one process that takes their place in the turbo profile.
+const hostName = "kube-control-plane"
+
 // driver is the key of the timed command's own usage.
 const driver = "driver"
 
@@ -20,7 +23,8 @@ const driver = "driver"
 type results struct {
 	SchemaVersion int `json:"schemaVersion"`
 	size
-	Machine string `json:"machine"`
+	Scenario string `json:"scenario,omitempty"`
+	Machine  string `json:"machine"`
 	// Runs are in the order they ran.
 	Runs []run `json:"runs"`
 }

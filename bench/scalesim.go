@@ -8,9 +8,19 @@ import (
 )
 
 // scalesim is the contender under test, in one profile.
-type scalesim struct{ binary, profile string }
+type scalesim struct {
+	binary, profile string
+	baseline        bool
+}
 
-func (s scalesim) name() string { return "scalesim " + s.profile }
+const baselineName = "baseline fast"
+
+func (s scalesim) name() string {
+	if s.baseline {
+		return baselineName
+	}
+	return "scalesim " + s.profile
+}
 
 func (s scalesim) command(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return command(ctx, environment("SCALESIM_HOME="+dir), s.binary, args...)

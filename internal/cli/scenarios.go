@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -27,9 +29,11 @@ func (a *app) validateCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeScenarios,
 	}
 	pairs := command.Flags().StringArray("set", nil, "override a parameter, as name=value; repeatable")
+	profile := command.Flags().String("profile", cluster.Fast, "the profile that the scenarios are to run in: fast, turbo or stock")
+	completeWith(command, "profile", profiles...)
 	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		set, err := parseSet(*pairs)
-		if err != nil {
+		if err = cmp.Or(err, oneOf("profile", *profile, profiles...)); err != nil {
 			return err
 		}
 		var problems []error
@@ -37,7 +41,7 @@ func (a *app) validateCommand() *cobra.Command {
 			plan, err := scenario.LoadFor(lifecycle.Target{}.ChartClusterForRun(ctx), source, set, verb.Table)
 			var warnings []string
 			if err == nil {
-				if warnings, err = lifecycle.Validate(plan); err != nil {
+				if warnings, err = lifecycle.Validate(plan, *profile); err != nil {
 					err = fmt.Errorf("%s: %w", source, err)
 				}
 			}

@@ -29,7 +29,7 @@ type targetFlags struct {
 }
 
 var (
-	profiles    = []string{cluster.Fast, cluster.Stock}
+	profiles    = []string{cluster.Fast, cluster.Turbo, cluster.Stock}
 	controllers = []string{string(installer.Auto), string(installer.InCluster), string(installer.Local)}
 )
 
@@ -57,7 +57,7 @@ func (t *targetFlags) withInstall() *targetFlags {
 
 // withProfile adds the flags of the commands that start an embedded cluster.
 func (t *targetFlags) withProfile() *targetFlags {
-	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast or stock (default "fast")`)
+	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast, turbo or stock (default "fast")`)
 	completeWith(t.command, "profile", profiles...)
 	versions := cluster.KubernetesVersions()
 	t.command.Flags().StringVar(&t.kubernetesVersion, "kubernetes-version", "",

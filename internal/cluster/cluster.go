@@ -142,14 +142,14 @@ func (c *Cluster) Adopt() {
 	}
 }
 
-// StartKWOK starts a local KWOK controller, given the path of its configuration.
-func (c *Cluster) StartKWOK(name, config string) error {
+// StartKWOK starts a local KWOK controller from its KWOKConfigFile.
+func (c *Cluster) StartKWOK(ctx context.Context, name string) error {
 	// A user's cluster may need their proxy, or a credential plugin's variables.
 	env := os.Environ()
 	if c.Embedded() {
 		env = componentEnv()
 	}
-	return c.start(proc.Spec{Name: name, Args: []string{KWOK, cmp.Or(c.Settings.Profile, Fast), config}, Env: env})
+	return c.startComponent(ctx, proc.Spec{Name: name, Args: []string{KWOK, cmp.Or(c.Settings.Profile, Fast), KWOKConfigFile(name)}, Env: env})
 }
 
 func (c *Cluster) start(spec proc.Spec) error {
@@ -171,7 +171,7 @@ func (c *Cluster) track(p *proc.Process) {
 	go func() {
 		<-p.Done()
 		if err := p.Err(); err != nil {
-			c.die(err)
+			c.die(c.blame(err))
 		}
 	}()
 }
@@ -218,6 +218,9 @@ func (c *Cluster) Stop() error {
 	var errs []error
 	for _, name := range append(names, APIServer, Etcd) {
 		errs = append(errs, c.StopProcess(name))
+	}
+	for _, name := range c.hostedFiles() {
+		errs = append(errs, os.Remove(filepath.Join(c.Dir, HostedFile(name))))
 	}
 	return errors.Join(errs...)
 }

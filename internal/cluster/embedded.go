@@ -30,7 +30,7 @@ func (c *Cluster) URL() string { return fmt.Sprintf("https://127.0.0.1:%d", c.Po
 
 // ControlPlaneRunning reports whether every embedded component is alive.
 func (c *Cluster) ControlPlaneRunning() bool {
-	return !slices.ContainsFunc(ControlPlane, func(name string) bool { return proc.Find(c.Dir, name) == nil })
+	return !slices.ContainsFunc(ControlPlane, func(name string) bool { return c.ProcessOf(name) == nil })
 }
 
 // StartControlPlane starts the embedded components on whatever data the
@@ -48,9 +48,13 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 	if err := c.writeFiles(); err != nil {
 		return fmt.Errorf("write the cluster's state: %w", err)
 	}
-	for _, name := range ControlPlane {
+	processes := ControlPlane
+	if c.Settings.OneProcess() {
+		processes = []string{Host}
+	}
+	for _, name := range processes {
 		spec := c.specOf(name)
-		if name == APIServer {
+		if name == APIServer || name == Host {
 			spec.Files = []*os.File{listener}
 		}
 		if err := c.start(spec); err != nil {
@@ -68,13 +72,19 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 }
 
 func (c *Cluster) specOf(component string) proc.Spec {
-	args := append([]string{component, c.Settings.Profile}, c.Settings.args(component)...)
-	return proc.Spec{Name: component, Args: args, Env: componentEnv()}
+	args := append([]string{component, c.Settings.Profile}, c.Settings.Args(component)...)
+	env := componentEnv()
+	if component == Host {
+		// A crash then prints the label that says whose goroutine it was.
+		env = append(env, "GODEBUG="+strings.TrimSuffix("tracebacklabels=1,"+os.Getenv("GODEBUG"), ","))
+	}
+	return proc.Spec{Name: component, Args: args, Env: env}
 }
 
-// RestartControllers restarts the controller manager, and returns once the new one is at work.
+// RestartControllers restarts the controller manager, and returns once the new one
+// is at work. The process is nil if it has none of its own.
 func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error) {
-	if err := c.StopProcess(ControllerManager); err != nil {
+	if err := c.StopComponent(ctx, ControllerManager); err != nil {
 		return nil, err
 	}
 	// It shows that it is at work by putting this back.
@@ -82,7 +92,7 @@ func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error)
 		return kube.IgnoreNotFound(client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Delete(ctx, "default", metav1.DeleteOptions{}))
 	})
 	if err == nil {
-		err = c.start(c.specOf(ControllerManager))
+		err = c.startComponent(ctx, c.specOf(ControllerManager))
 	}
 	if err != nil {
 		return nil, err

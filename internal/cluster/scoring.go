@@ -45,4 +45,4 @@ func WatchFullScoring() (requested func() bool, err error) {
 }
 
 // SavesOnScoring reports whether the scheduler takes short cuts in a large cluster.
-func (s Settings) SavesOnScoring() bool { return s.Profile == Fast && len(s.Scheduler) == 0 }
+func (s Settings) SavesOnScoring() bool { return s.SkipsWork() && len(s.Scheduler) == 0 }

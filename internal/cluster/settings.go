@@ -32,7 +32,14 @@ var ControlPlane = []string{Etcd, APIServer, ControllerManager, Scheduler}
 const (
 	Fast  = "fast"
 	Stock = "stock"
+	Turbo = "turbo"
 )
+
+// SkipsWork reports whether the profile leaves out work that no verdict depends on.
+func (s Settings) SkipsWork() bool { return s.Profile == Fast || s.Profile == Turbo }
+
+// OneProcess reports whether every component runs in the Host.
+func (s Settings) OneProcess() bool { return s.Profile == Turbo }
 
 // Settings configures an embedded control plane.
 type Settings struct {
@@ -95,8 +102,8 @@ func ComponentKubeconfig(component string) string { return pkiDir + "/" + compon
 // unlimited stands in for "no client rate limit" where a flag needs a number.
 const unlimited = 100000
 
-// args is a component's command line after its name and profile.
-func (s Settings) args(component string) []string {
+// Args is a component's command line after its name and profile.
+func (s Settings) Args(component string) []string {
 	var flags map[string]string
 	switch component {
 	case APIServer:
@@ -108,11 +115,14 @@ func (s Settings) args(component string) []string {
 	default:
 		return nil
 	}
-	if gates := s.gates(component); len(gates) > 0 {
-		flags["feature-gates"] = switches(gates)
-	}
-	if s.Emulates() {
-		flags["emulated-version"] = s.Release()
+	// These hold for a whole process, so in a host the API server sets them for all.
+	if !s.OneProcess() || component == APIServer {
+		if gates := s.gates(component); len(gates) > 0 {
+			flags["feature-gates"] = switches(gates)
+		}
+		if s.Emulates() {
+			flags["emulated-version"] = s.Release()
+		}
 	}
 	maps.Copy(flags, s.Flags[component])
 	var args []string
@@ -148,7 +158,7 @@ var costlyMetrics = []string{
 func (s Settings) gates(component string) map[string]bool {
 	gates := map[string]bool{}
 	for _, gate := range costlyGates {
-		if s.Profile == Fast && gate.component == component && s.minor() >= gate.sinceMinor {
+		if s.SkipsWork() && (gate.component == component || s.OneProcess()) && s.minor() >= gate.sinceMinor {
 			gates[gate.name] = false
 		}
 	}
@@ -186,7 +196,7 @@ func (s Settings) apiServerFlags() map[string]string {
 		"max-requests-inflight":            "0",
 		"max-mutating-requests-inflight":   "0",
 	}
-	if s.Profile == Fast {
+	if s.SkipsWork() {
 		// Nodes are created Ready, so the taint would only be written to be removed.
 		flags["disable-admission-plugins"] = "TaintNodesByCondition"
 		flags["disabled-metrics"] = strings.Join(costlyMetrics, ",")
@@ -231,7 +241,7 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		// A node that has started keeps its NoExecute taint until the controller's next look.
 		flags["node-monitor-period"] = min(grace/10, time.Second).String()
 	}
-	if s.Profile == Fast {
+	if s.SkipsWork() {
 		// Fewer workers fold more pod events into each status write.
 		workers := strconv.Itoa(workersPerController())
 		flags["concurrent-replicaset-syncs"] = workers
@@ -250,7 +260,7 @@ func (s Settings) schedulerConfig() ([]byte, error) {
 	base := s.Scheduler
 	if len(base) == 0 {
 		base = []byte("{}")
-		if s.Profile == Fast {
+		if s.SkipsWork() {
 			base = fmt.Appendf(nil, `{"parallelism": %d}`, workersPerController())
 		}
 	}

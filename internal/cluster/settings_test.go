@@ -13,7 +13,7 @@ func TestFastGatesFollowTheEmulatedRelease(t *testing.T) {
 		"1.35": {"--config=scheduler.json", "--emulated-version=1.35", "--feature-gates=OpportunisticBatching=false", "--secure-port=0"},
 		"1.36": {"--config=scheduler.json", "--feature-gates=OpportunisticBatching=false", "--secure-port=0"},
 	} {
-		if got := (Settings{Profile: Fast, KubernetesVersion: release}).args(Scheduler); !slices.Equal(got, want) {
+		if got := (Settings{Profile: Fast, KubernetesVersion: release}).Args(Scheduler); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", release, got, want)
 		}
 	}

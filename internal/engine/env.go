@@ -46,7 +46,9 @@ type Env struct {
 	Kubeconfig, Dir, OutDir string
 	// Components lists the local processes whose cost is measured.
 	Components func() []*proc.Process
-	// RestartControllers, if set, restarts the controller manager and returns its new process.
+	// KWOKLogs has the end of each local KWOK's log.
+	KWOKLogs func() [][]byte
+	// RestartControllers, if set, restarts the controller manager and returns its new process, if it has one.
 	RestartControllers func(context.Context) (*proc.Process, error)
 	// Start is time zero of the result.
 	Start    time.Time

@@ -68,11 +68,11 @@ func (c *Cluster) hasDelayingStages(ctx context.Context) bool {
 // kwokError quotes what a local KWOK last failed at during this command. A stage
 // can compile and still fail on the objects that it meets.
 func (c *Cluster) kwokError() string {
-	for _, component := range c.Components() {
-		if !strings.HasPrefix(component.Name, "kwok") {
-			continue
-		}
-		if last := kwok.LastError(component.LogEnd(), c.Start); last != "" {
+	if c.KWOKLogs == nil {
+		return ""
+	}
+	for _, log := range c.KWOKLogs() {
+		if last := kwok.LastError(log, c.Start); last != "" {
 			return "KWOK's last error: " + last
 		}
 	}

@@ -75,11 +75,14 @@ func (r *Runner) rediscover(ctx context.Context) error {
 	}
 	r.ledger.sample()
 	restarted, err := c.RestartControllers(ctx)
-	if err == nil {
-		r.ledger.add(restarted.Name, restarted.Usage)
-		c.lastCRD.Store(0)
+	if err != nil {
+		return err
 	}
-	return err
+	if restarted != nil {
+		r.ledger.add(restarted.Name, restarted.Usage)
+	}
+	c.lastCRD.Store(0)
+	return nil
 }
 
 // processError makes the exit of a process under test a verdict on it.

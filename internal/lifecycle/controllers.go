@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"path/filepath"
+	"strings"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/cluster"
@@ -11,24 +12,24 @@ import (
 	"github.com/scalesim/scalesim/internal/sim/kwok"
 )
 
-// controllers runs a cluster's local KWOK controllers as child processes.
+// controllers runs a cluster's local KWOK controllers as child processes, or in its host.
 type controllers struct{ state *cluster.Cluster }
 
 func (c controllers) configPath(name string) string {
-	return filepath.Join(c.state.Dir, name+".kwok.json")
+	return filepath.Join(c.state.Dir, cluster.KWOKConfigFile(name))
 }
 
 func (c controllers) Running() []kwok.Config {
 	var running []kwok.Config
-	for _, name := range proc.Names(c.state.Dir) {
-		if config, err := kwok.ReadConfig(c.configPath(name)); err == nil && proc.Find(c.state.Dir, name) != nil {
+	for _, name := range c.state.Components() {
+		if config, err := kwok.ReadConfig(c.configPath(name)); err == nil && c.state.ProcessOf(name) != nil {
 			running = append(running, config)
 		}
 	}
 	return running
 }
 
-func (c controllers) Start(_ context.Context, config kwok.Config) error {
+func (c controllers) Start(ctx context.Context, config kwok.Config) error {
 	data, err := json.Marshal(config)
 	if err != nil {
 		return err
@@ -36,7 +37,24 @@ func (c controllers) Start(_ context.Context, config kwok.Config) error {
 	if err := atomicfile.Write(c.configPath(config.Name), data); err != nil {
 		return err
 	}
-	return c.state.StartKWOK(config.Name, c.configPath(config.Name))
+	return c.state.StartKWOK(ctx, config.Name)
 }
 
-func (c controllers) Stop(_ context.Context, name string) error { return c.state.StopProcess(name) }
+func (c controllers) Stop(ctx context.Context, name string) error {
+	return c.state.StopComponent(ctx, name)
+}
+
+// kwokLogs has the end of the log of each local KWOK that the session uses.
+func (s *session) kwokLogs() (logs [][]byte) {
+	for _, state := range []*cluster.Cluster{s.host, s.state} {
+		if state == nil {
+			continue
+		}
+		for _, name := range state.Components() {
+			if strings.HasPrefix(name, cluster.KWOK) {
+				logs = append(logs, proc.LogEnd(state.Dir, name))
+			}
+		}
+	}
+	return logs
+}

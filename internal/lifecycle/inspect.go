@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/installer"
 	"github.com/scalesim/scalesim/internal/judge/world"
 	"github.com/scalesim/scalesim/internal/kube"
@@ -135,14 +134,14 @@ func (s *Status) addProcesses(state *cluster.Cluster) {
 	if state.Embedded() {
 		names = append(slices.Clone(cluster.ControlPlane), cluster.KWOK)
 	}
-	for _, name := range proc.Names(state.Dir) {
+	for _, name := range state.Components() {
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	for _, name := range names {
 		component := Component{Name: name}
-		if p := proc.Find(state.Dir, name); p != nil {
+		if p := state.ProcessOf(name); p != nil {
 			component.Running, component.Frozen, component.PID = true, p.Frozen(), p.PID
 		}
 		if !component.Running {

@@ -31,10 +31,10 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 		return err
 	}
 	if component != "" {
-		if !slices.Contains(names, component) {
+		if !slices.Contains(names, state.LogOf(component)) {
 			return outcome.BadInput("there is no log of %q; there are logs of %s", component, strings.Join(names, ", "))
 		}
-		names = []string{component}
+		names = []string{state.LogOf(component)}
 	}
 	for _, name := range names {
 		if component == "" {

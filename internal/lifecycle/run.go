@@ -50,8 +50,8 @@ func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
 
 // Validate refuses what CheckRun would for a cluster of the run's own. A command that is
 // missing is only a warning, because scenarios are also validated before the build.
-func Validate(plan *scenario.Plan) (warnings []string, err error) {
-	err = Target{}.checkRun(plan, false, func(process scenario.Process, embedded bool) error {
+func Validate(plan *scenario.Plan, profile string) (warnings []string, err error) {
+	err = Target{Profile: profile}.checkRun(plan, false, func(process scenario.Process, embedded bool) error {
 		if process.AsShipped {
 			return undertest.Check(process, embedded)
 		}
@@ -72,14 +72,11 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))
 	}
 	host, err := t.host(keep)
-	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkDegradations(plan))
+	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkProfile(plan, host), t.checkDegradations(plan))
 	if t.Existing != nil || host != nil {
 		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
 			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
 		}
-	}
-	if host != nil && t.Profile != "" && t.Profile != host.Settings.Profile {
-		problems = append(problems, fmt.Errorf("cluster %q has the %s profile, not %s", t.Name, host.Settings.Profile, t.Profile))
 	}
 	scenario.Walk(plan.Steps, func(step scenario.Step) {
 		for _, limit := range step.Limits {
@@ -200,6 +197,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	settings.KubernetesVersion = cmp.Or(s.KubernetesVersion, settings.KubernetesVersion)
 	if s.state.Embedded() || s.host != nil {
 		s.warnOfMemory(plan, settings.Profile)
+	}
+	if s.state.Embedded() {
+		s.suggestTurbo(plan, settings.Profile)
 	}
 	if c := plan.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) {
 		text := "nodeGracePeriod and defaultToleration need a cluster of the run's own; this cluster's settings hold"

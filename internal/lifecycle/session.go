@@ -255,7 +255,7 @@ func (s *session) runnerEnv() engine.Env {
 			}
 			return s.state.Processes()
 		},
-		OtherUser: s.otherUser, Start: s.start, Progress: s.Progress,
+		KWOKLogs: s.kwokLogs, OtherUser: s.otherUser, Start: s.start, Progress: s.Progress,
 	}
 	if plane != nil {
 		env.NodeGracePeriod = plane.Settings.GracePeriod()

@@ -104,6 +104,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	plan := upPlan(*s.state.Nodes, *s.state.Pods, options)
 	if s.state.Embedded() {
 		s.warnOfMemory(plan, settings.Profile)
+		s.suggestTurbo(plan, settings.Profile)
 	}
 	ctx, stop, err := s.prepare(ctx, settings, plan, options.Foreground)
 	if err != nil {

@@ -65,7 +65,7 @@ type Environment struct {
 	KWOK       string `json:"kwok,omitempty"`
 	// Cluster is "embedded" or "existing".
 	Cluster string `json:"cluster"`
-	// Profile is "fast" or "stock", or "existing" on a user's cluster.
+	// Profile is "fast", "turbo" or "stock", or "existing" on a user's cluster.
 	Profile string `json:"profile"`
 	// Controller is where KWOK ran: "local", "in-cluster" or "reused".
 	Controller string `json:"controller,omitempty"`

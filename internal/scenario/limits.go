@@ -13,8 +13,8 @@ import (
 	"github.com/scalesim/scalesim/internal/words"
 )
 
-// components are the processes that an embedded run has besides the user's.
-var components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok", "scalesim"}
+// components are the processes that an embedded run can have besides the user's.
+var components = []string{"etcd", "kube-apiserver", "kube-control-plane", "kube-controller-manager", "kube-scheduler", "kwok", "scalesim"}
 
 func (d *Draft) limits(spec *stepSpec) []Limit {
 	b, node := d.builder, spec.Node.Get("limits")

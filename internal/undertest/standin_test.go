@@ -48,8 +48,10 @@ func writeScript(t *testing.T, text string) string {
 // awaitLog returns the whole log once it has a text.
 func awaitLog(t *testing.T, p *Process, text string) string {
 	t.Helper()
-	eventually(t, "the log to say "+text, func() bool { return p.current().Ended() || strings.Contains(string(p.current().LogEnd()), text) })
-	return string(p.current().LogEnd())
+	eventually(t, "the log to say "+text, func() bool {
+		return p.current().Ended() || strings.Contains(string(proc.LogEnd(p.env.Dir, p.spec.Name)), text)
+	})
+	return string(proc.LogEnd(p.env.Dir, p.spec.Name))
 }
 
 func collectWarnings(env *Env) func() string {

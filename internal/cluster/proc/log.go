@@ -46,7 +46,7 @@ func LogTail(dir, name string) string {
 
 // LogLines returns the end of a child's log, with long lines shortened.
 func LogLines(dir, name string) []string {
-	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(logEnd(dir, name)), "?")), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(LogEnd(dir, name)), "?")), "\n")
 	for i, line := range lines {
 		if len(line) > tailLineWidth {
 			lines[i] = strings.ToValidUTF8(line[:tailLineWidth], "") + "..."
@@ -55,10 +55,8 @@ func LogLines(dir, name string) []string {
 	return lines
 }
 
-// LogEnd returns the child's log, or its end if it is long.
-func (p *Process) LogEnd() []byte { return logEnd(p.dir, p.Name) }
-
-func logEnd(dir, name string) []byte {
+// LogEnd returns a child's log, or its end if it is long.
+func LogEnd(dir, name string) []byte {
 	file, err := os.Open(LogPath(dir, name))
 	if err != nil {
 		return nil

@@ -124,7 +124,7 @@ func withIdleClients(step result.Step, tested []string) *result.Step {
 	return &step
 }
 
-var ownProcess = regexp.MustCompile(`^(scalesim|etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kwok(-controller)?(-shard)?(-\d+)?)$`)
+var ownProcess = regexp.MustCompile(`^(scalesim|etcd|kube-control-plane|kube-apiserver|kube-controller-manager|kube-scheduler|kwok(-controller)?(-shard)?(-\d+)?)$`)
 
 // ProcessesUnderTest lists the measured processes that are the user's.
 func ProcessesUnderTest(r *result.Result) []string {

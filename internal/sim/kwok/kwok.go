@@ -8,6 +8,7 @@
 package kwok
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ type Config struct {
 	ServiceAccount string `json:"serviceAccount,omitempty"`
 	// Kubeconfig, if set, is where those credentials are read again each time, so that fresh ones can be handed over.
 	Kubeconfig string `json:"-"`
+	// Log takes warnings and errors. The default is stderr.
+	Log *os.File `json:"-"`
 	// AnnotationSelector and LabelSelector choose the nodes. One at least is required.
 	AnnotationSelector string `json:"annotationSelector,omitempty"`
 	LabelSelector      string `json:"labelSelector,omitempty"`
@@ -72,9 +75,9 @@ type controller struct {
 
 // Run drives the selected nodes and their pods until ctx ends, and then returns
 // nil. It waits for whatever is not there yet: the server, the account, its
-// permissions, the Stage kind and the stages. Warnings and errors go to stderr.
+// permissions, the Stage kind and the stages.
 func Run(ctx context.Context, config *rest.Config, c Config) error {
-	ctx = log.NewContext(ctx, log.NewLogger(quietWriter{os.Stderr}, log.LevelWarn))
+	ctx = log.NewContext(ctx, log.NewLogger(quietWriter{cmp.Or(c.Log, os.Stderr)}, log.LevelWarn))
 	ctl, err := newController(config, c)
 	if err != nil {
 		return fmt.Errorf("configure KWOK: %w", err)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
+	registry "k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
@@ -25,9 +26,9 @@ import (
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
-func runAPIServer(ctx context.Context, record cluster.Record, fast bool, args []string) error {
+func (c component) runAPIServer(ctx context.Context) error {
 	opts := options.NewServerRunOptions()
-	if err := parseFlags(opts.Flags(), args, opts.GenericServerRunOptions.ComponentGlobalsRegistry, opts.Logs); err != nil {
+	if err := c.parseFlags(opts.Flags(), opts.GenericServerRunOptions.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
 	}
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
@@ -44,15 +45,18 @@ func runAPIServer(ctx context.Context, record cluster.Record, fast bool, args []
 	if err := errors.Join(completed.Validate()...); err != nil {
 		return err
 	}
+	if c.host != nil {
+		c.host.configured.give(int(opts.Logs.Verbosity))
+	}
 	if err := awaitEtcd(ctx); err != nil {
 		return err
 	}
 	counter := &requestCounter{}
-	config, err := apiServerConfig(completed, record, fast, counter)
+	config, err := c.apiServerConfig(ctx, completed, counter)
 	if err != nil {
 		return err
 	}
-	installControls(&config.Aggregator.GenericConfig.Config, counter)
+	installControls(&config.Aggregator.GenericConfig.Config, counter, c.host)
 	completedConfig, err := config.Complete()
 	if err != nil {
 		return err
@@ -68,6 +72,9 @@ func runAPIServer(ctx context.Context, record cluster.Record, fast bool, args []
 	prepared, err := server.PrepareRun()
 	if err != nil {
 		return err
+	}
+	if c.host != nil {
+		c.host.handler.give(server.GenericAPIServer.Handler)
 	}
 	return prepared.Run(ctx)
 }
@@ -86,13 +93,22 @@ func awaitEtcd(ctx context.Context) error {
 // apiServerConfig assembles the three servers that make up kube-apiserver.
 // app.NewConfig does the same, but leaves no moment to change the generic
 // configuration before the others copy from it.
-func apiServerConfig(opts options.CompletedOptions, record cluster.Record, fast bool, counter *requestCounter) (*app.Config, error) {
+func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOptions, counter *requestCounter) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
 		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme, metricsScheme()},
 		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
 	if err != nil {
 		return nil, err
 	}
+	reachEtcd := func(upstream registry.RESTOptionsGetter) registry.RESTOptionsGetter { return upstream }
+	if c.host != nil {
+		etcd, err := c.host.etcd.take(ctx)
+		if err := errors.Join(err, c.host.connectLoopback(generic, informers)); err != nil {
+			return nil, err
+		}
+		reachEtcd = newDirectStorage(etcd, opts.Etcd).inPlaceOf
+	}
+	generic.RESTOptionsGetter = reachEtcd(generic.RESTOptionsGetter)
 	generic.EgressSelector = loopbackOnly(informers.Core().V1().Services().Lister())
 	counter.install(generic)
 	installReader(generic)
@@ -104,7 +120,8 @@ func apiServerConfig(opts options.CompletedOptions, record cluster.Record, fast 
 	if err != nil {
 		return nil, err
 	}
-	if fast {
+	record := c.record
+	if record.Settings.SkipsWork() {
 		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, untrackedFields{})
 	}
 	if record.Settings.OwnsAllNodes {
@@ -118,6 +135,8 @@ func apiServerConfig(opts options.CompletedOptions, record cluster.Record, fast 
 	if err != nil {
 		return nil, err
 	}
+	custom := &config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter
+	*custom = reachEtcd(*custom)
 	config.Aggregator, err = controlplaneserver.CreateAggregatorConfig(
 		*generic, opts.CompletedOptions, informers, services, plane.ProxyTransport, plane.PeerProxy, initializers)
 	return config, err

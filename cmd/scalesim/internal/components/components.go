@@ -1,4 +1,4 @@
-// Package components runs one embedded component as the whole of this process.
+// Package components runs one embedded component, or all of them, as this process.
 // It alone links Kubernetes' servers and etcd.
 package components
 
@@ -39,7 +39,7 @@ func Main(args []string) int {
 	case args[0] == proc.GuardComponent:
 		code, err = proc.Guard(args[1:])
 	default:
-		err = run(context.Background(), args[0], args[1] == cluster.Fast, args[2:])
+		err = run(context.Background(), args[0], args[2:])
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
@@ -47,34 +47,52 @@ func Main(args []string) int {
 	return code
 }
 
-func run(ctx context.Context, name string, fast bool, args []string) error {
+// run takes the profile from the record; the argument that names it is for people who list processes.
+func run(ctx context.Context, name string, args []string) error {
 	// User agents, and with them field managers, are made from the program's name.
 	os.Args[0] = name
-	if err := errors.Join(setKubernetesVersion(), startProfile(name)); err != nil {
+	record, err := cluster.ReadRecord()
+	if err := errors.Join(err, setKubernetesVersion(), startProfile(name)); err != nil {
 		return err
 	}
-	if fast && name == cluster.APIServer {
+	switch {
+	case name == cluster.Host:
+		os.Args[0] = cluster.APIServer
+		SpareCollections(512, 80)
+		return runHost(ctx, record)
+	case record.Settings.Profile == cluster.Stock:
+	case name == cluster.APIServer:
 		SpareCollections(192, 80)
-	} else if fast {
+	default:
 		SpareCollections(32, 100)
 	}
-	record, err := cluster.ReadRecord()
-	if err != nil {
-		return err
-	}
-	switch name {
+	return component{name: name, record: record, args: args, log: os.Stderr}.run(ctx)
+}
+
+// component is one start of one part of the control plane.
+type component struct {
+	name   string
+	record cluster.Record
+	args   []string
+	log    *os.File
+	// host is nil if the component has the process to itself.
+	host *host
+}
+
+func (c component) run(ctx context.Context) error {
+	switch c.name {
 	case cluster.Etcd:
-		return runEtcd(fast)
+		return c.runEtcd()
 	case cluster.APIServer:
-		return runAPIServer(ctx, record, fast, args)
+		return c.runAPIServer(ctx)
 	case cluster.ControllerManager:
-		return runControllerManager(ctx, record.Settings, args)
+		return c.runControllerManager(ctx)
 	case cluster.Scheduler:
-		return runScheduler(ctx, record.Settings, args)
+		return c.runScheduler(ctx)
 	case cluster.KWOK:
-		return runKWOK(ctx, record.Embedded(), args)
+		return c.runKWOK(ctx)
 	}
-	return fmt.Errorf("unknown component %q", name)
+	return fmt.Errorf("unknown component %q", c.name)
 }
 
 // ballast is never touched, so it takes no memory, but the collector counts it.
@@ -90,11 +108,11 @@ func SpareCollections(mebibytes, gcPercent int) {
 	}
 }
 
-func runKWOK(ctx context.Context, embedded bool, args []string) error {
-	if len(args) != 1 {
+func (c component) runKWOK(ctx context.Context) error {
+	if len(c.args) != 1 {
 		return errors.New("kwok takes the path of its configuration")
 	}
-	controller, err := kwok.ReadConfig(args[0])
+	controller, err := kwok.ReadConfig(c.args[0])
 	if err != nil {
 		return err
 	}
@@ -102,8 +120,9 @@ func runKWOK(ctx context.Context, embedded bool, args []string) error {
 	if err != nil {
 		return err
 	}
-	controller.Kubeconfig = cluster.KubeconfigFile
-	if !embedded {
+	controller.Kubeconfig, controller.Log = cluster.KubeconfigFile, c.log
+	c.host.connect(config, c.name)
+	if !c.record.Embedded() {
 		return kwok.Run(ctx, config, controller)
 	}
 	client, err := kube.New(config)
@@ -117,14 +136,18 @@ func runKWOK(ctx context.Context, embedded bool, args []string) error {
 }
 
 // parseFlags does for a component's options what upstream's command does before it runs.
-func parseFlags(sets cliflag.NamedFlagSets, args []string, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
-	flags := pflag.NewFlagSet(os.Args[0], pflag.ContinueOnError)
+func (c component) parseFlags(sets cliflag.NamedFlagSets, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 	flags.Usage = func() {}
 	for _, set := range sets.FlagSets {
 		flags.AddFlagSet(set)
 	}
-	if err := flags.Parse(args); err != nil {
+	if err := flags.Parse(c.args); err != nil {
 		return err
+	}
+	// The rest holds for a whole process, so in a host the API server does it for all.
+	if c.host != nil && c.name != cluster.APIServer {
+		return nil
 	}
 	if err := globals.Set(); err != nil {
 		return err
@@ -134,11 +157,12 @@ func parseFlags(sets cliflag.NamedFlagSets, args []string, globals compatibility
 }
 
 // awaitAPIServer spares a component its own wait, which polls once a second.
-func awaitAPIServer(ctx context.Context, component string) error {
-	config, err := cluster.LoadKubeconfig(cluster.ComponentKubeconfig(component))
+func (c component) awaitAPIServer(ctx context.Context) error {
+	config, err := cluster.LoadKubeconfig(cluster.ComponentKubeconfig(c.name))
 	if err != nil {
 		return err
 	}
+	c.host.connect(config, c.name)
 	client, err := kube.New(config)
 	if err != nil {
 		return err

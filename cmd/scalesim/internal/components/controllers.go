@@ -6,6 +6,7 @@ import (
 	"os"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/configz"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 	schedulerapp "k8s.io/kubernetes/cmd/kube-scheduler/app"
@@ -14,26 +15,28 @@ import (
 	"github.com/scalesim/scalesim/internal/cluster"
 )
 
-func runControllerManager(ctx context.Context, settings cluster.Settings, args []string) error {
+func (c component) runControllerManager(ctx context.Context) error {
 	opts, err := options.NewKubeControllerManagerOptions()
 	if err != nil {
 		return err
 	}
 	known, disabled, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
-	if err := parseFlags(opts.Flags(known, disabled, aliases), args, opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
+	if err := c.parseFlags(opts.Flags(known, disabled, aliases), opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
 	}
 	config, err := opts.Config(ctx, known, disabled, aliases)
 	if err != nil {
 		return err
 	}
-	if dropsNormalEvents(settings) {
+	c.host.connect(config.Kubeconfig, c.name)
+	if dropsNormalEvents(c.record.Settings) {
 		config.Kubeconfig.Wrap(muteNormalEvents())
 	}
 	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return servingIsHealthy{next} })
-	if err := awaitAPIServer(ctx, cluster.ControllerManager); err != nil {
+	if err := c.awaitAPIServer(ctx); err != nil {
 		return err
 	}
+	defer configz.Delete(app.ConfigzName) // a host may start it again
 	return app.Run(ctx, config.Complete())
 }
 
@@ -50,12 +53,15 @@ func (s servingIsHealthy) RoundTrip(request *http.Request) (*http.Response, erro
 	return s.next.RoundTrip(request)
 }
 
-func runScheduler(ctx context.Context, settings cluster.Settings, args []string) error {
-	opts := scheduleroptions.NewOptions()
-	if err := parseFlags(*opts.Flags, args, opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
+func (c component) runScheduler(ctx context.Context) error {
+	settings, opts := c.record.Settings, scheduleroptions.NewOptions()
+	if err := c.parseFlags(*opts.Flags, opts.ComponentGlobalsRegistry, opts.Logs); err != nil {
 		return err
 	}
-	if err := awaitAPIServer(ctx, cluster.Scheduler); err != nil {
+	if err := c.awaitAPIServer(ctx); err != nil {
+		return err
+	}
+	if err := c.host.connectScheduler(); err != nil {
 		return err
 	}
 	config, scheduler, err := schedulerapp.Setup(ctx, opts)

@@ -8,16 +8,20 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/server"
 
+	"github.com/scalesim/scalesim/internal/cluster"
 	"github.com/scalesim/scalesim/internal/cluster/degrade"
 	"github.com/scalesim/scalesim/internal/cluster/degrade/inject"
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
-// installControls adds degradeAPI and the metrics reader's token to the handler
-// chain of the outermost server, which every request passes.
-func installControls(config *server.Config, counter *requestCounter) {
+// installControls adds degradeAPI, the metrics reader's token and a host's endpoint to
+// the handler chain of the outermost server, which every request passes.
+func installControls(config *server.Config, counter *requestCounter, h *host) {
 	injector := &inject.Injector{Refused: counter.countInjected}
 	endpoints := map[string]http.Handler{degrade.Path: injector, apicost.ReaderPath: http.HandlerFunc(serveReaderToken)}
+	if h != nil {
+		endpoints[cluster.HostPath] = h
+	}
 	buildChain, isLongRunning := config.BuildHandlerChainFunc, config.LongRunningFunc
 	config.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
 		return r.URL.Path == degrade.Path || isLongRunning(r, info)

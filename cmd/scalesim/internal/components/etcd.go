@@ -8,7 +8,10 @@ import (
 	"strconv"
 	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/logutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/scalesim/scalesim/internal/cluster"
 )
@@ -16,7 +19,7 @@ import (
 // etcdQuota is four times etcd's default. A full etcd refuses even deletes.
 const etcdQuota = 8 << 30
 
-func runEtcd(fast bool) error {
+func (c component) runEtcd() error {
 	socket, err := url.Parse(cluster.EtcdURL)
 	if err != nil {
 		return err
@@ -26,10 +29,14 @@ func runEtcd(fast bool) error {
 	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{*socket}, []url.URL{*socket}
 	config.ListenPeerUrls = nil // a lone member has nobody to listen for
 	config.EnableGRPCGateway = false
+	// A fatal error becomes a panic, whose goroutine tells which component of a host failed.
 	config.LogLevel = "warn"
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(
+		zapcore.NewCore(zapcore.NewJSONEncoder(logutil.DefaultZapLoggerConfig.EncoderConfig), c.log, zap.WarnLevel),
+		zap.AddCaller(), zap.WithFatalHook(zapcore.WriteThenPanic)))
 	// Left at zero, these log every request as slow.
 	config.WarningUnaryRequestDuration, config.WarningApplyDuration = 5*time.Second, 5*time.Second
-	config.UnsafeNoFsync = fast
+	config.UnsafeNoFsync = c.record.Settings.SkipsWork()
 	// A lone member still sits out most of an election timeout before it leads.
 	config.TickMs, config.ElectionMs = 20, 100
 	config.QuotaBackendBytes = etcdQuota
@@ -41,6 +48,12 @@ func runEtcd(fast bool) error {
 	server, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
+	}
+	if c.host != nil {
+		go func() {
+			<-server.Server.ReadyNotify()
+			c.host.etcd.give(server.Server)
+		}()
 	}
 	select {
 	case err := <-server.Err():

@@ -19,7 +19,7 @@ import (
 // dropsNormalEvents is the fast profile's default, since events are best effort
 // by contract. Warning events, which explain failures, all pass.
 func dropsNormalEvents(settings cluster.Settings) bool {
-	return settings.Profile == cluster.Fast && !settings.Events
+	return settings.SkipsWork() && !settings.Events
 }
 
 // quietProfile is a scheduling profile that records only warnings.
