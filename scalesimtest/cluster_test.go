@@ -66,7 +66,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 }
 
 func TestCluster(t *testing.T) {
-	cluster := scalesimtest.New(t, scalesimtest.Options{Nodes: 2})
+	cluster := scalesimtest.New(t, scalesimtest.Options{Nodes: 2, Profile: "turbo"})
 
 	t.Run("a wait that fails says why", func(t *testing.T) {
 		pod := &corev1.Pod{

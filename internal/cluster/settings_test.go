@@ -52,3 +52,18 @@ func TestFullScoringLastsUntilTheLastRunReleasesIt(t *testing.T) {
 		t.Errorf("before, with two runs, with one and after: %v", got)
 	}
 }
+
+func TestInOneProcessTheAPIServerSetsEveryGate(t *testing.T) {
+	settings := Settings{Profile: Turbo, KubernetesVersion: "1.35", FeatureGates: map[string]bool{"ListFromCacheSnapshot": true}}
+	if got, want := settings.Args(Scheduler), []string{"--config=scheduler.json", "--secure-port=0"}; !slices.Equal(got, want) {
+		t.Errorf("the scheduler gets %q, want %q", got, want)
+	}
+	for _, want := range []string{
+		"--emulated-version=1.35",
+		"--feature-gates=DetectCacheInconsistency=false,ListFromCacheSnapshot=true,OpportunisticBatching=false,SizeBasedListCostEstimate=false",
+	} {
+		if got := settings.Args(APIServer); !slices.Contains(got, want) {
+			t.Errorf("the API server lacks %s in %q", want, got)
+		}
+	}
+}

@@ -24,12 +24,12 @@ func runAnywhere(t *testing.T, host *e2e.User, code int, text string, args ...st
 	return host.Run(t, code, append(args, "--name", "default")...)
 }
 
-// Each must get the same verdict in both profiles.
+// Each must get the same verdict in every profile.
 func TestBundledScenarios(t *testing.T) {
 	t.Parallel()
 	stock := e2e.NewUser(t)
 	stock.Run(t, 0, "up", "--profile", "stock", "--nodes", "0", "--pods", "0")
-	for profile, host := range map[string]*e2e.User{"fast": shared, "stock": stock} {
+	for profile, host := range map[string]*e2e.User{"fast": shared, "turbo": sharedTurbo, "stock": stock} {
 		t.Run(profile, func(t *testing.T) {
 			t.Parallel()
 			testBundledScenarios(t, profile, host)

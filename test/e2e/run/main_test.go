@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -14,17 +15,26 @@ import (
 )
 
 // shared is the user whose cluster, left by up, most of these tests run on at once.
-var shared *e2e.User
+// It has the fast profile, and sharedTurbo's has turbo.
+var shared, sharedTurbo = &e2e.User{}, &e2e.User{}
 
 func TestMain(m *testing.M) {
 	e2e.WaitInParallel()
-	if err := withSharedCluster(m); err != nil {
+	err := withCluster(shared, cluster.Fast, func() error {
+		return withCluster(sharedTurbo, cluster.Turbo, func() error {
+			if code := m.Run(); code != 0 {
+				return fmt.Errorf("exit code %d", code)
+			}
+			return nil
+		})
+	})
+	if err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
 }
 
-func withSharedCluster(m *testing.M) error {
+func withCluster(user *e2e.User, profile string, run func() error) error {
 	binary, err := testcluster.FindBinary()
 	if err != nil {
 		return err
@@ -34,18 +44,25 @@ func withSharedCluster(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(home)
-	shared = &e2e.User{Home: home}
+	user.Home = home
 	// In the foreground, so that it ends with this process however that ends.
-	running, err := lifecycle.Up(context.Background(), lifecycle.Target{Home: cluster.Home{Dir: home, Binary: binary}, Progress: silent{}},
+	running, err := lifecycle.Up(context.Background(), lifecycle.Target{Home: cluster.Home{Dir: home, Binary: binary}, Profile: profile, Progress: silent{}},
 		lifecycle.UpOptions{Nodes: new(0), Pods: new(0), Foreground: true})
 	if err != nil {
 		return err
 	}
-	code := m.Run()
-	if err := running.Close(context.Background()); err != nil || code == 0 {
-		return err
+	return errors.Join(run(), running.Close(context.Background()))
+}
+
+// inFastAndTurbo runs a test on the shared cluster of each profile that skips work.
+func inFastAndTurbo(t *testing.T, test func(*testing.T, *e2e.User)) {
+	t.Parallel()
+	for profile, host := range map[string]*e2e.User{cluster.Fast: shared, cluster.Turbo: sharedTurbo} {
+		t.Run(profile, func(t *testing.T) {
+			t.Parallel()
+			test(t, host)
+		})
 	}
-	return fmt.Errorf("exit code %d", code)
 }
 
 type silent struct{}

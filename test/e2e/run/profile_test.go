@@ -24,10 +24,10 @@ import (
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
-// The shared cluster has the fast profile. Quotas and garbage collection are
-// shown to work in it by the tests of diagnoses and of delete.
-func TestTheFastProfileKeepsExplicitConstraints(t *testing.T) {
-	t.Parallel()
+// Quotas and garbage collection are shown to work by the bundled scenarios.
+func TestProfilesKeepExplicitConstraints(t *testing.T) { inFastAndTurbo(t, testExplicitConstraints) }
+
+func testExplicitConstraints(t *testing.T, host *e2e.User) {
 	const six = "nodes: [{name: pool, count: 6}]\nsteps:\n"
 	term := func(app, key string) string {
 		return "{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: " + key + ", labelSelector: {matchLabels: {app: " + app + "}}}]}"
@@ -47,14 +47,15 @@ func TestTheFastProfileKeepsExplicitConstraints(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onShared(t, 0, body).Says("PASSED")
+			host.Run(t, 0, "run", e2e.Scenario(t, body), "--name", "default").Says("PASSED")
 		})
 	}
 }
 
-func TestTheFastProfileKeepsApplyAndWebhooks(t *testing.T) {
-	t.Parallel()
-	client := shared.Client(t, "default")
+func TestProfilesKeepApplyAndWebhooks(t *testing.T) { inFastAndTurbo(t, testApplyAndWebhooks) }
+
+func testApplyAndWebhooks(t *testing.T, host *e2e.User) {
+	client := host.Client(t, "default")
 	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {

@@ -1,0 +1,122 @@
+package up
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/test/e2e"
+)
+
+func TestLifeOfATurboCluster(t *testing.T) {
+	t.Parallel()
+	user := e2e.NewUser(t)
+	user.Run(t, 0, "up", "--profile", "turbo", "--nodes", "3", "--pods", "30").Says("turbo profile", "3 nodes and 30 pods Ready")
+	client := user.Client(t, "default")
+
+	t.Run("one process has every component, each with its log", func(t *testing.T) {
+		e2e.Equal(t, "processes", fmt.Sprint(slices.Collect(maps.Keys(user.Processes()))), "["+cluster.Host+"]")
+		s := status(t, user, 0)
+		e2e.Equal(t, "status", fmt.Sprint(s.Healthy, s.Nodes.Ready, s.Pods.Ready, len(s.Components)), "true 3 30 5")
+		user.Run(t, 0, "logs", "kube-scheduler").Says("Starting Kubernetes Scheduler")
+		user.Run(t, 0, "logs", "kube-apiserver").Says("Serving securely")
+	})
+	t.Run("components write under their own names", func(t *testing.T) {
+		sets := e2e.Must(client.Typed.AppsV1().ReplicaSets("default").List(t.Context(), metav1.ListOptions{}))(t)
+		e2e.Equal(t, "the manager", sets.Items[0].ManagedFields[0].Manager, cluster.ControllerManager)
+	})
+	t.Run("only an administrator stops a component", func(t *testing.T) {
+		config := rest.CopyConfig(client.Config)
+		e2e.Apply(t, client, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: operator},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: operator}]}`)
+		config.Impersonate.UserName = "operator"
+		operator := e2e.Must(kube.New(config))(t).Typed.Discovery().RESTClient()
+		e2e.Eventually(t, func() error {
+			err := operator.Delete().AbsPath(cluster.HostPath).Param("name", cluster.KWOK).Do(t.Context()).Error()
+			if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "only the cluster's administrator") {
+				return errors.Join(errors.New("not refused as no administrator"), err)
+			}
+			return nil
+		})
+	})
+	t.Run("a frozen process is named and resumed", func(t *testing.T) {
+		host := user.Processes()[cluster.Host]
+		if err := syscall.Kill(host.PID, syscall.SIGSTOP); err != nil {
+			t.Fatal(err)
+		}
+		e2e.Eventually(t, func() error {
+			if !host.Frozen() {
+				return errors.New("it has not stopped")
+			}
+			return nil
+		})
+		user.Run(t, 3, "status").Says("etcd is frozen")
+		user.Run(t, 0, "up").Says("resuming " + cluster.Host)
+	})
+	t.Run("the data outlives a kill and a change of profile", func(t *testing.T) {
+		user.Run(t, 0, "up", "--profile", "fast").Says("fast profile", "3 nodes and 30 pods Ready")
+		before := versions(t, user.Client(t, "default"))
+		user.Run(t, 0, "up", "--profile", "turbo").Says("turbo profile")
+		e2e.Equal(t, "processes", len(user.Processes()), 1)
+		e2e.Equal(t, "objects are untouched", maps.Equal(before, versions(t, user.Client(t, "default"))), true)
+		kill(t, user, cluster.Host)
+		e2e.Equal(t, "problems", len(status(t, user, 3).Problems), 5)
+		user.Run(t, 0, "up", "--pods", "40").Says("restarting the control plane", "turbo profile", "3 nodes and 40 pods Ready")
+		e2e.Equal(t, "Ready pods", len(e2e.ReadyPods(t, user.Client(t, "default"), "")), 40)
+	})
+	t.Run("up recovers from damaged data", func(t *testing.T) {
+		kill(t, user, cluster.Host)
+		database := filepath.Join(user.Home, "clusters", "default", "etcd", "member", "snap", "db")
+		if err := os.WriteFile(database, []byte(strings.Repeat("damaged ", 4096)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		user.Run(t, 0, "up", "--pods", "5").Says("etcd could not open its data", "3 nodes and 5 pods Ready")
+	})
+	t.Run("down leaves nothing", func(t *testing.T) {
+		host := user.Processes()[cluster.Host]
+		user.Run(t, 0, "down")
+		user.HasNoState(t)
+		gone(t, host.PID)
+	})
+}
+
+func TestTurboNamesTheComponentThatCannotStart(t *testing.T) {
+	t.Parallel()
+	for _, component := range []string{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler} {
+		scenario := e2e.Scenario(t, "cluster: {flags: {"+component+": {no-such-flag: x}}}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
+		e2e.NewUser(t).Run(t, 3, "run", scenario, "--profile", "turbo").Says(component+" failed", "unknown flag: --no-such-flag")
+	}
+}
+
+func TestTurboRefusesWhatNeedsSeparateProcesses(t *testing.T) {
+	t.Parallel()
+	user := e2e.NewUser(t)
+	limited := func(metric string) string {
+		return "steps: [{name: idle, exec: {command: ['true']}, limits: {" + metric + "}}]"
+	}
+	for _, c := range []struct{ body, fits, refuses, why string }{
+		{limited("cpu.kube-scheduler: 1s"), "fast", "turbo", "limit cpu.kube-control-plane, or use --profile fast"},
+		{"steps: [{name: all, parallel: [{name: a, exec: {command: ['true']}}, {name: b, exec: {command: ['true']}, limits: {memory.kwok: 1Gi}}]}]", "fast", "turbo", "step b limits memory.kwok"},
+		{"cluster: {flags: {kube-scheduler: {v: '5'}}}\n" + limited(""), "stock", "turbo", "the flag v of kube-scheduler acts on a whole process"},
+		{limited("memory.kube-control-plane: 1Gi"), "turbo", "fast", "only the turbo profile has that process"},
+	} {
+		scenario := e2e.Scenario(t, c.body)
+		user.Run(t, 0, "validate", scenario, "--profile", c.fits)
+		for _, command := range []string{"validate", "run"} {
+			user.Run(t, 2, command, scenario, "--profile", c.refuses).Says(c.why)
+		}
+	}
+	user.HasNoState(t)
+}
