@@ -15,9 +15,8 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 )
 
-// Host is the one process of the turbo profile, in which every component runs.
-// No process under test can have this name.
-const Host = "kube-control-plane"
+// Host is the one process of the turbo profile.
+const Host = proc.Host
 
 // HostPath is the API server's endpoint for the components beside it. With the
 // parameter "name", a POST starts one anew and a DELETE stops it.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/judge"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/outcome"
@@ -129,7 +130,11 @@ func (p *pulse) explain(from, now time.Duration, err error) error {
 
 func (r *Runner) lookForFrozen() {
 	for _, component := range r.cluster.Components() {
-		r.pulse.note(component.Name+", which is frozen,", component.Frozen(), r.observer.Now())
+		who := component.Name
+		if who == proc.Host {
+			who += " (the API server, etcd and the other components)"
+		}
+		r.pulse.note(who+", which is frozen,", component.Frozen(), r.observer.Now())
 	}
 }
 

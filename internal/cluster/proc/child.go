@@ -43,6 +43,10 @@ func killOwnGroup() { _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) }
 // Inherited returns the child's copy of Spec.Files[i].
 func Inherited(i int) *os.File { return os.NewFile(uintptr(firstFileFD+i), "inherited") }
 
+// Host is the one process of the turbo profile, in which every component runs.
+// No process under test can have this name.
+const Host = "kube-control-plane"
+
 // GuardComponent is the component that runs a user's command: see Guarded.
 const GuardComponent = "guard"
 
