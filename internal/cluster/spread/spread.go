@@ -6,6 +6,7 @@ package spread
 import (
 	"math"
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,15 +25,25 @@ const (
 type Tally struct {
 	counted []countedNode
 	spreads map[types.UID]spread
+	zoneOf  map[*corev1.Node]zone
 }
 
-// spread is one controller's pods, by the name of the node and of the zone.
-type spread struct{ onNode, inZone map[string]int }
+// zone is a zone's name. Keys are pointers throughout: to hash names and look up labels took an eighth of the scheduler's time.
+type zone = unique.Handle[string]
+
+var noZone = unique.Make("")
+
+// spread is one controller's pods, by node and by zone.
+type spread struct {
+	onNode map[*corev1.Node]int
+	inZone map[zone]int
+}
 
 // countedNode is what a node added to the counts, so that it can be taken out again.
 type countedNode struct {
 	generation  int64
-	name, zone  string
+	node        *corev1.Node
+	zone        zone
 	controllers []types.UID
 }
 
@@ -40,25 +51,30 @@ type countedNode struct {
 // No two states of any nodes share a generation, so only changed nodes are read.
 func (t *Tally) Update(nodes []framework.NodeInfo) {
 	if t.spreads == nil {
-		t.spreads = map[types.UID]spread{}
+		t.spreads, t.zoneOf = map[types.UID]spread{}, map[*corev1.Node]zone{}
 	}
-	for len(t.counted) > len(nodes) {
-		last := len(t.counted) - 1
-		t.add(t.counted[last], -1)
-		t.counted = t.counted[:last]
-	}
-	t.counted = append(t.counted, make([]countedNode, len(nodes)-len(t.counted))...)
-	for i, node := range nodes {
-		if t.counted[i].generation != node.GetGeneration() {
+	t.counted = append(t.counted, make([]countedNode, max(0, len(nodes)-len(t.counted)))...)
+	// All go out before any comes in, since a node may have moved in the list.
+	var changed []int
+	for i := range t.counted {
+		if i >= len(nodes) || t.counted[i].generation != nodes[i].GetGeneration() {
 			t.add(t.counted[i], -1)
-			t.counted[i] = count(node)
+			delete(t.zoneOf, t.counted[i].node)
+			changed = append(changed, i)
+		}
+	}
+	t.counted = slices.Delete(t.counted, len(nodes), len(t.counted))
+	for _, i := range changed {
+		if i < len(nodes) {
+			t.counted[i] = count(nodes[i])
 			t.add(t.counted[i], 1)
+			t.zoneOf[t.counted[i].node] = t.counted[i].zone
 		}
 	}
 }
 
 func count(info framework.NodeInfo) countedNode {
-	node := countedNode{generation: info.GetGeneration(), name: info.Node().Name, zone: info.Node().Labels[corev1.LabelTopologyZone]}
+	node := countedNode{generation: info.GetGeneration(), node: info.Node(), zone: unique.Make(info.Node().Labels[corev1.LabelTopologyZone])}
 	for _, pod := range info.GetPods() {
 		if controller := metav1.GetControllerOfNoCopy(pod.GetPod()); controller != nil && pod.GetPod().DeletionTimestamp == nil {
 			node.controllers = append(node.controllers, controller.UID)
@@ -71,10 +87,10 @@ func (t *Tally) add(node countedNode, n int) {
 	for _, controller := range node.controllers {
 		pods, known := t.spreads[controller]
 		if !known {
-			pods = spread{map[string]int{}, map[string]int{}}
+			pods = spread{map[*corev1.Node]int{}, map[zone]int{}}
 			t.spreads[controller] = pods
 		}
-		addTo(pods.onNode, node.name, n)
+		addTo(pods.onNode, node.node, n)
 		addTo(pods.inZone, node.zone, n)
 		if len(pods.onNode) == 0 {
 			delete(t.spreads, controller)
@@ -82,7 +98,7 @@ func (t *Tally) add(node countedNode, n int) {
 	}
 }
 
-func addTo(counts map[string]int, key string, n int) {
+func addTo[K comparable](counts map[K]int, key K, n int) {
 	counts[key] += n
 	if counts[key] == 0 {
 		delete(counts, key)
@@ -92,16 +108,16 @@ func addTo(counts map[string]int, key string, n int) {
 // Scores rates the candidates for one more pod of a controller, in their order.
 // The scores are weighted, ready to be added to the scheduler's totals.
 func (t *Tally) Scores(controller types.UID, candidates []framework.NodeInfo) []int64 {
-	pods, zoneOf, zones := t.spreads[controller], make([]string, len(candidates)), map[string]bool{}
+	pods, zoneOf, zones := t.spreads[controller], make([]zone, len(candidates)), map[zone]bool{}
 	for i, candidate := range candidates {
-		zoneOf[i] = candidate.Node().Labels[corev1.LabelTopologyZone]
+		zoneOf[i] = t.zoneOf[candidate.Node()]
 		zones[zoneOf[i]] = true
 	}
 	nodeWeight, zoneWeight := math.Log(float64(len(candidates)+2)), math.Log(float64(len(zones)+2))
 	scores := make([]int64, len(candidates))
 	for i, candidate := range candidates {
-		crowding := float64(pods.onNode[candidate.Node().Name])*nodeWeight + nodeMaxSkew - 1
-		if zoneOf[i] != "" {
+		crowding := float64(pods.onNode[candidate.Node()])*nodeWeight + nodeMaxSkew - 1
+		if zoneOf[i] != noZone {
 			crowding += float64(pods.inZone[zoneOf[i]])*zoneWeight + zoneMaxSkew - 1
 		}
 		scores[i] = int64(math.Round(crowding))

@@ -99,8 +99,8 @@ func TestRunningCountsEqualAFreshCount(t *testing.T) {
 		var fresh Tally
 		running.Update(s.nodes)
 		fresh.Update(s.nodes)
-		if fmt.Sprint(fresh.spreads) != fmt.Sprint(running.spreads) {
-			t.Fatal(cmp.Diff(fmt.Sprint(fresh.spreads), fmt.Sprint(running.spreads)))
+		if want, got := fmt.Sprint(fresh.spreads, fresh.zoneOf), fmt.Sprint(running.spreads, running.zoneOf); got != want {
+			t.Fatal(cmp.Diff(want, got))
 		}
 	}
 }
