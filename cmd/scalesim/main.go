@@ -7,6 +7,7 @@ import (
 
 	"github.com/scalesim/scalesim/cmd/scalesim/internal/components"
 	"github.com/scalesim/scalesim/internal/cli"
+	"github.com/scalesim/scalesim/internal/cluster/headroom"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 )
 
@@ -14,6 +15,6 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == proc.Subcommand {
 		os.Exit(components.Main(os.Args[2:]))
 	}
-	components.SpareCollections(16, 100)
+	headroom.SpareCollections(16, 100)
 	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

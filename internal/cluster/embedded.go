@@ -25,6 +25,9 @@ import (
 // AdminUser is who the cluster's kubeconfig authenticates as.
 const AdminUser = "scalesim-admin"
 
+// UserOf is who a component authenticates as.
+func UserOf(component string) string { return "system:" + component }
+
 // URL is the embedded API server's address.
 func (c *Cluster) URL() string { return fmt.Sprintf("https://127.0.0.1:%d", c.Port) }
 
@@ -209,9 +212,9 @@ func (c *Cluster) writeCredentials() error {
 	}
 	var tokens strings.Builder
 	for user, path := range map[string]string{
-		AdminUser:                     c.Kubeconfig(),
-		"system:" + ControllerManager: filepath.Join(c.Dir, ComponentKubeconfig(ControllerManager)),
-		"system:" + Scheduler:         filepath.Join(c.Dir, ComponentKubeconfig(Scheduler)),
+		AdminUser:                 c.Kubeconfig(),
+		UserOf(ControllerManager): filepath.Join(c.Dir, ComponentKubeconfig(ControllerManager)),
+		UserOf(Scheduler):         filepath.Join(c.Dir, ComponentKubeconfig(Scheduler)),
 	} {
 		token := rand.Text()
 		fmt.Fprintf(&tokens, "%s,%s,%s,system:masters\n", token, user, user)

@@ -146,10 +146,13 @@ var costlyGates = []struct {
 	{Scheduler, "OpportunisticBatching", 35},
 }
 
+// AdmissionPluginMetric times each admission plugin.
+const AdmissionPluginMetric = "apiserver_admission_controller_admission_duration_seconds"
+
 // costlyMetrics are histograms of the API server's insides, most of which take several
 // observations for each request. Those of whole requests, of webhooks and of etcd stay.
 var costlyMetrics = []string{
-	"apiserver_admission_controller_admission_duration_seconds", "apiserver_admission_step_admission_duration_seconds",
+	AdmissionPluginMetric, "apiserver_admission_step_admission_duration_seconds",
 	"apiserver_admission_step_admission_duration_seconds_summary", "apiserver_request_filter_duration_seconds",
 	"apiserver_request_timestamp_comparison_time", "apiserver_request_body_size_bytes", "apiserver_response_sizes",
 	"apiserver_watch_events_sizes", "authentication_duration_seconds", "authorization_duration_seconds",

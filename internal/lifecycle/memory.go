@@ -2,14 +2,11 @@ package lifecycle
 
 import (
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 
-	"github.com/shirou/gopsutil/v4/mem"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/cluster/headroom"
 	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verb"
@@ -35,24 +32,11 @@ func estimateMemory(nodes, pods int, profile string) uint64 {
 
 func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
 	nodes, pods := planNodes(plan), planPods(plan)
-	need, have := estimateMemory(nodes, pods, profile), availableMemory()
+	need, have := estimateMemory(nodes, pods, profile), headroom.Available()
 	if have > 0 && need > have {
 		t.Progress.Warn(fmt.Sprintf("%s and %s need about %.1f GiB of memory, and this machine has %.1f GiB available",
 			words.Plural(nodes, "node"), words.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
 	}
-}
-
-// availableMemory minds a container's limit too, and is 0 if unknown.
-func availableMemory() uint64 {
-	memory, err := mem.VirtualMemory()
-	if err != nil {
-		return 0
-	}
-	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // absent outside containers, and "max" with no limit
-	if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
-		return min(limit, memory.Available)
-	}
-	return memory.Available
 }
 
 // planNodes counts the nodes that a plan makes.

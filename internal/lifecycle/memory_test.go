@@ -10,10 +10,10 @@ import (
 	"github.com/scalesim/scalesim/internal/verb"
 )
 
-type warnings struct{ text []string }
+type warnings struct{ text, phases []string }
 
 func (w *warnings) Warn(text string)   { w.text = append(w.text, text) }
-func (*warnings) Phase(string)         {}
+func (w *warnings) Phase(text string)  { w.phases = append(w.phases, text) }
 func (*warnings) Update(engine.Status) {}
 
 func TestARequestTooLargeForMemoryIsWarnedOf(t *testing.T) {

@@ -24,7 +24,7 @@ type outcome struct {
 }
 
 // runScenario makes its test parallel: each run has a cluster of its own, and mostly waits.
-func runScenario(t *testing.T, wantCode int, scenario string, set ...string) outcome {
+func runScenario(t *testing.T, wantCode int, scenario string, flags ...string) outcome {
 	t.Helper()
 	t.Parallel()
 	binary := testcluster.Binary(t)
@@ -32,10 +32,7 @@ func runScenario(t *testing.T, wantCode int, scenario string, set ...string) out
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
 	got := outcome{dir: t.TempDir()}
-	cmd := exec.CommandContext(ctx, binary, "run", scenario, "--out", got.dir)
-	for _, pair := range set {
-		cmd.Args = append(cmd.Args, "--set", pair)
-	}
+	cmd := exec.CommandContext(ctx, binary, append([]string{"run", scenario, "--out", got.dir}, flags...)...)
 	cmd.Env = append(os.Environ(), "SCALESIM_HOME="+t.TempDir())
 	output, err := cmd.CombinedOutput()
 	got.output = string(output)
@@ -53,13 +50,13 @@ func runScenario(t *testing.T, wantCode int, scenario string, set ...string) out
 	return got
 }
 
-func runOperator(t *testing.T, wantCode int, scenario, fault string) outcome {
+func runOperator(t *testing.T, wantCode int, scenario, fault string, flags ...string) outcome {
 	t.Helper()
-	set := []string{"fault=" + fault, "operator=" + testcluster.Operator(t)}
+	flags = append(flags, "--set=fault="+fault, "--set=operator="+testcluster.Operator(t))
 	if fault == stuckFinalizer {
-		set = append(set, "removeWithin=15s") // a slow finalizer and a stuck one differ only in time
+		flags = append(flags, "--set=removeWithin=15s") // a slow finalizer and a stuck one differ only in time
 	}
-	return runScenario(t, wantCode, "testdata/"+scenario, set...)
+	return runScenario(t, wantCode, "testdata/"+scenario, flags...)
 }
 
 func (o outcome) step(t *testing.T, name string) *result.Step {
@@ -103,13 +100,22 @@ func (o outcome) hasFile(suffix string) (found bool) {
 }
 
 func TestHealthyOperatorPasses(t *testing.T) {
-	got := runOperator(t, 0, "lifecycle.yaml", "none")
+	t.Parallel()
+	for _, profile := range []string{"fast", "turbo"} {
+		t.Run(profile, func(t *testing.T) { checkHealthy(t, runOperator(t, 0, "lifecycle.yaml", "none", "--profile", profile)) })
+	}
+}
+
+func checkHealthy(t *testing.T, got outcome) {
 	// The pods belong to ReplicaSets, of Deployments, of the Widgets that were applied.
 	if create, grow := got.step(t, "create"), got.step(t, "grow"); create.Pods.Ready != 12 || create.PodsTouched() != 12 || grow.Pods.Ready != 20 {
 		t.Errorf("got %+v with %d samples, then %+v", create.Pods, create.PodsTouched(), grow.Pods)
 	}
 	if n := got.calls(t, "create", "widgets", "create", "deployments.apps"); n != 4 {
 		t.Errorf("got %d Deployments created by the operator, want 4", n)
+	}
+	if made, bound := got.calls(t, "create", "kube-controller-manager", "create", "pods"), got.calls(t, "create", "kube-scheduler", "create", "pods/binding"); made != 12 || bound != 12 {
+		t.Errorf("got %d pods created and %d bound by the control plane, want 12", made, bound)
 	}
 	for _, name := range []string{"api.widgets.writesPerPod", "memory.widgets", "metric.widgets.widget_reconciles_total"} {
 		if got.metric(t, "create", name) <= 0 {
@@ -169,7 +175,7 @@ func TestFaultsAreCaught(t *testing.T) {
 }
 
 func TestSecondScheduler(t *testing.T) {
-	got := runScenario(t, 0, "../../../examples/scheduler/scenario.yaml", "pods=20", "scheduler="+testcluster.Tool(t, "k8s.io/kubernetes/cmd/kube-scheduler"))
+	got := runScenario(t, 0, "../../../examples/scheduler/scenario.yaml", "--set=pods=20", "--set=scheduler="+testcluster.Tool(t, "k8s.io/kubernetes/cmd/kube-scheduler"))
 	if n := got.calls(t, "deploy", "second", "create", "pods/binding"); n != 20 {
 		t.Errorf("the second scheduler bound %d pods, want 20", n)
 	}

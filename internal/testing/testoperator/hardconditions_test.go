@@ -21,7 +21,11 @@ func runHard(t *testing.T, wantCode int, set ...string) outcome {
 	if err := proc.CheckSandbox(); err != nil {
 		t.Fatalf("this test needs namespaces: %v", err)
 	}
-	return runScenario(t, wantCode, "testdata/hard.yaml", append(set, "operator="+testcluster.Operator(t))...)
+	flags := []string{"--set", "operator=" + testcluster.Operator(t)}
+	for _, pair := range set {
+		flags = append(flags, "--set", pair)
+	}
+	return runScenario(t, wantCode, "testdata/hard.yaml", flags...)
 }
 
 func (o outcome) file(t *testing.T, name string) string {

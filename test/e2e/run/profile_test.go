@@ -70,6 +70,17 @@ func testApplyAndWebhooks(t *testing.T, host *e2e.User) {
 	e2e.Apply(t, client, webhookFor("refused", fmt.Sprintf("{url: %q, caBundle: %s}", webhook.URL, ca)))
 	e2e.Eventually(t, func() error { return says(createPod(t, client, "refused"), "not today") })
 
+	// A controller's pods take a route of their own through the API server.
+	e2e.Apply(t, client, "{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: refused, namespace: default}, spec: {selector: {matchLabels: {test: refused}}, "+
+		"template: {metadata: {labels: {test: refused}}, spec: {"+e2e.Container+"}}}}")
+	sets := client.Typed.AppsV1().ReplicaSets("default")
+	e2e.Eventually(t, func() error {
+		return says(fmt.Errorf("%v", e2e.Must(sets.Get(t.Context(), "refused", metav1.GetOptions{}))(t).Status.Conditions), "not today")
+	})
+	if err := sets.Delete(t.Context(), "refused", metav1.DeleteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+
 	// The pods of a controller are the ones whose fields go untracked.
 	e2e.Apply(t, client, strings.Replace(e2e.Deployment("idle", 1, "schedulingGates: [{name: example.com/idle}], "+e2e.Container),
 		`name: "idle"}`, "name: idle, namespace: default}", 1))

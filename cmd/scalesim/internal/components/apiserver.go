@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	registry "k8s.io/apiserver/pkg/registry/generic"
+	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
@@ -38,6 +40,9 @@ func (c component) runAPIServer(ctx context.Context) error {
 	}
 	opts.SecureServing.Listener = listener
 	opts.SecureServing.BindPort = listener.Addr().(*net.TCPAddr).Port
+	if slices.Contains(opts.Metrics.DisabledMetrics, cluster.AdmissionPluginMetric) {
+		opts.Admission.GenericAdmission.Decorators = nil // they would still time every plugin
+	}
 	completed, err := opts.Complete(ctx)
 	if err != nil {
 		return err
@@ -51,12 +56,16 @@ func (c component) runAPIServer(ctx context.Context) error {
 	if err := awaitEtcd(ctx); err != nil {
 		return err
 	}
-	counter := &requestCounter{}
-	config, err := c.apiServerConfig(ctx, completed, counter)
+	counter, pods := &requestCounter{}, &podRoutes{}
+	config, err := c.apiServerConfig(ctx, completed, counter, pods)
 	if err != nil {
 		return err
 	}
-	installControls(&config.Aggregator.GenericConfig.Config, counter, c.host)
+	installControls(&config.Aggregator.GenericConfig.Config, counter, pods, c.host)
+	var holdReadiness func(*genericserver.GenericAPIServer) error
+	if c.host != nil {
+		holdReadiness = startDefaultsEarly(ctx, config.KubeAPIs.ControlPlane.Generic)
+	}
 	completedConfig, err := config.Complete()
 	if err != nil {
 		return err
@@ -65,9 +74,19 @@ func (c component) runAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.record.Settings.SkipsWork() {
+		if err := pods.build(config.KubeAPIs.ControlPlane.Generic); err != nil {
+			return err
+		}
+	}
 	server.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(apicost.Path, counter)
 	if err := serveMetrics(ctx, server.GenericAPIServer); err != nil {
 		return err
+	}
+	if holdReadiness != nil {
+		if err := holdReadiness(server.GenericAPIServer); err != nil {
+			return err
+		}
 	}
 	prepared, err := server.PrepareRun()
 	if err != nil {
@@ -93,7 +112,7 @@ func awaitEtcd(ctx context.Context) error {
 // apiServerConfig assembles the three servers that make up kube-apiserver.
 // app.NewConfig does the same, but leaves no moment to change the generic
 // configuration before the others copy from it.
-func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOptions, counter *requestCounter) (*app.Config, error) {
+func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOptions, counter *requestCounter, pods *podRoutes) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
 		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme, metricsScheme()},
 		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
@@ -108,7 +127,8 @@ func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOp
 		}
 		reachEtcd = newDirectStorage(etcd, opts.Etcd).inPlaceOf
 	}
-	generic.RESTOptionsGetter = reachEtcd(generic.RESTOptionsGetter)
+	pods.RESTOptionsGetter = reachEtcd(generic.RESTOptionsGetter)
+	generic.RESTOptionsGetter = pods
 	generic.EgressSelector = loopbackOnly(informers.Core().V1().Services().Lister())
 	counter.install(generic)
 	installReader(generic)

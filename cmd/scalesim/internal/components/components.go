@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"runtime/pprof"
 	"syscall"
 	"time"
@@ -23,6 +22,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/cluster/headroom"
 	"github.com/scalesim/scalesim/internal/cluster/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/sim/kwok"
@@ -58,13 +58,16 @@ func run(ctx context.Context, name string, args []string) error {
 	switch {
 	case name == cluster.Host:
 		os.Args[0] = cluster.APIServer
-		SpareCollections(512, 80)
+		go headroom.PaceCollections()
+		go headroom.SpareStackGrowth()
+		sharePods()
 		return runHost(ctx, record)
 	case record.Settings.Profile == cluster.Stock:
 	case name == cluster.APIServer:
-		SpareCollections(192, 80)
+		headroom.SpareCollections(192, 80)
+		go headroom.SpareStackGrowth()
 	default:
-		SpareCollections(32, 100)
+		headroom.SpareCollections(32, 100)
 	}
 	return component{name: name, record: record, args: args, log: os.Stderr}.run(ctx)
 }
@@ -93,19 +96,6 @@ func (c component) run(ctx context.Context) error {
 		return c.runKWOK(ctx)
 	}
 	return fmt.Errorf("unknown component %q", c.name)
-}
-
-// ballast is never touched, so it takes no memory, but the collector counts it.
-var ballast []byte
-
-// SpareCollections gives a small heap room to grow between collections, unless
-// the user set GOGC. A higher GOGC would do the same, but would also multiply a large heap.
-func SpareCollections(mebibytes, gcPercent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-		ballast = make([]byte, mebibytes<<20)
-		runtime.KeepAlive(ballast)
-	}
 }
 
 func (c component) runKWOK(ctx context.Context) error {

@@ -14,9 +14,9 @@ import (
 	"github.com/scalesim/scalesim/internal/observe/apicost"
 )
 
-// installControls adds degradeAPI, the metrics reader's token and a host's endpoint to
+// installControls adds degradeAPI, the routes for pods, the metrics reader's token and a host's endpoint to
 // the handler chain of the outermost server, which every request passes.
-func installControls(config *server.Config, counter *requestCounter, h *host) {
+func installControls(config *server.Config, counter *requestCounter, pods *podRoutes, h *host) {
 	injector := &inject.Injector{Refused: counter.countInjected}
 	endpoints := map[string]http.Handler{degrade.Path: injector, apicost.ReaderPath: http.HandlerFunc(serveReaderToken)}
 	if h != nil {
@@ -27,7 +27,7 @@ func installControls(config *server.Config, counter *requestCounter, h *host) {
 		return r.URL.Path == degrade.Path || isLongRunning(r, info)
 	}
 	config.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		degraded := injector.Filter(api)
+		degraded := injector.Filter(pods.before(api))
 		return markScrapes(buildChain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch endpoint := endpoints[r.URL.Path]; {
 			case endpoint == nil && r.UserAgent() == scrapeAgent:
