@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
@@ -17,23 +18,24 @@ const recentPods = 2048
 var podPrefix = []byte("k8s\x00\n\t\n\x02v1\x12\x03Pod\x12")
 
 // SharePods wraps a protobuf serializer so that the watches of several informers get one decoded
-// pod between them. Each has its own Pod struct, since informers trim its fields, but all
-// that the struct points to is shared. So it must be left unchanged, as in any informer's cache.
+// pod between them. So it must be left unchanged, as in any informer's cache.
 func SharePods(protobuf runtime.Serializer) runtime.Serializer {
-	return &podSharer{Serializer: protobuf, recent: lru.New(recentPods)}
+	phase := func(pod *corev1.Pod) string { return string(pod.Status.Phase) }
+	return &podSharer{Serializer: protobuf, decoder: ShareWithSiblings(protobuf, phase), recent: lru.New(recentPods)}
 }
 
 type podSharer struct {
 	runtime.Serializer
-	mu     sync.Mutex
-	recent *lru.Cache
+	decoder runtime.Decoder
+	mu      sync.Mutex
+	recent  *lru.Cache
 }
 
 type decodedPod struct {
-	once   sync.Once
-	object runtime.Object
-	kind   *schema.GroupVersionKind
-	err    error
+	once sync.Once
+	pod  *corev1.Pod
+	kind *schema.GroupVersionKind
+	err  error
 }
 
 func (s *podSharer) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
@@ -42,11 +44,21 @@ func (s *podSharer) Decode(data []byte, defaults *schema.GroupVersionKind, into 
 		return s.Serializer.Decode(data, defaults, into)
 	}
 	d := s.entry(string(data))
-	d.once.Do(func() { d.object, d.kind, d.err = s.Serializer.Decode(data, nil, nil) })
-	if d.err != nil {
+	d.once.Do(func() {
+		var object runtime.Object
+		if object, d.kind, d.err = s.decoder.Decode(data, nil, nil); d.err == nil {
+			d.pod = object.(*corev1.Pod)
+			// Each client empties this next, which then changes nothing under another's eyes.
+			d.pod.TypeMeta = metav1.TypeMeta{}
+		}
+	})
+	switch {
+	case d.err != nil:
 		return nil, d.kind, d.err
+	case d.pod.ManagedFields != nil: // informers trim these
+		return new(*d.pod), new(*d.kind), nil
 	}
-	return new(*d.object.(*corev1.Pod)), new(*d.kind), nil
+	return d.pod, new(*d.kind), nil
 }
 
 func (s *podSharer) entry(data string) *decodedPod {

@@ -3,6 +3,7 @@ package components
 import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/kubernetes/pkg/apis/core"
 
 	"github.com/scalesim/scalesim/internal/cluster/direct"
 )
@@ -15,4 +16,9 @@ func sharePods() {
 			types[i].Serializer = direct.SharePods(types[i].Serializer)
 		}
 	}
+}
+
+// shareStoredPods does for the API server's watch cache what sharePods does between siblings in informers.
+func shareStoredPods(codec runtime.Codec) runtime.Codec {
+	return runtime.NewCodec(codec, direct.ShareWithSiblings(codec, func(pod *core.Pod) string { return string(pod.Status.Phase) }))
 }

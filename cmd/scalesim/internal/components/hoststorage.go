@@ -74,7 +74,7 @@ func (d directStorage) decorate(config *storagebackend.ConfigForResource, prefix
 	if transformer == nil {
 		transformer = identity.NewEncryptCheckTransformer()
 	}
-	store, err := etcd3.New(client, d.compactions, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
+	store, err := etcd3.New(client, d.compactions, shareStoredPods(config.Codec), newObject, newList, config.Prefix, prefix, config.GroupResource,
 		transformer, config.LeaseManagerConfig, etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
 	if err != nil {
 		return nil, nil, err
