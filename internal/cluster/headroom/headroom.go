@@ -45,7 +45,7 @@ func PaceCollections() {
 		return
 	}
 	SpareCollections(96, mostPercent)
-	room, live := min(Available()/8, 1536<<20), []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	room, live := min(Available()/5, 4<<30), []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for range time.Tick(time.Second) {
 		metrics.Read(live)
 		debug.SetGCPercent(gcPercent(live[0].Value.Uint64(), room))
