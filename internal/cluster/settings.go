@@ -255,7 +255,7 @@ func (s Settings) controllerManagerFlags() map[string]string {
 	return flags
 }
 
-func workersPerController() int { return min(5, max(1, runtime.NumCPU()/4)) }
+func workersPerController() int { return min(16, max(1, runtime.GOMAXPROCS(0)/4)) }
 
 // schedulerConfig is the user's or the profile's configuration, connected to
 // this cluster. It stays untyped so that the user's keys pass through whole.
