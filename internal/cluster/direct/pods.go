@@ -18,7 +18,7 @@ const recentPods = 2048
 var podPrefix = []byte("k8s\x00\n\t\n\x02v1\x12\x03Pod\x12")
 
 // SharePods wraps a protobuf serializer so that the watches of several informers get one decoded
-// pod between them. So it must be left unchanged, as in any informer's cache.
+// pod between them. So it must be left unchanged, even by an informer's transform, but for its managed fields.
 func SharePods(protobuf runtime.Serializer) runtime.Serializer {
 	phase := func(pod *corev1.Pod) string { return string(pod.Status.Phase) }
 	return &podSharer{Serializer: protobuf, decoder: ShareWithSiblings(protobuf, phase), recent: lru.New(recentPods)}

@@ -78,8 +78,14 @@ func newMeter(lifetime context.Context, config *rest.Config) *meter {
 func trimForMeter(object any) (any, error) {
 	switch object := object.(type) {
 	case *corev1.Pod:
-		object.ManagedFields, object.Status = nil, corev1.PodStatus{Phase: object.Status.Phase, Conditions: object.Status.Conditions}
-		object.Spec = corev1.PodSpec{NodeName: object.Spec.NodeName, InitContainers: object.Spec.InitContainers, Containers: object.Spec.Containers}
+		// In a host, other informers hold this same pod.
+		pod := &corev1.Pod{
+			ObjectMeta: object.ObjectMeta,
+			Spec:       corev1.PodSpec{NodeName: object.Spec.NodeName, InitContainers: object.Spec.InitContainers, Containers: object.Spec.Containers},
+			Status:     corev1.PodStatus{Phase: object.Status.Phase, Conditions: object.Status.Conditions},
+		}
+		pod.ManagedFields = nil
+		return pod, nil
 	case *corev1.Node:
 		object.ManagedFields, object.Status = nil, corev1.NodeStatus{Conditions: object.Status.Conditions}
 	}
