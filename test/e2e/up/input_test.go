@@ -24,7 +24,7 @@ func TestBadInputTouchesNothing(t *testing.T) {
 		{"up --name ../escape", "must be 1 to 32"},
 		{"down --name /tmp", "must be 1 to 32"},
 		{"up --nodes -1", "--nodes is -1"},
-		{"up --profile turbo", "fast, stock"},
+		{"up --profile warp", "fast, turbo, stock"},
 		{"up --kubeconfig=", "--kubeconfig is empty"},
 		{"up --kubeconfig missing", "read kubeconfig"},
 		{"up --controller in-cluster", "existing cluster"},
