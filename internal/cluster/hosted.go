@@ -96,11 +96,12 @@ func (c *Cluster) blame(err error) error {
 	if !died || exit.Name != Host {
 		return err
 	}
-	match := culprit.FindStringSubmatch(exit.LogTail)
+	match, blamed := culprit.FindStringSubmatch(exit.LogTail), *exit
 	if match == nil {
-		return err
+		// Controllers' routine errors are in this log too, and would be read as the cause.
+		blamed.Status += " without naming a component as the cause"
+		return &blamed
 	}
-	blamed := *exit
 	blamed.Name, blamed.Status = match[1]+match[2], fmt.Sprintf("failed, and %s %s with it", Host, exit.Status)
 	if match[1] != "" && blamed.Name != APIServer {
 		// What comes before the error is the API server's.

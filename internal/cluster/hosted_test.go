@@ -22,5 +22,8 @@ func TestTheHostsDeathIsBlamedOnItsCause(t *testing.T) {
 		if lastLine := log[strings.LastIndex(log, "\n")+1:]; exit.Name != want || !strings.HasSuffix(exit.LogTail, lastLine) {
 			t.Errorf("%q: got %v, want %s and the end of the log", log, err, want)
 		}
+		if strings.Contains(exit.Status, "without naming a component") != (want == Host) {
+			t.Errorf("%q: the status is %q", log, exit.Status)
+		}
 	}
 }
