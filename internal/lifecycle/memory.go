@@ -16,18 +16,17 @@ import (
 // What the embedded cluster's processes need together, fitted to the figures in
 // docs/performance.md.
 const (
-	baseBytes        = 750 << 20
-	bytesPerNode     = 100 << 10
-	bytesPerFastPod  = 80 << 10
-	bytesPerStockPod = 120 << 10
+	baseBytes    = 750 << 20
+	bytesPerNode = 100 << 10
+	// The API server keeps about 100,000 recent changes for watchers, and a new pod makes three.
+	podsWithHistory = 33_000
+	bytesOfHistory  = 90 << 10
 )
 
+var bytesPerPod = map[string]uint64{cluster.Turbo: 45 << 10, cluster.Fast: 80 << 10, cluster.Stock: 120 << 10}
+
 func estimateMemory(nodes, pods int, profile string) uint64 {
-	perPod := uint64(bytesPerFastPod)
-	if profile == cluster.Stock {
-		perPod = bytesPerStockPod
-	}
-	return baseBytes + uint64(nodes)*bytesPerNode + uint64(pods)*perPod
+	return baseBytes + uint64(nodes)*bytesPerNode + uint64(pods)*bytesPerPod[profile] + uint64(min(pods, podsWithHistory))*bytesOfHistory
 }
 
 func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {

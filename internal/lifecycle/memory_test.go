@@ -29,3 +29,16 @@ func TestARequestTooLargeForMemoryIsWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+// The figures are those of docs/performance.md, with shared pages counted once.
+func TestTheMemoryEstimateIsNearWhatWasMeasured(t *testing.T) {
+	for _, c := range []struct {
+		profile     string
+		nodes, pods int
+		mebibytes   float64
+	}{{cluster.Fast, 100, 1000, 1031}, {cluster.Fast, 1000, 10_000, 2557}, {cluster.Stock, 1000, 10_000, 2549}, {cluster.Turbo, 5000, 150_000, 10_943}} {
+		if ratio := float64(estimateMemory(c.nodes, c.pods, c.profile)>>20) / c.mebibytes; ratio < 0.85 || ratio > 1.15 {
+			t.Errorf("%+v: the estimate is %.2f times that", c, ratio)
+		}
+	}
+}
