@@ -27,8 +27,9 @@ func TestWatchesShareAPodAndNobodyElseDoes(t *testing.T) {
 	if next := decode(t, sharer, buffer, nil); next.ResourceVersion != "2" || shared(first, next) {
 		t.Errorf("another version came out as %s", next.ResourceVersion)
 	}
-	second := decode(t, sharer, version(1), nil)
-	if !shared(first, second) || !equality.Semantic.DeepEqual(second.ObjectMeta, decode(t, plain, version(1), nil).ObjectMeta) {
+	second, want := decode(t, sharer, version(1), nil), decode(t, plain, version(1), nil)
+	want.TypeMeta = metav1.TypeMeta{} // as a typed client leaves it
+	if !shared(first, second) || !equality.Semantic.DeepEqual(second, want) {
 		t.Errorf("a second watch got %v, shared: %t", second, shared(first, second))
 	}
 	if shared(first, decode(t, sharer, version(1), &corev1.Pod{})) {

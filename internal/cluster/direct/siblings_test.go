@@ -57,6 +57,16 @@ func TestSiblingsShareWhatIsEqual(t *testing.T) {
 	}
 }
 
+func TestAListIsNotTakenForOneThatBeginsAlike(t *testing.T) {
+	sharer := ShareWithSiblings(plain, onePhase)
+	for _, want := range [][]string{{"a", "b"}, {"a"}, {"a", "b"}} {
+		data := encode(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Finalizers: want}})
+		if got := decode(t, sharer, data, nil).Finalizers; !reflect.DeepEqual(got, want) {
+			t.Errorf("the finalizers %v came out as %v", want, got)
+		}
+	}
+}
+
 // Each pod is the one before it with one field drawn anew, at any depth.
 func TestSharingChangesNoPod(t *testing.T) {
 	random := rand.New(rand.NewSource(1))
