@@ -236,7 +236,8 @@ func (w *World) updateObject(resource Resource, source *unstructured.Unstructure
 	if reading.State == state.Terminating && object.Finished() {
 		reading = object.Reading
 	}
-	if reading != object.Reading {
+	// A Pod's reason quotes the scheduler, which rewords it whenever anybody's nodes come or go.
+	if reading.State != object.State || reading.Reason != object.Reason && (object.Kind != "Pod" || !object.BuiltIn()) {
 		w.LastChange = when.At
 	}
 	if reading.State != object.State {

@@ -2,6 +2,7 @@ package world
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -105,6 +106,14 @@ func (p *Pod) Held() bool { return p.Hold != Free && (p.overdue || !p.mayPass())
 
 func (p *Pod) mayPass() bool { return p.Hold == UnboundClaim || p.Hold == Unanswered }
 
+var nodeCounts = regexp.MustCompile(`\d+`)
+
+// hasNews reports whether the pod's message says more than an earlier one. The scheduler's counts everybody's nodes:
+// a new count shows that it has tried the pod again, but says nothing about a claim.
+func (p *Pod) hasNews(earlier string) bool {
+	return p.Message != earlier && (p.Hold != UnboundClaim || nodeCounts.ReplaceAllString(p.Message, "") != nodeCounts.ReplaceAllString(earlier, ""))
+}
+
 // Workload is the outermost tracked object that owns the pod, or else its selection. It may be nil.
 func (p *Pod) Workload() *Object {
 	workload := p.selection
@@ -172,7 +181,7 @@ func (w *World) updatePod(source *corev1.Pod, when Arrival) {
 	}
 	hold, message := pod.Hold, pod.Message
 	pod.read(source)
-	if pod.Hold != hold || pod.Message != message {
+	if pod.Hold != hold || pod.hasNews(message) {
 		pod.Refused, pod.overdue = when.At, pod.overdue && pod.Hold == hold
 	}
 	pod.stamp(before, when)
