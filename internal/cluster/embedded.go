@@ -64,7 +64,7 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.await(ctx, "the API server", func(ctx context.Context, client *kube.Client) error {
+	return c.await(ctx, "the API server", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
 		for _, name := range []string{metav1.NamespaceSystem, "kube-node-lease", metav1.NamespaceDefault} {
 			if _, err := client.Typed.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err != nil {
 				return err
@@ -91,7 +91,7 @@ func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error)
 		return nil, err
 	}
 	// It shows that it is at work by putting this back.
-	err := c.await(ctx, "the API server", func(ctx context.Context, client *kube.Client) error {
+	err := c.await(ctx, "the API server", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
 		return kube.IgnoreNotFound(client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Delete(ctx, "default", metav1.DeleteOptions{}))
 	})
 	if err == nil {
@@ -106,7 +106,7 @@ func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error)
 // AwaitControllers waits until the controller manager and the scheduler are at
 // work, so that their start-up is not measured as the first step's latency.
 func (c *Cluster) AwaitControllers(ctx context.Context) error {
-	return c.await(ctx, "the controller manager and the scheduler", func(ctx context.Context, client *kube.Client) error {
+	return c.await(ctx, "the controller manager and the scheduler", []string{ControllerManager, Scheduler}, func(ctx context.Context, client *kube.Client) error {
 		if _, err := os.Stat(filepath.Join(c.Dir, SchedulerReady)); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 	if err := c.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	return c.await(ctx, "the API server to be ready", func(ctx context.Context, client *kube.Client) error {
+	return c.await(ctx, "the API server to be ready", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
 		// It makes this last, once it has found itself ready.
 		if _, err := client.Typed.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{}); err != nil {
 			return err
@@ -133,7 +133,8 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 // startTimeout is generous: a component that fails ends the wait by itself.
 const startTimeout = 5 * time.Minute
 
-func (c *Cluster) await(ctx context.Context, what string, check func(context.Context, *kube.Client) error) error {
+// await quotes the components' logs if time runs out: one that runs but cannot work says why only there.
+func (c *Cluster) await(ctx context.Context, what string, components []string, check func(context.Context, *kube.Client) error) error {
 	config, err := c.Config()
 	if err != nil {
 		return err
@@ -155,7 +156,13 @@ func (c *Cluster) await(ctx context.Context, what string, check func(context.Con
 			if died := c.Died(); died != nil {
 				return died
 			}
-			return fmt.Errorf("wait for %s: %w (last seen: %w)", what, cause, err)
+			var logs strings.Builder
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				for _, name := range components {
+					fmt.Fprintf(&logs, "\nthe log of %s ends:\n  %s", name, strings.ReplaceAll(proc.LogTail(c.Dir, c.LogOf(name)), "\n", "\n  "))
+				}
+			}
+			return fmt.Errorf("wait for %s: %w (last seen: %w)%s", what, cause, err, logs.String())
 		}
 	}
 }
