@@ -58,12 +58,14 @@ func run(ctx context.Context, name string, args []string) error {
 	switch {
 	case name == cluster.Host:
 		os.Args[0] = cluster.APIServer
+		headroom.UseHugePages()
 		go headroom.PaceCollections()
 		go headroom.SpareStackGrowth()
 		sharePods()
 		return runHost(ctx, record)
 	case record.Settings.Profile == cluster.Stock:
 	case name == cluster.APIServer:
+		headroom.UseHugePages()
 		headroom.SpareCollections(192, 80)
 		go headroom.SpareStackGrowth()
 	default:

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package headroom
+
+// UseHugePages does nothing outside Linux.
+func UseHugePages() {}
