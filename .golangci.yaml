@@ -16,35 +16,35 @@ linters:
     depguard:
       rules:
         control-plane:
-          files: ["$all", "!**/cmd/scalesim/internal/components/**", "!**/test/kubelet/*_test.go"]
+          files: ["$all", "!**/internal/controlplane/server/**", "!**/test/kubelet/*_test.go"]
           deny:
-            - {pkg: k8s.io/kubernetes, desc: "only components links the control plane; importers of the public packages must not compile it"}
-            - {pkg: go.etcd.io/etcd/server, desc: only components links etcd}
+            - {pkg: k8s.io/kubernetes, desc: "only server links the control plane; importers of the public packages must not compile it"}
+            - {pkg: go.etcd.io/etcd/server, desc: only server links etcd}
         no-cluster:
-          files: ["**/internal/{scenario,input,state,judge,metric,result,report,compare}/**", "!$test"]
+          files: ["**/internal/{scenario,state,verdict,report}/**", "!$test"]
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/kube, desc: this package never touches a cluster}
-            - {pkg: github.com/scalesim/scalesim/internal/observe, desc: data flows from transitions to metrics to results}
-            - {pkg: github.com/scalesim/scalesim/internal/engine, desc: data flows from transitions to metrics to results}
+            - {pkg: github.com/scalesim/scalesim/internal/run/observe, desc: data flows from transitions to metrics to results}
+            - {pkg: github.com/scalesim/scalesim/internal/run/engine, desc: data flows from transitions to metrics to results}
         pure:
-          files: ["**/internal/{judge,metric}/**", "!$test"]
+          files: ["**/internal/verdict/{judge,metric}/**", "!$test"]
           deny:
             - {pkg: sync, desc: a decision needs no lock}
             - {pkg: context, desc: a decision never waits}
             - {pkg: os, desc: a decision does no I/O}
         verbs-on-top:
-          files: ["**/internal/{scenario,engine}/**", "!$test"]
+          files: ["**/internal/{scenario,run/engine}/**", "!$test"]
           deny:
-            - {pkg: github.com/scalesim/scalesim/internal/verb, desc: "they go by a verb's traits, and know no verb"}
+            - {pkg: github.com/scalesim/scalesim/internal/run/verb, desc: "they go by a verb's traits, and know no verb"}
         from-results:
-          files: ["**/internal/{report,compare}/**", "!$test"]
+          files: ["**/internal/report/**", "!$test"]
           deny:
             - {pkg: github.com/scalesim/scalesim/internal/scenario, desc: reports derive from result.json alone}
         any-cluster:
-          files: ["**/internal/{engine,verb,observe,sim/fleet}/**", "!$test"]
+          files: ["**/internal/{run/engine,run/verb,run/observe,fakenode/fleet}/**", "!$test"]
           deny:
-            - {pkg: github.com/scalesim/scalesim/internal/cluster$, desc: the engine does not know which kind of cluster it has}
-            - {pkg: github.com/scalesim/scalesim/internal/installer, desc: the engine is given a working KWOK}
+            - {pkg: github.com/scalesim/scalesim/internal/controlplane$, desc: the engine does not know which kind of cluster it has}
+            - {pkg: github.com/scalesim/scalesim/internal/fakenode/installer, desc: the engine is given a working KWOK}
         commands-on-top:
           files: ["**/internal/**", "!**/internal/cli/**"]
           deny:

@@ -11,10 +11,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/sim/stage"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // Options configure Install and Uninstall. The zero value is ready for use.

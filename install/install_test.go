@@ -11,14 +11,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/install"
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
 var config *rest.Config
 
 func TestMain(m *testing.M) {
-	c, err := testcluster.Start(context.Background(), cluster.Settings{})
+	c, err := testcluster.Start(context.Background(), controlplane.Settings{})
 	if err != nil {
 		log.Fatal(err)
 	}

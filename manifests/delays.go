@@ -3,8 +3,8 @@ package manifests
 import (
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/labels"
-	"github.com/scalesim/scalesim/internal/sim/kubelet"
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // KWOK asks for a stage's delay again after every update of the pod. So a draw
@@ -24,10 +24,10 @@ def deadline: if .spec.activeDeadlineSeconds and .status.startTime then (.status
 `
 
 // jqUntilRun is the time until containers start or restart.
-const jqUntilRun = `if .status.phase != "Pending" then (if ` + jqCrashed + ` then duration("` + labels.RestartDelay + `") // 1 else 0 end)
+const jqUntilRun = `if .status.phase != "Pending" then (if ` + jqCrashed + ` then duration("` + names.RestartDelay + `") // 1 else 0 end)
 elif .status.startTime == null then 0
-elif annotation("` + labels.ImagePull + `") then (if any(.status.containerStatuses[]?; .state.waiting.reason == "ImagePullBackOff") then null else 0 end)
-else left(own("` + labels.StartDelay + `"; "` + labels.StartDelayMax + `"; 9) // kwok("pod-create"; 9) + kwok("pod-ready"; 27) +
+elif annotation("` + names.ImagePull + `") then (if any(.status.containerStatuses[]?; .state.waiting.reason == "ImagePullBackOff") then null else 0 end)
+else left(own("` + names.StartDelay + `"; "` + names.StartDelayMax + `"; 9) // kwok("pod-create"; 9) + kwok("pod-ready"; 27) +
   if .spec.initContainers then kwok("pod-init-container-running"; 30) + kwok("pod-init-container-completed"; 33) else 0 end) end`
 
 // jqUntilRemoved is the time that a deleted pod takes to stop, which its grace period limits.
@@ -36,13 +36,13 @@ const jqUntilRemoved = `if ` + jqUnfinished + ` and .metadata.annotations then [
 // jqUntilEnd is the time until running containers exit. The "end" template
 // must find that they do whenever this is not null.
 const jqUntilEnd = `if .metadata.deletionTimestamp then (` + jqUntilRemoved + `)
-elif annotation("` + labels.RunTime + `") == "` + labels.Forever + `" then null
-else own("` + labels.RunTime + `"; "` + labels.RunTimeMax + `"; 24) as $time | annotation("` + labels.FailurePercent + `") as $percent
+elif annotation("` + names.RunTime + `") == "` + names.Forever + `" then null
+else own("` + names.RunTime + `"; "` + names.RunTimeMax + `"; 24) as $time | annotation("` + names.FailurePercent + `") as $percent
   | if $time then left($time)
     elif ` + jqOfJob + ` then left(kwok("pod-complete"; 24))
-    elif .spec.restartPolicy != "Always" then (if $percent // annotation("` + labels.ExitCode + `") then 0 else null end)
+    elif .spec.restartPolicy != "Always" then (if $percent // annotation("` + names.ExitCode + `") then 0 else null end)
     elif $percent and hex(0; 8) >= ($percent | tonumber) * 42949672.96 then null
-    elif (annotation("` + labels.ExitCode + `") // if $percent then "1" else "0" end | tonumber) != 0 then 0
+    elif (annotation("` + names.ExitCode + `") // if $percent then "1" else "0" end | tonumber) != 0 then 0
     else null end
 end`
 

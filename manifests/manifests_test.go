@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
-// What the stages do to objects is tested on a real cluster, in internal/sim/kwok.
+// What the stages do to objects is tested on a real cluster, in internal/fakenode/kwok.
 
 func decode[T any](t *testing.T, bundle []byte, kind string) (objects []T) {
 	t.Helper()
@@ -41,7 +41,7 @@ func TestControllerStaysOffFakeNodes(t *testing.T) {
 	deployment := decode[appsv1.Deployment](t, KWOK(), "Deployment")[0]
 	want := []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
 		{Key: "type", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"kwok"}},
-		{Key: labels.Node, Operator: corev1.NodeSelectorOpDoesNotExist},
+		{Key: names.Node, Operator: corev1.NodeSelectorOpDoesNotExist},
 	}}}
 	got := deployment.Spec.Template.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -93,8 +93,8 @@ func TestDelaysAreSpreadAndCountFromTheStart(t *testing.T) {
 		stage, low, high string
 		phase            corev1.PodPhase
 	}{
-		{"scalesim-pod-start", labels.StartDelay, labels.StartDelayMax, corev1.PodPending},
-		{"scalesim-pod-exit", labels.RunTime, labels.RunTimeMax, corev1.PodRunning},
+		{"scalesim-pod-start", names.StartDelay, names.StartDelayMax, corev1.PodPending},
+		{"scalesim-pod-exit", names.RunTime, names.RunTimeMax, corev1.PodRunning},
 	} {
 		stage := compiled(t, c.stage)
 		random := rand.New(rand.NewPCG(1, 2))

@@ -10,8 +10,8 @@ import (
 
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/labels"
-	"github.com/scalesim/scalesim/internal/sim/kubelet"
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 const (
@@ -30,16 +30,16 @@ const (
 
 // ownRules are those of scalesim's annotations.
 var ownRules = []annotationRule{
-	{labels.StartDelay, durationPattern, aDuration},
-	{labels.StartDelayMax, durationPattern, aDuration},
-	{labels.RunTime, durationPattern + "|" + labels.Forever, aDuration + ", or " + labels.Forever},
-	{labels.RunTimeMax, durationPattern, aDuration},
-	{labels.RestartDelay, durationPattern, aDuration},
-	{labels.ExitCode, `1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]`, "a whole number from 0 to 255"},
-	{labels.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
-	{labels.ReadinessGates, labels.Honor, labels.Honor},
-	{labels.ImagePull, labels.Fail, labels.Fail},
-	{labels.References, labels.Honor, labels.Honor},
+	{names.StartDelay, durationPattern, aDuration},
+	{names.StartDelayMax, durationPattern, aDuration},
+	{names.RunTime, durationPattern + "|" + names.Forever, aDuration + ", or " + names.Forever},
+	{names.RunTimeMax, durationPattern, aDuration},
+	{names.RestartDelay, durationPattern, aDuration},
+	{names.ExitCode, `1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]`, "a whole number from 0 to 255"},
+	{names.FailurePercent, `[0-9]?[0-9]([.][0-9]+)?|100([.]0+)?`, "a number from 0 to 100"},
+	{names.ReadinessGates, names.Honor, names.Honor},
+	{names.ImagePull, names.Fail, names.Fail},
+	{names.References, names.Honor, names.Honor},
 }
 
 // kwokDelays names the annotations with which upstream's stages of these names take their delay.
@@ -52,8 +52,8 @@ func kwokDelays(stages ...string) (keys []string) {
 
 var (
 	startDelays = append(kwokDelays("pod-create", "pod-init-container-running", "pod-init-container-completed", "pod-ready"),
-		labels.StartDelay, labels.StartDelayMax)
-	runTimes = append(kwokDelays("pod-complete"), labels.RunTime, labels.RunTimeMax)
+		names.StartDelay, names.StartDelayMax)
+	runTimes = append(kwokDelays("pod-complete"), names.RunTime, names.RunTimeMax)
 )
 
 func annotationRules() []annotationRule {
@@ -80,13 +80,13 @@ func stageTemplate(name string) string {
 	var out strings.Builder
 	must(patches().ExecuteTemplate(&out, name, map[string]any{
 		"Rules": annotationRules(), "Since": sinceAnnotation,
-		"StartDelays": startDelays, "Clocks": slices.Concat(startDelays, runTimes), "References": labels.References,
+		"StartDelays": startDelays, "Clocks": slices.Concat(startDelays, runTimes), "References": names.References,
 		"StrayReason": kubelet.StrayReason, "StrayMessage": kubelet.StrayMessage, "UntaintedOctet": kubelet.UntaintedOctet,
-		"RunTime": labels.RunTime, "RunTimeMax": labels.RunTimeMax, "Forever": labels.Forever,
-		"ExitCode": labels.ExitCode, "FailurePercent": labels.FailurePercent,
-		"ReadinessGates": labels.ReadinessGates, "Honor": labels.Honor, "ImagePull": labels.ImagePull,
-		"Volume": labels.Volume, "Fake": labels.Fake, "Owner": labels.Owner,
-		"Provisioner": labels.Provisioner, "StorageClass": labels.StorageClass,
+		"RunTime": names.RunTime, "RunTimeMax": names.RunTimeMax, "Forever": names.Forever,
+		"ExitCode": names.ExitCode, "FailurePercent": names.FailurePercent,
+		"ReadinessGates": names.ReadinessGates, "Honor": names.Honor, "ImagePull": names.ImagePull,
+		"Volume": names.Volume, "Fake": names.Fake, "Owner": names.Owner,
+		"Provisioner": names.Provisioner, "StorageClass": names.StorageClass,
 	}))
 	return blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n") + "\n"
 }

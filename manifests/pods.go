@@ -8,8 +8,8 @@ import (
 	podfast "sigs.k8s.io/kwok/kustomize/stage/pod/fast"
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/labels"
-	"github.com/scalesim/scalesim/internal/sim/kubelet"
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // Selectors are CEL where that is possible. KWOK's CEL cannot look inside
@@ -26,7 +26,7 @@ const (
 	jqReady      = `any(.status.conditions[]?; .type == "Ready" and .status == "True")`
 	jqCrashed    = `any(.status.containerStatuses[]?; .state.waiting.reason == "CrashLoopBackOff")`
 	// jqGatesOpen holds unless a pod asks for its gates and one is not True.
-	jqGatesOpen = `(.metadata.annotations["` + labels.ReadinessGates + `"] != "` + labels.Honor + `" or ` +
+	jqGatesOpen = `(.metadata.annotations["` + names.ReadinessGates + `"] != "` + names.Honor + `" or ` +
 		`[.spec.readinessGates[]?.conditionType] - [.status.conditions[]? | select(.status == "True").type] == [])`
 	// jqSpecChanged holds when the status has yet to follow the spec. Before
 	// Kubernetes 1.34 there is no observed generation, and before 1.33 no generation.
@@ -46,12 +46,12 @@ const (
 
 	// jqMayStray is kubelet.MayStray.
 	jqMayStray = `any(.spec.tolerations[]?; .key == null and .operator == "Exists" and (.effect // "NoSchedule") == "NoSchedule") and ` +
-		`(any(.spec.tolerations[]; .key == "` + labels.KWOKNode + `") or any(.metadata.ownerReferences[]?; .kind == "DaemonSet") or ` +
-		`any(.metadata.annotations, .metadata.labels | keys?[]; (startswith("scalesim/") and . != "` + labels.Nudge + `") or contains("` + kubelet.StageAnnotations + `")) or ` +
+		`(any(.spec.tolerations[]; .key == "` + names.KWOKNode + `") or any(.metadata.ownerReferences[]?; .kind == "DaemonSet") or ` +
+		`any(.metadata.annotations, .metadata.labels | keys?[]; (startswith("scalesim/") and . != "` + names.Nudge + `") or contains("` + kubelet.StageAnnotations + `")) or ` +
 		`any((.spec.nodeSelector // {} | to_entries[] | {key, values: [.value]}), (.spec.affinity.nodeAffinity | ` +
 		`(.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]?, .preferredDuringSchedulingIgnoredDuringExecution[]?.preference) | ` +
 		`.matchExpressions[]? | select(.operator == "In" or .operator == "Exists")); ` +
-		`(.key | startswith("scalesim/")) or .key == "` + labels.KWOKNode + `" or (.key == "type" and any(.values[]?; . == "kwok")) or ` +
+		`(.key | startswith("scalesim/")) or .key == "` + names.KWOKNode + `" or (.key == "type" and any(.values[]?; . == "kwok")) or ` +
 		`(.key == "kubernetes.io/hostname" and any(.values[]?; startswith("` + kubelet.GuestPrefix + `")))) | not)`
 )
 
@@ -92,7 +92,7 @@ func behaviourStages() []stage {
 	}
 	celAnnotated := `has(self.metadata.annotations) && self.metadata.annotations.exists(k, k in [` + strings.Join(behaviours, ", ") + `])`
 	jqExits := fmt.Sprintf(`(.metadata.annotations | .[%q] // .[%q] // .[%q] // .[%q]) != null`,
-		labels.RunTime, labels.RunTimeMax, labels.ExitCode, labels.FailurePercent)
+		names.RunTime, names.RunTimeMax, names.ExitCode, names.FailurePercent)
 
 	return []stage{
 		newStage("scalesim-pod-start", v1alpha1.StageSpec{

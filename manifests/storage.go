@@ -3,14 +3,14 @@ package manifests
 import (
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 const storageClass = `apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
-  name: ` + labels.StorageClass + `
-provisioner: ` + labels.Provisioner + `
+  name: ` + names.StorageClass + `
+provisioner: ` + names.Provisioner + `
 reclaimPolicy: Delete
 volumeBindingMode: Immediate
 `
@@ -19,9 +19,9 @@ volumeBindingMode: Immediate
 // controller asks for the volume, binds it and releases it.
 func volumeStages() []stage {
 	claims := matchJQ(jqLive, `.spec.volumeName == null`)
-	claims.MatchAnnotations = map[string]string{"volume.kubernetes.io/storage-provisioner": labels.Provisioner}
+	claims.MatchAnnotations = map[string]string{"volume.kubernetes.io/storage-provisioner": names.Provisioner}
 	volumes := matchJQ(jqLive, `.status.phase == "Released"`, `.spec.persistentVolumeReclaimPolicy == "Delete"`)
-	volumes.MatchLabels = map[string]string{labels.Volume: labels.Fake}
+	volumes.MatchLabels = map[string]string{names.Volume: names.Fake}
 	return []stage{
 		newStage("scalesim-volume-provision", v1alpha1.StageSpec{
 			ResourceRef: v1alpha1.StageResourceRef{APIGroup: "v1", Kind: "PersistentVolumeClaim"}, Weight: weight,

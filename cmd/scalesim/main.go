@@ -5,15 +5,15 @@ package main
 import (
 	"os"
 
-	"github.com/scalesim/scalesim/cmd/scalesim/internal/components"
 	"github.com/scalesim/scalesim/internal/cli"
-	"github.com/scalesim/scalesim/internal/cluster/headroom"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/controlplane/headroom"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/controlplane/server"
 )
 
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == proc.Subcommand {
-		os.Exit(components.Main(os.Args[2:]))
+		os.Exit(server.Main(os.Args[2:]))
 	}
 	headroom.SpareCollections(16, 100)
 	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/input/chart"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // chartFlags apply to every chart that -f leads to.

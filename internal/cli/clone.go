@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/scalesim/scalesim/internal/clone"
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/outcome"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 type cloneFlags struct {
@@ -81,7 +81,7 @@ func (a *app) readSource(ctx context.Context, f *cloneFlags) (*clone.Source, err
 	if len(f.files) > 0 {
 		return clone.ReadExport(ctx, f.files, a.In)
 	}
-	existing, err := cluster.LoadExisting(f.kubeconfig, f.context)
+	existing, err := controlplane.LoadExisting(f.kubeconfig, f.context)
 	if err != nil {
 		return nil, asInput(err)
 	}
@@ -94,17 +94,17 @@ func (a *app) readSource(ctx context.Context, f *cloneFlags) (*clone.Source, err
 }
 
 func describeCopy(made *clone.Copy, path string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Copied: %s\n", strings.Join(made.Copied, ", "))
-	fmt.Fprintf(&text, "Left out: %s\n", strings.Join(append(made.LeftOut, "images, commands, variables, annotations and all else that scheduling does not need"), ", "))
+	var line strings.Builder
+	fmt.Fprintf(&line, "Copied: %s\n", strings.Join(made.Copied, ", "))
+	fmt.Fprintf(&line, "Left out: %s\n", strings.Join(append(made.LeftOut, "images, commands, variables, annotations and all else that scheduling does not need"), ", "))
 	for _, note := range made.Notes {
-		fmt.Fprintf(&text, "Note: %s\n", note)
+		fmt.Fprintf(&line, "Note: %s\n", note)
 	}
-	run := "scalesim run " + words.ShellQuote(path)
-	fmt.Fprintf(&text, "\nNext:\n  %s\n  %[1]s --sweep factor=1.5,2,3\n", run)
+	run := "scalesim run " + text.ShellQuote(path)
+	fmt.Fprintf(&line, "\nNext:\n  %s\n  %[1]s --sweep factor=1.5,2,3\n", run)
 	if len(made.Zones) > 1 {
 		// To survive the loss of one zone says nothing about the others.
-		fmt.Fprintf(&text, "  %s --set lose=%s --sweep %s\n", run, corev1.LabelTopologyZone, words.ShellQuote("domain="+strings.Join(made.Zones, ",")))
+		fmt.Fprintf(&line, "  %s --set lose=%s --sweep %s\n", run, corev1.LabelTopologyZone, text.ShellQuote("domain="+strings.Join(made.Zones, ",")))
 	}
-	return text.String()
+	return line.String()
 }

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/version"
-	"github.com/scalesim/scalesim/internal/words"
 	"github.com/scalesim/scalesim/manifests"
 )
 
@@ -61,7 +61,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "logs [COMPONENT]", Short: "Print a component's log, or all of them", Args: cobra.MaximumNArgs(1),
-		ValidArgs: append(slices.Clone(cluster.ControlPlane), cluster.KWOK),
+		ValidArgs: append(slices.Clone(controlplane.ControlPlane), controlplane.KWOK),
 	}
 	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, args []string) error {
 		return lifecycle.Logs(ctx, t, strings.Join(args, ""), a.Out)
@@ -118,7 +118,7 @@ func (a *app) printStatus(status *lifecycle.Status) error {
 		}
 	}
 	if status.Kubernetes != "" {
-		pods, n := status.Pods, words.Number
+		pods, n := status.Pods, text.Number
 		fmt.Fprintf(table, "stages\t%d\nnodes\t%s of %s Ready\n", status.Stages, n(status.Nodes.Ready), n(status.Nodes.Total))
 		fmt.Fprintf(table, "pods\t%s of %s Ready, %s Pending, %s Completed, %s Failed\n",
 			n(pods.Ready), n(pods.Total), n(pods.Pending), n(pods.Completed), n(pods.Failed))

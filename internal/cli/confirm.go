@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 var errDeclined = fmt.Errorf("%w before any node was created", outcome.ErrInterrupted)

@@ -6,15 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 )
 
 // loginCommand is the credential plugin that scalesim's copy of a kubeconfig names.
 func (a *app) loginCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: cluster.LoginCommand + " KUBECONFIG USER ISSUER", Hidden: true, Args: cobra.ExactArgs(3),
+		Use: controlplane.LoginCommand + " KUBECONFIG USER ISSUER", Hidden: true, Args: cobra.ExactArgs(3),
 		RunE: a.do(func(ctx context.Context, args []string) error {
-			credential, err := cluster.Login(ctx, args[0], args[1], args[2])
+			credential, err := controlplane.Login(ctx, args[0], args[1], args[2])
 			if err != nil {
 				return err
 			}

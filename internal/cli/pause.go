@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // pause returns at Enter, Ctrl-C or the end of stdin, so a job without input
@@ -24,7 +24,7 @@ Paused, with the cluster and the processes as the failure left them. In another 
   kubectl get pods -n %s
 
 Results are in %s, and live logs in %s.
-Press Enter or Ctrl-C to clean up.`, words.ShellQuote(paused.Kubeconfig), paused.Namespace, results, paused.LogDir))
+Press Enter or Ctrl-C to clean up.`, text.ShellQuote(paused.Kubeconfig), paused.Namespace, results, paused.LogDir))
 	select {
 	case _, open := <-a.enters():
 		if !open {

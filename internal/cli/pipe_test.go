@@ -15,7 +15,7 @@ func TestClosedPipeKeepsTheExitCode(t *testing.T) {
 	if err := reader.Close(); err != nil {
 		t.Fatal(err)
 	}
-	const sample = "../result/testdata/v1.json"
+	const sample = "../verdict/result/testdata/v1.json"
 	for _, line := range []string{
 		"version", "--help", "scenarios", "schema", "manifests kwok", "validate smoke", "report " + sample, "compare " + sample + " " + sample,
 	} {

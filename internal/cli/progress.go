@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/scalesim/scalesim/internal/engine"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // plainInterval spaces progress lines where they cannot be redrawn.
@@ -106,7 +106,7 @@ func (p *progress) Update(status engine.Status) {
 
 // describe gives the counts, and the rate and time left since an earlier update.
 func describe(earlier, now engine.Status) string {
-	line := fmt.Sprintf("%s: %s of %s %s%s, %s", now.Step, words.Number(now.Done), words.Number(now.Total), now.Noun, describePods(now.Pods), now.Elapsed.Round(time.Second))
+	line := fmt.Sprintf("%s: %s of %s %s%s, %s", now.Step, text.Number(now.Done), text.Number(now.Total), now.Noun, describePods(now.Pods), now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
 	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == engine.SecondsHeld {
 		return line
@@ -127,7 +127,7 @@ func describePods(pods engine.PodStages) string {
 	}
 	gated := ""
 	if pods.Gated > 0 {
-		gated = words.Number(pods.Gated) + " gated, "
+		gated = text.Number(pods.Gated) + " gated, "
 	}
-	return fmt.Sprintf(" (%s created, %s%s bound)", words.Number(pods.Created), gated, words.Number(pods.Bound))
+	return fmt.Sprintf(" (%s created, %s%s bound)", text.Number(pods.Created), gated, text.Number(pods.Bound))
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/compare"
-	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/report/compare"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 var (

@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/compare"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/report/compare"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // maxRuns bounds --repeat and the values of --sweep.
@@ -164,7 +164,7 @@ func loadPlans(target scenario.Target, source string, f *runFlags) (plans []*sce
 
 func checkRepeat(repeat, variants int) error {
 	if repeat < 1 || repeat > maxRuns/variants {
-		return fmt.Errorf("--repeat must be at least 1, and give at most %s runs", words.Number(maxRuns))
+		return fmt.Errorf("--repeat must be at least 1, and give at most %s runs", text.Number(maxRuns))
 	}
 	return nil
 }

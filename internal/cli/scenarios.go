@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
@@ -29,7 +29,7 @@ func (a *app) validateCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeScenarios,
 	}
 	pairs := command.Flags().StringArray("set", nil, "override a parameter, as name=value; repeatable")
-	profile := command.Flags().String("profile", cluster.Fast, "the profile that the scenarios are to run in: fast, turbo or stock")
+	profile := command.Flags().String("profile", controlplane.Fast, "the profile that the scenarios are to run in: fast, turbo or stock")
 	completeWith(command, "profile", profiles...)
 	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		set, err := parseSet(*pairs)
@@ -52,7 +52,7 @@ func (a *app) validateCommand() *cobra.Command {
 				continue
 			}
 			a.progress.warnOf(append(plan.Warnings, warnings...))
-			if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, words.Plural(len(plan.Steps), "step")))); err != nil {
+			if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, text.Plural(len(plan.Steps), "step")))); err != nil {
 				return err
 			}
 		}

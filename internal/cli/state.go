@@ -12,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result/recording"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result/recording"
 )
 
 func (a *app) stateCommand() *cobra.Command {
@@ -56,7 +56,7 @@ func (a *app) stateCommand() *cobra.Command {
 		if err := cmp.Or(out.Flush(), asInput(errors.Join(problems...))); err != nil || undefined == 0 {
 			return err
 		}
-		return &outcome.Failure{Reason: "no rule matches " + words.Plural(undefined, "object") + "; add rules with --rules"}
+		return &outcome.Failure{Reason: "no rule matches " + text.Plural(undefined, "object") + "; add rules with --rules"}
 	})
 	return command
 }

@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/outcome"
-	"github.com/scalesim/scalesim/internal/sim/stage"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // targetFlags picks a cluster and says how KWOK runs there.
@@ -29,7 +29,7 @@ type targetFlags struct {
 }
 
 var (
-	profiles    = []string{cluster.Fast, cluster.Turbo, cluster.Stock}
+	profiles    = []string{controlplane.Fast, controlplane.Turbo, controlplane.Stock}
 	controllers = []string{string(installer.Auto), string(installer.InCluster), string(installer.Local)}
 )
 
@@ -59,7 +59,7 @@ func (t *targetFlags) withInstall() *targetFlags {
 func (t *targetFlags) withProfile() *targetFlags {
 	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast, turbo or stock (default "fast")`)
 	completeWith(t.command, "profile", profiles...)
-	versions := cluster.KubernetesVersions()
+	versions := controlplane.KubernetesVersions()
 	t.command.Flags().StringVar(&t.kubernetesVersion, "kubernetes-version", "",
 		"the release that the embedded cluster acts as: "+strings.Join(versions, ", ")+" (default: the last)")
 	completeWith(t.command, "kubernetes-version", versions...)
@@ -71,7 +71,7 @@ func completeWith(command *cobra.Command, flag string, values ...string) {
 }
 
 func completeNames(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-	if home, err := cluster.DefaultHome(); err == nil {
+	if home, err := controlplane.DefaultHome(); err == nil {
 		for _, c := range home.List() {
 			names = append(names, c.Name)
 		}
@@ -94,20 +94,20 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	if !t.yes && a.interactive() {
 		target.Confirm = a.askOnce()
 	}
-	if target.Home, err = cluster.DefaultHome(); err != nil {
+	if target.Home, err = controlplane.DefaultHome(); err != nil {
 		return target, err
 	}
 	problems := []error{oneOf("controller", t.controller, controllers...)}
 	given := t.command.Flags().Changed
 	if given("name") {
-		problems = append(problems, cluster.CheckName(t.name))
+		problems = append(problems, controlplane.CheckName(t.name))
 	}
 	if given("profile") {
 		problems = append(problems, oneOf("profile", t.profile, profiles...))
 	}
 	if given("kubernetes-version") {
 		target.KubernetesVersion = strings.TrimPrefix(t.kubernetesVersion, "v")
-		problems = append(problems, oneOf("kubernetes-version", target.KubernetesVersion, cluster.KubernetesVersions()...))
+		problems = append(problems, oneOf("kubernetes-version", target.KubernetesVersion, controlplane.KubernetesVersions()...))
 	}
 	if given("shards") && (t.shards < 1 || t.shards > installer.MaxShards) {
 		problems = append(problems, fmt.Errorf("--shards must be from 1 to %d", installer.MaxShards))
@@ -117,7 +117,7 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 		if given(flag[0]) && flag[1] == "" {
 			return target, outcome.BadInput("--%s is empty", flag[0])
 		} else if given(flag[0]) {
-			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + words.ShellQuote(flag[1]))
+			target.Flags = strings.TrimSpace(target.Flags + " --" + flag[0] + " " + text.ShellQuote(flag[1]))
 		}
 	}
 	switch existing := target.Flags != ""; {
@@ -126,7 +126,7 @@ func (a *app) target(t *targetFlags) (target lifecycle.Target, err error) {
 	case existing && given("kubernetes-version"):
 		problems = append(problems, errors.New("--kubernetes-version is for the embedded cluster, and cannot change an existing one"))
 	case existing:
-		target.Existing, err = cluster.LoadExisting(t.kubeconfig, t.context)
+		target.Existing, err = controlplane.LoadExisting(t.kubeconfig, t.context)
 		problems = append(problems, err)
 	case target.Controller == installer.InCluster:
 		problems = append(problems, errors.New("--controller in-cluster needs a real node, and so an existing cluster: add --kubeconfig or --context"))

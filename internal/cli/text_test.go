@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/engine"
-	"github.com/scalesim/scalesim/internal/judge"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
 func TestUsersTextStaysText(t *testing.T) {
@@ -22,7 +22,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		}
 	}
 	for _, word := range []string{"plain", "two words", `it's "$(false)"`, "", "*"} {
-		if out, err := exec.Command("sh", "-c", "printf '<%s>' "+words.ShellQuote(word)).Output(); err != nil || string(out) != "<"+word+">" {
+		if out, err := exec.Command("sh", "-c", "printf '<%s>' "+text.ShellQuote(word)).Output(); err != nil || string(out) != "<"+word+">" {
 			t.Errorf("the shell read %q as %s (%v)", word, out, err)
 		}
 	}

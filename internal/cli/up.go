@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/input/chart"
-	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/outcome"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/stage"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // maxPods is several times what one Kubernetes cluster is built for.
@@ -93,7 +93,7 @@ that is left out stays as it was.`,
 
 func inRange(flag string, n, most int) error {
 	if n < 0 || n > most {
-		return fmt.Errorf("--%s is %d and must be from 0 to %s", flag, n, words.Number(most))
+		return fmt.Errorf("--%s is %d and must be from 0 to %s", flag, n, text.Number(most))
 	}
 	return nil
 }
@@ -107,19 +107,19 @@ func (a *app) upFailed(t lifecycle.Target, options lifecycle.UpOptions, err erro
 }
 
 func upSummary(t lifecycle.Target, running *lifecycle.Running, foreground bool) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s and %s Ready", words.Plural(running.Nodes, "node"), words.Plural(running.Pods.Ready, "pod"))
+	var line strings.Builder
+	fmt.Fprintf(&line, "%s and %s Ready", text.Plural(running.Nodes, "node"), text.Plural(running.Pods.Ready, "pod"))
 	if running.Pods.Completed > 0 {
-		fmt.Fprintf(&text, ", %s Completed,", words.Plural(running.Pods.Completed, "pod"))
+		fmt.Fprintf(&line, ", %s Completed,", text.Plural(running.Pods.Completed, "pod"))
 	}
-	fmt.Fprintf(&text, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), words.ShellQuote(running.Kubeconfig))
+	fmt.Fprintf(&line, " in %.1fs.\n\n  export KUBECONFIG=%s\n  kubectl get pods", running.Took.Seconds(), text.ShellQuote(running.Kubeconfig))
 	if running.Namespace != "default" {
-		text.WriteString(" -n " + running.Namespace)
+		line.WriteString(" -n " + running.Namespace)
 	}
 	if foreground {
-		return text.String() + "\n\nRunning until stdin closes or Ctrl-C.\n"
+		return line.String() + "\n\nRunning until stdin closes or Ctrl-C.\n"
 	}
-	return text.String() + "\n\nRemove it all with: " + t.Command("down") + "\n"
+	return line.String() + "\n\nRemove it all with: " + t.Command("down") + "\n"
 }
 
 // stay ties the cluster's life to stdin, which closes however its writer ends.

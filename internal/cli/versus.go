@@ -11,12 +11,12 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/compare"
-	"github.com/scalesim/scalesim/internal/input"
 	"github.com/scalesim/scalesim/internal/report"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/report/compare"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // loadSides returns the plans of base and head in turn, so that a machine that

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 func must[T any](value T, err error) T {

@@ -94,7 +94,7 @@ func (t *translation) makePools() {
 		return label
 	})
 	keeps, held, gear := t.labelFilter(used), t.heldOnCordoned(), t.devicesByNode()
-	pools, taken, renamed := map[string]*pool{}, names{}, map[string]string{}
+	pools, taken, renamed := map[string]*pool{}, nameSet{}, map[string]string{}
 	for _, node := range t.nodes.sorted() {
 		p := t.poolOf(node, keeps, held[node.Name])
 		p.Devices = gear[node.Name]

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // The ways in which a copy is not like its source. Each is followed by the names of what it is about.
@@ -80,15 +80,15 @@ func (t *translation) sentences() (all []string) {
 	if len(t.forbidden) > 0 {
 		all = append(all, forbiddenNote+": "+strings.Join(t.forbidden, ", "))
 	}
-	for _, text := range slices.Sorted(maps.Keys(t.notes)) {
-		subjects := slices.Sorted(maps.Keys(t.notes[text]))
+	for _, line := range slices.Sorted(maps.Keys(t.notes)) {
+		subjects := slices.Sorted(maps.Keys(t.notes[line]))
 		if len(subjects) > 0 {
-			text += ": " + words.Few(subjects)
+			line += ": " + text.Few(subjects)
 		}
-		if len(subjects) > words.Examples {
-			text += " (" + words.Number(len(subjects)) + " in all)"
+		if len(subjects) > text.Examples {
+			line += " (" + text.Number(len(subjects)) + " in all)"
 		}
-		all = append(all, oneLine(text))
+		all = append(all, oneLine(line))
 	}
 	return all
 }

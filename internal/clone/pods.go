@@ -11,7 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -86,7 +86,7 @@ func (t *translation) workloadOf(p *pod) *workload {
 	if w == nil {
 		return nil
 	}
-	if selector, err := metav1.LabelSelectorAsSelector(w.selector); err != nil || !selector.Matches(k8slabels.Set(p.labels)) {
+	if selector, err := metav1.LabelSelectorAsSelector(w.selector); err != nil || !selector.Matches(labels.Set(p.labels)) {
 		return nil
 	}
 	return w
@@ -142,7 +142,7 @@ func (t *translation) followPods(w *workload) (strays []*pod) {
 // addStandIns makes workloads for the pods whose controller the copy lacks. Equal pods of one owner share one.
 func (t *translation) addStandIns(strays []*pod) {
 	selected := t.selectedPodLabels()
-	groups, taken := map[string]*workload{}, map[string]names{}
+	groups, taken := map[string]*workload{}, map[string]nameSet{}
 	var standIns []*workload
 	for _, p := range strays {
 		w := &workload{key: p.key, kind: podKind, template: corev1.PodTemplateSpec{Spec: *p.spec.DeepCopy()}}
@@ -171,7 +171,7 @@ func (t *translation) addStandIns(strays []*pod) {
 		likeness, _ := json.Marshal([]any{p.namespace, p.ownerKind, p.owner, w.template}) // API types always encode
 		if groups[string(likeness)] == nil {
 			if taken[p.namespace] == nil {
-				taken[p.namespace] = names{}
+				taken[p.namespace] = nameSet{}
 			}
 			w.name = taken[p.namespace].unique(dnsLabel(p.owner) + "-stand-in")
 			w.template.Labels[standInLabel] = w.name
@@ -282,7 +282,7 @@ func (t *translation) selectNamedNode(spec *corev1.PodSpec) {
 	if node == nil {
 		return
 	}
-	spec.NodeName, spec.NodeSelector = "", k8slabels.Merge(spec.NodeSelector, map[string]string{corev1.LabelHostname: node.Name})
+	spec.NodeName, spec.NodeSelector = "", labels.Merge(spec.NodeSelector, map[string]string{corev1.LabelHostname: node.Name})
 	for _, taint := range node.Spec.Taints {
 		if taint.Effect == corev1.TaintEffectNoSchedule {
 			spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect})

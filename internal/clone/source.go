@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // MaxObjects is how many objects of the kinds that are read a source may have.
@@ -169,7 +169,7 @@ func (s *Source) add(object *unstructured.Unstructured) error {
 	}
 	s.objects++
 	if s.objects > MaxObjects {
-		return fmt.Errorf("there are more than the limit of %s objects to clone", words.Number(MaxObjects))
+		return fmt.Errorf("there are more than the limit of %s objects to clone", text.Number(MaxObjects))
 	}
 	if kinds[i].namespaced {
 		object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))

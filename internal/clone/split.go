@@ -8,7 +8,7 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // pieceSize bounds memory: parsed text takes up to a hundred times its size.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 func claimSpecOf(given *corev1.PersistentVolumeClaimSpec) corev1.PersistentVolumeClaimSpec {
@@ -127,7 +127,7 @@ func (s storage) addClassOf(spec *corev1.PersistentVolumeClaimSpec) *storagev1.S
 		spec.StorageClassName = new(s.defaultClass)
 	}
 	name := key{name: ptr.Deref(spec.StorageClassName, "")}
-	if name.name == "" || name.name == labels.StorageClass {
+	if name.name == "" || name.name == names.StorageClass {
 		return &storagev1.StorageClass{}
 	}
 	if s.storageClasses[name] == nil {

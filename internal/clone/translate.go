@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // The labels that only a copy has.
@@ -86,7 +86,7 @@ func (t *translation) copied() []string {
 	for _, object := range t.setup {
 		counts[kindOf(object).Kind]++
 	}
-	return append([]string{fmt.Sprintf("%s in %s", words.Plural(len(t.nodes), "node"), words.Plural(len(t.pools), "pool"))}, tally(counts)...)
+	return append([]string{fmt.Sprintf("%s in %s", text.Plural(len(t.nodes), "node"), text.Plural(len(t.pools), "pool"))}, tally(counts)...)
 }
 
 func tally(counts map[string]int) (items []string) {
@@ -94,22 +94,22 @@ func tally(counts map[string]int) (items []string) {
 		switch n, noun := counts[noun], oneLine(noun); {
 		case n == 0:
 		case n == 1 || noun == "Endpoints":
-			items = append(items, words.Number(n)+" "+noun)
+			items = append(items, text.Number(n)+" "+noun)
 		case strings.HasSuffix(noun, "s"):
-			items = append(items, words.Number(n)+" "+noun+"es")
+			items = append(items, text.Number(n)+" "+noun+"es")
 		case strings.HasSuffix(noun, "cy"):
-			items = append(items, words.Number(n)+" "+strings.TrimSuffix(noun, "y")+"ies")
+			items = append(items, text.Number(n)+" "+strings.TrimSuffix(noun, "y")+"ies")
 		default:
-			items = append(items, words.Plural(n, noun))
+			items = append(items, text.Plural(n, noun))
 		}
 	}
 	return items
 }
 
-// names hands out each name once.
-type names map[string]bool
+// nameSet hands out each name once.
+type nameSet map[string]bool
 
-func (taken names) unique(base string) string {
+func (taken nameSet) unique(base string) string {
 	name := base
 	for i := 2; taken[name]; i++ {
 		name = fmt.Sprintf("%s-%d", base, i)

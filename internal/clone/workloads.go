@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // The kinds of workload that a copy has.
@@ -236,7 +236,7 @@ func (w *workload) object(replicas int) runtime.Object {
 	case jobKind:
 		job := &batchv1.Job{ObjectMeta: meta, Spec: w.job}
 		job.Spec.Parallelism, job.Spec.Template = n, w.template
-		job.Spec.Template.Annotations = map[string]string{labels.RunTime: labels.Forever}
+		job.Spec.Template.Annotations = map[string]string{names.RunTime: names.Forever}
 		return job
 	}
 	meta.Labels = w.template.Labels

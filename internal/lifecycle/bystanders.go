@@ -15,13 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/scalesim/scalesim/internal/fakenode/fleet"
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/fleet"
-	"github.com/scalesim/scalesim/internal/sim/kubelet"
-	"github.com/scalesim/scalesim/internal/verb"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // samplesPerPool is enough nodes to have each of a pool's zones among them.
@@ -67,7 +67,7 @@ func listStrays(ctx context.Context, client *kube.Client, owner string) (strays 
 		if kube.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("read node %s: %w", pod.Spec.NodeName, err)
 		}
-		if err == nil && cmp.Or(node.Labels[labels.Owner], owner) == owner && kubelet.IsStray(&pod, node) {
+		if err == nil && cmp.Or(node.Labels[names.Owner], owner) == owner && kubelet.IsStray(&pod, node) {
 			strays = append(strays, pod)
 		}
 	}
@@ -75,16 +75,16 @@ func listStrays(ctx context.Context, client *kube.Client, owner string) (strays 
 }
 
 func strayWarning(strays []corev1.Pod) string {
-	names := make([]string, len(strays))
+	listed := make([]string, len(strays))
 	for i, pod := range strays {
-		names[i] = pod.Namespace + "/" + pod.Name
+		listed[i] = pod.Namespace + "/" + pod.Name
 	}
-	slices.Sort(names)
-	if len(names) > mostStrays {
-		names = append(names[:mostStrays], "...")
+	slices.Sort(listed)
+	if len(listed) > mostStrays {
+		listed = append(listed[:mostStrays], "...")
 	}
 	return fmt.Sprintf("%s reached a fake node by tolerating every taint, and will not start there: %s. Keep such pods off with a node affinity for `%s DoesNotExist`",
-		words.Plural(len(strays), "real pod"), strings.Join(names, ", "), labels.Node)
+		text.Plural(len(strays), "real pod"), strings.Join(listed, ", "), names.Node)
 }
 
 const (

@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/client-go/discovery"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/input/chart"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
 	"github.com/scalesim/scalesim/internal/version"
 )
 
@@ -28,7 +28,7 @@ var ErrDiscovery = errors.New("the cluster did not give its version and APIs, wh
 // ChartClusterForUp describes the cluster that Up would use.
 func (t Target) ChartClusterForUp(ctx context.Context) (chart.Cluster, error) {
 	t.Name = t.ref().Name
-	return t.chartCluster(ctx, cluster.Settings{}, "scalesim-"+t.Name)
+	return t.chartCluster(ctx, controlplane.Settings{}, "scalesim-"+t.Name)
 }
 
 // ChartClusterForRun describes the cluster that Run would use.
@@ -40,7 +40,7 @@ func (t Target) ChartClusterForRun(ctx context.Context) scenario.Target {
 }
 
 // chartCluster takes a namespace that keeps a release out of an existing cluster's default one.
-func (t Target) chartCluster(ctx context.Context, settings cluster.Settings, namespace string) (chart.Cluster, error) {
+func (t Target) chartCluster(ctx context.Context, settings controlplane.Settings, namespace string) (chart.Cluster, error) {
 	if t.Existing != nil {
 		described, err := discover(ctx, t.Existing.Client)
 		described.Namespace = namespace
@@ -61,7 +61,7 @@ func (t Target) chartCluster(ctx context.Context, settings cluster.Settings, nam
 }
 
 // isFrozen finds a cluster that answers only once `up` has resumed it.
-func isFrozen(host *cluster.Cluster) bool {
+func isFrozen(host *controlplane.Cluster) bool {
 	for _, name := range proc.Names(host.Dir) {
 		if p := proc.Find(host.Dir, name); p != nil && p.Frozen() {
 			return true

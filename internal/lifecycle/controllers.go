@@ -7,16 +7,16 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 )
 
 // controllers runs a cluster's local KWOK controllers as child processes, or in its host.
-type controllers struct{ state *cluster.Cluster }
+type controllers struct{ state *controlplane.Cluster }
 
 func (c controllers) configPath(name string) string {
-	return filepath.Join(c.state.Dir, cluster.KWOKConfigFile(name))
+	return filepath.Join(c.state.Dir, controlplane.KWOKConfigFile(name))
 }
 
 func (c controllers) Running() []kwok.Config {
@@ -46,12 +46,12 @@ func (c controllers) Stop(ctx context.Context, name string) error {
 
 // kwokLogs has the end of the log of each local KWOK that the session uses.
 func (s *session) kwokLogs() (logs [][]byte) {
-	for _, state := range []*cluster.Cluster{s.host, s.state} {
+	for _, state := range []*controlplane.Cluster{s.host, s.state} {
 		if state == nil {
 			continue
 		}
 		for _, name := range state.Components() {
-			if strings.HasPrefix(name, cluster.KWOK) {
+			if strings.HasPrefix(name, controlplane.KWOK) {
 				logs = append(logs, proc.LogEnd(state.Dir, name))
 			}
 		}

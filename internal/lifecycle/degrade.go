@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/scalesim/scalesim/internal/run/undertest"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/undertest"
-	"github.com/scalesim/scalesim/internal/verb"
 )
 
 // checkDegradations refuses a degradeAPI that could not single out its process.

@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/kwok/pkg/apis/v1alpha1"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/fakenode/storage"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/storage"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // Ordinary manifests count on programs that would run in their pods. On the
@@ -27,7 +27,7 @@ import (
 func (s *session) withoutUnserved(objects []input.Object) []input.Object {
 	kept, unserved := input.WithoutUnserved(objects)
 	for _, u := range unserved {
-		s.Progress.Warn(fmt.Sprintf("nothing can serve %s on the embedded cluster, so up leaves out %s", u.Server, words.Few(u.Callers)))
+		s.Progress.Warn(fmt.Sprintf("nothing can serve %s on the embedded cluster, so up leaves out %s", u.Server, text.Few(u.Callers)))
 	}
 	return kept
 }

@@ -8,19 +8,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/judge/world"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/observe"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/run/observe"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // open reads the target's state, and says what else there is if it has none.
-func (t Target) open() (*cluster.Cluster, error) {
+func (t Target) open() (*controlplane.Cluster, error) {
 	state, err := t.Home.Open(t.ref())
-	if !errors.Is(err, cluster.ErrNotFound) {
+	if !errors.Is(err, controlplane.ErrNotFound) {
 		return state, err
 	}
 	return nil, fmt.Errorf("%w %q: start it with `%s`%s", err, t.ref().Name, t.Command("up"), t.others())
@@ -95,7 +95,7 @@ type PodCounts struct {
 func Inspect(ctx context.Context, t Target) (*Status, error) {
 	status := &Status{Name: t.ref().Name, Cluster: "existing", Server: t.ref().Server, Components: []Component{}}
 	state, err := t.open()
-	if err != nil && (t.Existing == nil || !errors.Is(err, cluster.ErrNotFound)) {
+	if err != nil && (t.Existing == nil || !errors.Is(err, controlplane.ErrNotFound)) {
 		return nil, err
 	}
 	connect := t.Existing.Client
@@ -108,7 +108,7 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 		}
 	}
 	// A stopped cluster's port may be somebody else's by now.
-	if t.Existing != nil || status.works(cluster.APIServer) && status.works(cluster.Etcd) {
+	if t.Existing != nil || status.works(controlplane.APIServer) && status.works(controlplane.Etcd) {
 		client, err := connect()
 		if err == nil {
 			err = status.addCluster(ctx, client, ownerOf(t.ref()))
@@ -129,10 +129,10 @@ func (s *Status) works(name string) bool {
 	return slices.ContainsFunc(s.Components, func(c Component) bool { return c.Name == name && c.Running && !c.Frozen })
 }
 
-func (s *Status) addProcesses(state *cluster.Cluster) {
+func (s *Status) addProcesses(state *controlplane.Cluster) {
 	var names []string
 	if state.Embedded() {
-		names = append(slices.Clone(cluster.ControlPlane), cluster.KWOK)
+		names = append(slices.Clone(controlplane.ControlPlane), controlplane.KWOK)
 	}
 	for _, name := range state.Components() {
 		if !slices.Contains(names, name) {
@@ -177,7 +177,7 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 		return err
 	}
 	if len(silent) > 0 {
-		s.problem("KWOK is not renewing the leases of %s (%s)", words.Plural(len(silent), "node"), words.Few(silent))
+		s.problem("KWOK is not renewing the leases of %s (%s)", text.Plural(len(silent), "node"), text.Few(silent))
 	}
 	strays, err := listStrays(ctx, client, owner)
 	if err != nil {
@@ -197,7 +197,7 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 	}
 	s.count(seen)
 	if down := s.Nodes.Total - s.Nodes.Ready; down > 0 {
-		s.problem("%s not Ready", words.Plural(down, "node"))
+		s.problem("%s not Ready", text.Plural(down, "node"))
 	}
 	return nil
 }

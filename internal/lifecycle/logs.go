@@ -12,10 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // Logs writes one component's log, or each one's under a heading.
@@ -25,7 +25,7 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 	if err == nil {
 		names = proc.Logs(state.Dir)
 	}
-	if t.Existing != nil && len(names) == 0 && (component == "" || component == cluster.KWOK) {
+	if t.Existing != nil && len(names) == 0 && (component == "" || component == controlplane.KWOK) {
 		return inClusterLogs(ctx, t.Existing, w)
 	} else if err != nil {
 		return err
@@ -52,7 +52,7 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 	return nil
 }
 
-func inClusterLogs(ctx context.Context, existing *cluster.Existing, w io.Writer) error {
+func inClusterLogs(ctx context.Context, existing *controlplane.Existing, w io.Writer) error {
 	client, err := existing.Client()
 	if err != nil {
 		return err

@@ -5,12 +5,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/headroom"
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/headroom"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // What the embedded cluster's processes need together, fitted to the figures in
@@ -23,7 +23,7 @@ const (
 	bytesOfHistory  = 90 << 10
 )
 
-var bytesPerPod = map[string]uint64{cluster.Turbo: 45 << 10, cluster.Fast: 80 << 10, cluster.Stock: 120 << 10}
+var bytesPerPod = map[string]uint64{controlplane.Turbo: 45 << 10, controlplane.Fast: 80 << 10, controlplane.Stock: 120 << 10}
 
 func estimateMemory(nodes, pods int, profile string) uint64 {
 	return baseBytes + uint64(nodes)*bytesPerNode + uint64(pods)*bytesPerPod[profile] + uint64(min(pods, podsWithHistory))*bytesOfHistory
@@ -34,7 +34,7 @@ func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
 	need, have := estimateMemory(nodes, pods, profile), headroom.Available()
 	if have > 0 && need > have {
 		t.Progress.Warn(fmt.Sprintf("%s and %s need about %.1f GiB of memory, and this machine has %.1f GiB available",
-			words.Plural(nodes, "node"), words.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
+			text.Plural(nodes, "node"), text.Plural(pods, "pod"), float64(need)/(1<<30), float64(have)/(1<<30)))
 	}
 }
 

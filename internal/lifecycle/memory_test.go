@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
 )
 
 type warnings struct{ text, phases []string }
@@ -23,7 +23,7 @@ func TestARequestTooLargeForMemoryIsWarnedOf(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got warnings
-		Target{Progress: &got}.warnOfMemory(plan, cluster.Fast)
+		Target{Progress: &got}.warnOfMemory(plan, controlplane.Fast)
 		if warned != strings.Contains(strings.Join(got.text, ""), "100,000,000 pods need about") || !warned && len(got.text) > 0 {
 			t.Errorf("%s replicas gave %q", replicas, got.text)
 		}
@@ -36,7 +36,7 @@ func TestTheMemoryEstimateIsNearWhatWasMeasured(t *testing.T) {
 		profile     string
 		nodes, pods int
 		mebibytes   float64
-	}{{cluster.Fast, 100, 1000, 1031}, {cluster.Fast, 1000, 10_000, 2557}, {cluster.Stock, 1000, 10_000, 2549}, {cluster.Turbo, 5000, 150_000, 10_943}} {
+	}{{controlplane.Fast, 100, 1000, 1031}, {controlplane.Fast, 1000, 10_000, 2557}, {controlplane.Stock, 1000, 10_000, 2549}, {controlplane.Turbo, 5000, 150_000, 10_943}} {
 		if ratio := float64(estimateMemory(c.nodes, c.pods, c.profile)>>20) / c.mebibytes; ratio < 0.85 || ratio > 1.15 {
 			t.Errorf("%+v: the estimate is %.2f times that", c, ratio)
 		}

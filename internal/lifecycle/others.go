@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/engine"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // otherUser describes the owner of an object that is in a plan's way, with the
@@ -23,9 +23,9 @@ func (s *session) otherUser(ctx context.Context, owner string) string {
 	other := Target{Name: strings.TrimPrefix(owner, "up-"), Flags: s.Flags}
 	if plane != nil {
 		// Without it, --name would mean an embedded cluster of that name.
-		other.Flags = "--kubeconfig " + words.ShellQuote(plane.Kubeconfig())
+		other.Flags = "--kubeconfig " + text.ShellQuote(plane.Kubeconfig())
 	}
-	if cluster.CheckName(other.Name) != nil || ownerOf(cluster.Ref{Name: other.Name, Server: s.client.Config.Host}) != owner {
+	if controlplane.CheckName(other.Name) != nil || ownerOf(controlplane.Ref{Name: other.Name, Server: s.client.Config.Host}) != owner {
 		return fmt.Sprintf("%q, another user of scalesim: give yours another name", owner)
 	}
 	if !strings.HasPrefix(owner, engine.RunPrefix) {

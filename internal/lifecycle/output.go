@@ -18,11 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/outcome"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 const (
@@ -182,7 +182,7 @@ func (o *Output) Close() { _ = o.lock.Unlock() }
 // a failure everything else that is needed to debug it once the cluster is gone.
 func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.Plan, failure error) {
 	var errs []error
-	for _, state := range []*cluster.Cluster{s.host, s.state} {
+	for _, state := range []*controlplane.Cluster{s.host, s.state} {
 		if state == nil {
 			continue
 		}

@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/stage"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/stage"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/verb"
 )
 
 // upPlan is `up` in the engine's terms: one pool and one step.
@@ -31,7 +31,7 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 	var objects []input.Object
 	for _, object := range options.Objects {
 		// An export of an earlier up's Deployment is the user's own from then on.
-		unstructured.RemoveNestedField(object.Object, "metadata", "labels", labels.Generated)
+		unstructured.RemoveNestedField(object.Object, "metadata", "labels", names.Generated)
 		if stage.Is(object.GroupVersionKind()) {
 			plan.Stages = append(plan.Stages, object)
 		} else {
@@ -79,7 +79,7 @@ func deployment(name string, replicas int) input.Object {
 	app := map[string]string{"app": name}
 	spec := &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name, labels.Generated: "true"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name, names.Generated: "true"}},
 		Spec: appsv1.DeploymentSpec{
 			ProgressDeadlineSeconds: new(int32(progressDeadlineSeconds)),
 

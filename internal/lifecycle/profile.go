@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
 // processFlags hold for a whole process, or can end it.
@@ -20,8 +20,8 @@ var processFlags = regexp.MustCompile(`^(v|vmodule|log-.*|logging-format|emulate
 	`disabled-metrics|allow-metric-labels.*|show-hidden-metrics-for-version|leader-elect.*|write-config-to)$`)
 
 // checkProfile refuses a run that needs other processes than its cluster has.
-func (t Target) checkProfile(plan *scenario.Plan, host *cluster.Cluster) error {
-	settings := cluster.Settings{Profile: t.Profile}
+func (t Target) checkProfile(plan *scenario.Plan, host *controlplane.Cluster) error {
+	settings := controlplane.Settings{Profile: t.Profile}
 	if host != nil {
 		if settings = host.Settings; cmp.Or(t.Profile, settings.Profile) != settings.Profile {
 			return fmt.Errorf("cluster %q has the %s profile, not %s", t.Name, settings.Profile, t.Profile)
@@ -32,7 +32,7 @@ func (t Target) checkProfile(plan *scenario.Plan, host *cluster.Cluster) error {
 	}
 	var problems []error
 	eachUsageLimit(plan, func(step, limit, process string) {
-		if process == cluster.Host {
+		if process == controlplane.Host {
 			problems = append(problems, fmt.Errorf("step %s limits %s, but only the turbo profile has that process: use --profile turbo, or limit a component", step, limit))
 		}
 	})
@@ -43,12 +43,12 @@ func (t Target) checkProfile(plan *scenario.Plan, host *cluster.Cluster) error {
 func needsOwnProcesses(plan *scenario.Plan) (reasons []error) {
 	const shared = "the turbo profile runs the whole control plane in one process"
 	eachUsageLimit(plan, func(step, limit, process string) {
-		if slices.Contains(cluster.ControlPlane, process) || strings.HasPrefix(process, cluster.KWOK) {
+		if slices.Contains(controlplane.ControlPlane, process) || strings.HasPrefix(process, controlplane.KWOK) {
 			reasons = append(reasons, fmt.Errorf("step %s limits %s, but %s: limit %s, or use --profile fast",
-				step, limit, shared, strings.Replace(limit, process, cluster.Host, 1)))
+				step, limit, shared, strings.Replace(limit, process, controlplane.Host, 1)))
 		}
 	})
-	for _, component := range []string{cluster.ControllerManager, cluster.Scheduler} {
+	for _, component := range []string{controlplane.ControllerManager, controlplane.Scheduler} {
 		for _, flag := range slices.Sorted(maps.Keys(plan.Cluster.Flags[component])) {
 			if processFlags.MatchString(flag) {
 				reasons = append(reasons, fmt.Errorf("the flag %s of %s acts on a whole process, but %s: leave it out, or use --profile fast", flag, component, shared))
@@ -73,7 +73,7 @@ const turboPods = 10000
 
 // suggestTurbo is for a user who has chosen no profile, or fast, for a large plan that could have turbo.
 func (t Target) suggestTurbo(plan *scenario.Plan, profile string) {
-	if pods := planPods(plan); profile == cluster.Fast && pods >= turboPods && len(needsOwnProcesses(plan)) == 0 {
-		t.Progress.Phase(fmt.Sprintf("%s start sooner with --profile turbo, which gives up only each component's own CPU and memory figures", words.Plural(pods, "pod")))
+	if pods := planPods(plan); profile == controlplane.Fast && pods >= turboPods && len(needsOwnProcesses(plan)) == 0 {
+		t.Progress.Phase(fmt.Sprintf("%s start sooner with --profile turbo, which gives up only each component's own CPU and memory figures", text.Plural(pods, "pod")))
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
 )
 
 func TestTurboIsSuggestedOnlyWhereItHelpsAndFits(t *testing.T) {
@@ -15,17 +15,17 @@ func TestTurboIsSuggestedOnlyWhereItHelpsAndFits(t *testing.T) {
 		flags             map[string]string
 		suggested         bool
 	}{
-		{"100", cluster.Fast, nil, true},
-		{"99", cluster.Fast, nil, false},
-		{"100", cluster.Turbo, nil, false},
-		{"100", cluster.Stock, nil, false},
-		{"100", cluster.Fast, map[string]string{"v": "5"}, false},
+		{"100", controlplane.Fast, nil, true},
+		{"99", controlplane.Fast, nil, false},
+		{"100", controlplane.Turbo, nil, false},
+		{"100", controlplane.Stock, nil, false},
+		{"100", controlplane.Fast, map[string]string{"v": "5"}, false},
 	} {
 		plan, err := scenario.Load("scale-1000", map[string]string{"deployments": "100", "replicas": c.replicas}, verb.Table)
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan.Cluster.Flags = map[string]map[string]string{cluster.Scheduler: c.flags}
+		plan.Cluster.Flags = map[string]map[string]string{controlplane.Scheduler: c.flags}
 		var got warnings
 		Target{Progress: &got}.suggestTurbo(plan, c.profile)
 		if c.suggested != strings.Contains(strings.Join(got.phases, ""), "--profile turbo") {

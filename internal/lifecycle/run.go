@@ -15,19 +15,19 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/engine"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/report"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/result/recording"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
-	"github.com/scalesim/scalesim/internal/undertest"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/result/recording"
 	"github.com/scalesim/scalesim/internal/version"
-	"github.com/scalesim/scalesim/internal/words"
 )
 
 // RunOptions is how one run of a scenario is to be made and kept.
@@ -69,7 +69,7 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 		problems = append(problems, checkProcess(process, t.Existing == nil))
 	}
 	if nodes := planNodes(plan); nodes > installer.MaxNodes {
-		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", words.Plural(nodes, "node"), words.Number(installer.MaxNodes)))
+		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", text.Plural(nodes, "node"), text.Number(installer.MaxNodes)))
 	}
 	host, err := t.host(keep)
 	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkProfile(plan, host), t.checkDegradations(plan))
@@ -92,13 +92,13 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 }
 
 // host opens the embedded cluster that --name picks for a run, if it picks one.
-func (t Target) host(keep bool) (*cluster.Cluster, error) {
+func (t Target) host(keep bool) (*controlplane.Cluster, error) {
 	if t.Name == "" || t.Existing != nil {
 		return nil, nil
 	}
 	host, err := t.Home.Open(t.ref())
 	switch {
-	case !errors.Is(err, cluster.ErrNotFound):
+	case !errors.Is(err, controlplane.ErrNotFound):
 		return host, err
 	case keep: // the name is for the cluster that the run will leave
 		return nil, nil
@@ -112,7 +112,7 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
 		Sweep: options.Sweep, Versus: options.Versus, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
-		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, cluster.Fast), Machine: machine()},
+		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, controlplane.Fast), Machine: machine()},
 	}
 	if t.Existing != nil {
 		res.Environment.Cluster, res.Environment.Profile = "existing", "existing"
@@ -164,7 +164,7 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 		if !host.ControlPlaneRunning() {
 			return nil, fmt.Errorf("cluster %q is not running: `%s` restarts it", t.Name, t.Command("up"))
 		}
-		if t.Existing, err = cluster.LoadExisting(host.Kubeconfig(), ""); err != nil {
+		if t.Existing, err = controlplane.LoadExisting(host.Kubeconfig(), ""); err != nil {
 			return nil, err
 		}
 		host.Adopt()
@@ -193,7 +193,7 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		withNodes.Nodes = []scenario.Pool{{Name: "node", Count: DefaultNodes}}
 		plan = &withNodes
 	}
-	settings := settingsFor(plan, cmp.Or(s.Profile, cluster.Fast))
+	settings := settingsFor(plan, cmp.Or(s.Profile, controlplane.Fast))
 	settings.KubernetesVersion = cmp.Or(s.KubernetesVersion, settings.KubernetesVersion)
 	if s.state.Embedded() || s.host != nil {
 		s.warnOfMemory(plan, settings.Profile)
@@ -250,9 +250,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	return engine, cmp.Or(err, closeRecording())
 }
 
-func settingsFor(plan *scenario.Plan, profile string) cluster.Settings {
+func settingsFor(plan *scenario.Plan, profile string) controlplane.Settings {
 	c := plan.Cluster
-	settings := cluster.Settings{
+	settings := controlplane.Settings{
 		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
 		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
 		KubernetesVersion: c.KubernetesVersion, Events: c.Events, OwnsAllNodes: true, NodeStartDelay: c.NodeStartDelay,

@@ -16,16 +16,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/engine"
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/installer"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/fakenode/fleet"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/fleet"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/version"
 )
 
@@ -34,11 +34,11 @@ const DefaultName = "default"
 
 // Target is the cluster that a command is about, and how KWOK is to run there.
 type Target struct {
-	Home cluster.Home
+	Home controlplane.Home
 	// Name is empty if the user gave none.
 	Name string
 	// Existing is set only if the user named a cluster of their own.
-	Existing *cluster.Existing
+	Existing *controlplane.Existing
 	// Flags is how the user named it, for the commands that are suggested next.
 	Flags string
 
@@ -54,8 +54,8 @@ type Target struct {
 	Confirm func(context.Context) error
 }
 
-func (t Target) ref() cluster.Ref {
-	ref := cluster.Ref{Name: cmp.Or(t.Name, DefaultName)}
+func (t Target) ref() controlplane.Ref {
+	ref := controlplane.Ref{Name: cmp.Or(t.Name, DefaultName)}
 	if t.Existing != nil {
 		ref.Server = t.Existing.Server
 	}
@@ -71,7 +71,7 @@ func (t Target) Command(command string) string {
 }
 
 // ownerOf depends on the name alone, so that `down` finds its objects from any machine.
-func ownerOf(ref cluster.Ref) string {
+func ownerOf(ref controlplane.Ref) string {
 	switch {
 	case strings.HasPrefix(ref.Name, engine.RunPrefix):
 		return ref.Name
@@ -85,9 +85,9 @@ func ownerOf(ref cluster.Ref) string {
 type session struct {
 	Target
 	start time.Time
-	state *cluster.Cluster
+	state *controlplane.Cluster
 	// host is the embedded cluster, left by `up`, that a run is a guest of.
-	host *cluster.Cluster
+	host *controlplane.Cluster
 	// onUpNodes lets a scenario without nodes use those that `up` made.
 	onUpNodes bool
 	// empty says that the control plane was started on no data.
@@ -96,7 +96,7 @@ type session struct {
 	installation *installer.Installation
 }
 
-func (t Target) acquire(ctx context.Context, ref cluster.Ref) (*session, error) {
+func (t Target) acquire(ctx context.Context, ref controlplane.Ref) (*session, error) {
 	start := time.Now()
 	state, err := t.Home.Acquire(ctx, ref, func() {
 		t.Progress.Phase(fmt.Sprintf("waiting for another scalesim command that is using cluster %q", ref.Name))
@@ -120,7 +120,7 @@ func (s *session) supervise(ctx context.Context) (context.Context, context.Cance
 
 // connect starts the embedded control plane if it is not running as asked, or
 // stores the way to an existing one.
-func (s *session) connect(ctx context.Context, settings cluster.Settings) error {
+func (s *session) connect(ctx context.Context, settings controlplane.Settings) error {
 	s.state.Adopt()
 	for _, p := range s.state.Processes() {
 		if p.Frozen() {
@@ -142,7 +142,7 @@ func (s *session) connect(ctx context.Context, settings cluster.Settings) error 
 	return err
 }
 
-func clientOf(state *cluster.Cluster) (*kube.Client, error) {
+func clientOf(state *controlplane.Cluster) (*kube.Client, error) {
 	config, err := state.Config()
 	if err != nil {
 		return nil, err
@@ -150,7 +150,7 @@ func clientOf(state *cluster.Cluster) (*kube.Client, error) {
 	return kube.New(config)
 }
 
-func (s *session) startControlPlane(ctx context.Context, settings cluster.Settings) error {
+func (s *session) startControlPlane(ctx context.Context, settings controlplane.Settings) error {
 	began := time.Now()
 	s.empty = s.state.Created
 	if !s.empty {
@@ -159,7 +159,7 @@ func (s *session) startControlPlane(ctx context.Context, settings cluster.Settin
 	s.state.Settings = settings
 	err := s.state.StartControlPlane(ctx)
 	// Without fsync, a power cut can leave data that etcd cannot open.
-	if exit, died := errors.AsType[*proc.ExitError](err); died && exit.Name == cluster.Etcd && !s.empty && !diskIsFull(s.state.Dir) {
+	if exit, died := errors.AsType[*proc.ExitError](err); died && exit.Name == controlplane.Etcd && !s.empty && !diskIsFull(s.state.Dir) {
 		aside, moveErr := s.state.SetAsideData()
 		if moveErr != nil {
 			return errors.Join(err, moveErr)
@@ -220,7 +220,7 @@ func (s *session) awaitReady(ctx context.Context) error {
 }
 
 // controlPlane is the state of the embedded cluster in use, or nil.
-func (s *session) controlPlane() *cluster.Cluster {
+func (s *session) controlPlane() *controlplane.Cluster {
 	if s.state.Embedded() {
 		return s.state
 	}
@@ -274,7 +274,7 @@ func (s *session) rootCause(err error) error {
 	if errors.Is(err, outcome.ErrInterrupted) {
 		return err
 	}
-	for _, state := range []*cluster.Cluster{s.state, s.host} {
+	for _, state := range []*controlplane.Cluster{s.state, s.host} {
 		if state != nil && state.Died() != nil {
 			err = state.Died()
 		}
@@ -312,7 +312,7 @@ func (t Target) sweep(ctx context.Context, server string) {
 }
 
 // remove deletes what a state's owner made, and then the state. It stays if that fails.
-func remove(ctx context.Context, state *cluster.Cluster, existing *cluster.Existing, progress func(string)) error {
+func remove(ctx context.Context, state *controlplane.Cluster, existing *controlplane.Existing, progress func(string)) error {
 	if !state.Embedded() {
 		client, err := existing.Client()
 		if err == nil {

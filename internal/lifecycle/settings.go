@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // upSettings lays what `up` was asked for over what the cluster has.
-func (s *session) upSettings(events *bool) (cluster.Settings, error) {
+func (s *session) upSettings(events *bool) (controlplane.Settings, error) {
 	settings := s.state.Settings
-	settings.Profile = cmp.Or(s.Profile, settings.Profile, cluster.Fast)
+	settings.Profile = cmp.Or(s.Profile, settings.Profile, controlplane.Fast)
 	if events != nil {
 		settings.Events = *events
 	}
@@ -28,8 +28,8 @@ func (s *session) upSettings(events *bool) (cluster.Settings, error) {
 }
 
 // checkSettings refuses a run that wants a version or events from a cluster that is not its to configure.
-func (t Target) checkSettings(wanted scenario.Cluster, host *cluster.Cluster) error {
-	release, err := cluster.ParseRelease(cmp.Or(t.KubernetesVersion, wanted.KubernetesVersion))
+func (t Target) checkSettings(wanted scenario.Cluster, host *controlplane.Cluster) error {
+	release, err := controlplane.ParseRelease(cmp.Or(t.KubernetesVersion, wanted.KubernetesVersion))
 	switch {
 	case err != nil:
 		return err
@@ -53,7 +53,7 @@ func (s *session) requestScoring(plan *scenario.Plan) (release func(), err error
 		return func() {}, nil
 	}
 	release, err = plane.RequestFullScoring()
-	if errors.Is(err, cluster.ErrFixedScoring) {
+	if errors.Is(err, controlplane.ErrFixedScoring) {
 		s.Progress.Warn(fmt.Sprintf("%v: make it anew with `%s` and `%s`", err, s.Command("down"), s.Command("up")))
 		return func() {}, nil
 	}

@@ -8,14 +8,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/engine"
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/installer"
-	"github.com/scalesim/scalesim/internal/outcome"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // What `up` makes when it is not told.
@@ -153,7 +153,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 }
 
 // prepare gets to a proven KWOK that suits a plan, and returns a context that a component's death ends.
-func (s *session) prepare(ctx context.Context, settings cluster.Settings, plan *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
+func (s *session) prepare(ctx context.Context, settings controlplane.Settings, plan *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
 	s.sweep(ctx, s.state.Server)
 	if err := s.connect(ctx, settings); err != nil {
 		return nil, nil, err
@@ -213,7 +213,7 @@ func Install(ctx context.Context, t Target, nodes int) (installer.Mode, error) {
 		nodes = max(nodes, *s.state.Nodes)
 	}
 	s.Confirm = nil // the nodes come later, if at all
-	_, stop, err := s.prepare(ctx, cluster.Settings{}, upPlan(nodes, 0, UpOptions{}), false)
+	_, stop, err := s.prepare(ctx, controlplane.Settings{}, upPlan(nodes, 0, UpOptions{}), false)
 	if err == nil {
 		stop()
 	}

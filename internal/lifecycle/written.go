@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // writtenList names, one to a line, the files that scalesim wrote into the
@@ -92,7 +92,7 @@ func written(dir string) []string {
 // earlier release, or from a CI artifact, which leaves hidden files out.
 func unlistedRun(dir string) []string {
 	names := append(Contents{Runs: 1, Recording: true, Comparison: true}.atTop(), eventsFile)
-	for _, component := range append(slices.Clone(cluster.ControlPlane), cluster.KWOK, cluster.Host, "exec-*") {
+	for _, component := range append(slices.Clone(controlplane.ControlPlane), controlplane.KWOK, controlplane.Host, "exec-*") {
 		logs, _ := fs.Glob(os.DirFS(dir), logsDir+"/"+component+".log") // the pattern is valid
 		names = append(names, logs...)
 	}

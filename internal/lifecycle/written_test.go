@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/scalesim/scalesim/internal/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 const oldResult = `{"schemaVersion": 1, "scenario": "old", "verdict": "passed"}`

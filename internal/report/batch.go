@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 const (
@@ -106,9 +106,9 @@ func groupTable(rows []stepRow, maxGroups int) page.Table {
 			if len(resources) > 0 && stats.Share != nil {
 				share = fmt.Sprintf("%.0f%% of %s", stats.Share[resources[0]], resources[0])
 			}
-			table.Add(page.Cells(row.label, group, words.Number(stats.Count), unlessZero(stats.Unstarted), unlessZero(stats.Unfinished)),
+			table.Add(page.Cells(row.label, group, text.Number(stats.Count), unlessZero(stats.Unstarted), unlessZero(stats.Unfinished)),
 				percentiles(stats.Wait, stats.Unstarted), percentiles(stats.Completion, stats.Unfinished),
-				page.Cells(words.Number(stats.Preemptions), unlessZero(stats.Evictions), share))
+				page.Cells(text.Number(stats.Preemptions), unlessZero(stats.Evictions), share))
 		}
 		shown := largestGroups(w, maxGroups)
 		for _, group := range shown {
@@ -130,7 +130,7 @@ func unlessZero(n int) string {
 	if n == 0 {
 		return ""
 	}
-	return words.Number(n)
+	return text.Number(n)
 }
 
 // percentiles marks them as lower bounds if some workloads were still going.
@@ -153,7 +153,7 @@ func resourceTable(rows []stepRow) page.Table {
 				idle = metric.Percent.Format(value)
 			}
 			if w := row.Workloads; w != nil && w.Wasted[resource] > 0 {
-				wasted = words.Number(int(w.Wasted[resource] + 0.5))
+				wasted = text.Number(int(w.Wasted[resource] + 0.5))
 			}
 			table.Add(page.Cells(row.label, resource, metric.Percent.Format(row.Utilization[resource]), idle, wasted))
 		}
@@ -259,7 +259,7 @@ func waitCharts(w *result.Workloads, colours map[string]string) []*chart {
 		return nil
 	}
 	if w.Unstarted > 0 {
-		c.Note += fmt.Sprintf("; %s had not started, and would have waited longer", words.Number(w.Unstarted))
+		c.Note += fmt.Sprintf("; %s had not started, and would have waited longer", text.Number(w.Unstarted))
 	}
 	return []*chart{c}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // queueRun has two groups on nodes in racks of ten, in two zones. The first node has no GPU.

@@ -10,9 +10,9 @@ import (
 	"github.com/go-analyze/charts/chartdraw"
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
 const (
@@ -195,7 +195,7 @@ func roundTicks(from, to float64, unit metric.Unit, intervals int) []chartdraw.T
 	for i := first; i <= last; i++ {
 		label := strconv.FormatFloat(math.Round(i*step*100)/100, 'f', -1, 64)
 		if step >= 1 {
-			label = words.Number(int(math.Round(i * step)))
+			label = text.Number(int(math.Round(i * step)))
 		}
 		ticks = append(ticks, chartdraw.Tick{Value: i * step * scale, Label: label + suffix})
 	}

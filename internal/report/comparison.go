@@ -4,7 +4,7 @@ import (
 	"io"
 
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // ComparisonHTML writes what layOut puts on a page, and then the runs that it rests on.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // maxListedFiles bounds each kind of file in a report.

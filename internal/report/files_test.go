@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 func TestLinksStayInsideTheResultsFolder(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 func check(t *testing.T, err error) {
@@ -31,7 +31,7 @@ func plainText(w io.Writer, r *result.Result) error { return Text(w, r, false) }
 // failedRun has every field of a result.
 func failedRun(t *testing.T) *result.Result {
 	t.Helper()
-	r, err := result.Load("../result/testdata/v1.json")
+	r, err := result.Load("../verdict/result/testdata/v1.json")
 	check(t, err)
 	return r
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 const (
@@ -117,7 +117,7 @@ func partition(runs []result.Stored, key func(*result.Result) string) [][]result
 func newStudy(kind string, runs []result.Stored, swept string) *study {
 	first := runs[0].Result
 	s := &study{Kind: kind, Title: first.Scenario, RunsLabel: "Runs"}
-	facts := []string{words.Plural(len(runs), "run")}
+	facts := []string{text.Plural(len(runs), "run")}
 	if first.Environment.Profile != "" {
 		facts = append(facts, "profile "+first.Environment.Profile)
 	}
@@ -130,10 +130,10 @@ func newStudy(kind string, runs []result.Stored, swept string) *study {
 	s.Subtitle = strings.Join(facts, ", ")
 
 	if failed := len(where(runs, func(r result.Stored) bool { return r.Verdict != result.Passed })); failed > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, words.Plural(len(runs), "run")))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, text.Plural(len(runs), "run")))
 	}
 	if shaky := len(where(runs, func(r result.Stored) bool { return len(r.Unreliable) > 0 })); shaky > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, words.Plural(len(runs), "run")))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, text.Plural(len(runs), "run")))
 	}
 	if machines := digest.Distinct(runs, digest.Machine); len(machines) > 1 {
 		s.Warnings = append(s.Warnings, "the runs come from different machines: "+strings.Join(machines, "; "))

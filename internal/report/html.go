@@ -11,10 +11,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // Bounds that keep the page small and legible however many steps there are.
@@ -161,12 +161,12 @@ func figures(r *result.Result) []figure {
 			rate, p99 = max(rate, step.PodsPerSecond), max(p99, ready.P99)
 		}
 	}
-	add(float64(r.Nodes), words.Number(r.Nodes), "nodes")
+	add(float64(r.Nodes), text.Number(r.Nodes), "nodes")
 	if r.PeakNodes != nil && r.NodeHours != nil {
-		add(float64(*r.PeakNodes-r.Nodes), words.Number(*r.PeakNodes), "nodes at the peak")
+		add(float64(*r.PeakNodes-r.Nodes), text.Number(*r.PeakNodes), "nodes at the peak")
 		add(*r.NodeHours, metric.Hours.Format(*r.NodeHours), "node-hours")
 	}
-	add(float64(peak), words.Number(peak), "pods Ready at the peak")
+	add(float64(peak), text.Number(peak), "pods Ready at the peak")
 	add(rate, fmt.Sprintf("%.1f", rate), "pods a second, best step")
 	add(p99, metric.Seconds.Format(p99), "podReady p99, worst step")
 	add(r.SetupSeconds, seconds(r.SetupSeconds), "setup")
@@ -237,7 +237,7 @@ func stepMarks(r *result.Result) (marks []mark, note string) {
 	})
 	notable := len(where(marks, func(m mark) bool { return m.class != "step" }))
 	if limit := min(max(notable, maxPlainMarks), maxMarks); len(marks) > limit {
-		return marks[:limit], fmt.Sprintf("%d of %s marked", limit, words.Plural(len(marks), "step"))
+		return marks[:limit], fmt.Sprintf("%d of %s marked", limit, text.Plural(len(marks), "step"))
 	}
 	return marks, ""
 }
@@ -259,7 +259,7 @@ func histograms(rows []stepRow) []*chart {
 		}
 		outline.add(span.Min+float64(len(span.Histogram))*width, 0)
 		charts = append(charts, &chart{
-			Title: row.label, Note: span.Name + ", " + words.Plural(span.Count, "pod"),
+			Title: row.label, Note: span.Name + ", " + text.Plural(span.Count, "pod"),
 			Lines: []line{outline}, xUnit: metric.Seconds, yUnit: metric.Count, xFrom: span.Min,
 			marks: []mark{{span.P99, span.P99, "p99", "quantile"}, {span.P50, span.P50, "p50", "quantile"}},
 		})

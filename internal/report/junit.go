@@ -9,8 +9,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 type junitRoot struct {
@@ -82,7 +82,7 @@ func JUnit(w io.Writer, r *result.Result) error {
 		explained = explained || step.Verdict == r.Verdict
 		suite.add(step.Name, step.Seconds, step.Verdict, cmp.Or(step.Reason, string(step.Verdict)), step.Diagnosis())
 		if f := step.Fault; f != nil && f.Pods != nil {
-			suite.Output += "fault: " + page.Line(step.Name) + " hit " + words.Plural(*f.Pods, "pod") + "\n"
+			suite.Output += "fault: " + page.Line(step.Name) + " hit " + text.Plural(*f.Pods, "pod") + "\n"
 		}
 		for _, check := range step.Checks {
 			outcome := fmt.Sprintf("want %s, got %s", check.Want, cmp.Or(check.Got, "nothing"))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // Bounds that keep a map legible and the page small.
@@ -98,9 +98,9 @@ func nodeMaps(nodes *result.NodeMap) (drawn []*nodeMap) {
 }
 
 func mapNote(nodes *result.NodeMap, levels []result.NodeLabel) string {
-	note := words.Plural(len(nodes.Names), "node")
+	note := text.Plural(len(nodes.Names), "node")
 	if nodes.Omitted > 0 {
-		note = fmt.Sprintf("the first %s of %s", words.Number(len(nodes.Names)), words.Plural(len(nodes.Names)+nodes.Omitted, "node"))
+		note = fmt.Sprintf("the first %s of %s", text.Number(len(nodes.Names)), text.Plural(len(nodes.Names)+nodes.Omitted, "node"))
 	}
 	var labels []string
 	for _, level := range levels {

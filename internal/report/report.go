@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // maxGitHubSummary is the size above which GitHub discards a step's whole summary.

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // Bounds on a summary. junit.xml and result.json always have everything.
@@ -45,7 +45,7 @@ func Text(w io.Writer, r *result.Result, color bool) error {
 	}))
 	p.Table(controllerTable(shown))
 	if stuck := where(r.Files, func(name string) bool { return path.Dir(name) == result.StuckDir }); len(stuck) > 0 {
-		p.Paragraph("The stuck objects are saved with the results, in " + words.Few(stuck))
+		p.Paragraph("The stuck objects are saved with the results, in " + text.Few(stuck))
 	}
 	_, err := io.WriteString(w, p.String())
 	return err
@@ -95,7 +95,7 @@ func omitted(shown, all int) string {
 	if shown == all {
 		return ""
 	}
-	return fmt.Sprintf("Showing %d of %s: those that failed, then the slowest. result.json has them all.", shown, words.Plural(all, "step"))
+	return fmt.Sprintf("Showing %d of %s: those that failed, then the slowest. result.json has them all.", shown, text.Plural(all, "step"))
 }
 
 func runFacts(r *result.Result) string {
@@ -104,10 +104,10 @@ func runFacts(r *result.Result) string {
 		facts = append(facts, seconds(r.Seconds))
 	}
 	if r.Nodes > 0 {
-		facts = append(facts, words.Plural(r.Nodes, "node"))
+		facts = append(facts, text.Plural(r.Nodes, "node"))
 	}
 	if r.PeakNodes != nil && r.NodeHours != nil && *r.PeakNodes > r.Nodes {
-		facts = append(facts, words.Plural(*r.PeakNodes, "node")+" at the peak", metric.Hours.Format(*r.NodeHours)+" node-hours")
+		facts = append(facts, text.Plural(*r.PeakNodes, "node")+" at the peak", metric.Hours.Format(*r.NodeHours)+" node-hours")
 	}
 	if r.Environment.Profile != "" {
 		facts = append(facts, "profile "+r.Environment.Profile)
@@ -124,7 +124,7 @@ func diagnosis(r *result.Result) string {
 		}
 	}
 	if more := len(parts) - maxDiagnoses; more > 0 {
-		parts = append(parts[:maxDiagnoses], "and "+words.Plural(more, "more step"))
+		parts = append(parts[:maxDiagnoses], "and "+text.Plural(more, "more step"))
 	}
 	if !strings.Contains(strings.Join(parts, "\n"), r.Reason) {
 		parts = slices.Insert(parts, 0, r.Reason)

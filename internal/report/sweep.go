@@ -10,11 +10,11 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // tolerance is how far above proportional a cost may be and still count as linear.
@@ -63,7 +63,7 @@ func sweepLevels(runs []result.Stored, param string) (levels []level, numeric bo
 		if !numeric {
 			l.x, l.label = float64(i), strings.Trim(l.label, `"`)
 		} else if n, err := strconv.Atoi(l.label); err == nil {
-			l.label = words.Number(n)
+			l.label = text.Number(n)
 		}
 	}
 	slices.SortStableFunc(levels, func(a, b level) int { return cmp.Compare(a.x, b.x) })

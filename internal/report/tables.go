@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // stepRow is a step as the reports list it.
@@ -103,7 +103,7 @@ func podCounts(step *result.Step) string {
 	var counts []string
 	add := func(n int, state string) {
 		if n > 0 {
-			counts = append(counts, words.Number(n)+" "+state)
+			counts = append(counts, text.Number(n)+" "+state)
 		}
 	}
 	add(step.Pods.Ready, "ready")
@@ -131,7 +131,7 @@ func recorded(count *int) string {
 	if count == nil {
 		return ""
 	}
-	return words.Number(*count)
+	return text.Number(*count)
 }
 
 func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + c.Name) }
@@ -140,7 +140,7 @@ func faultTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Pods hit", "Detection", "Recovery", "Lowest availability"))}
 	for _, row := range rows {
 		if f := row.Fault; f != nil {
-			table.Add(page.Cells(row.label, strings.TrimSpace(row.Verb+" "+words.Few(row.Domains)), words.Number(f.Victims), recorded(f.Pods),
+			table.Add(page.Cells(row.label, strings.TrimSpace(row.Verb+" "+text.Few(row.Domains)), text.Number(f.Victims), recorded(f.Pods),
 				optional(metric.Seconds, f.Detection), optional(metric.Seconds, f.Recovery), optional(metric.Percent, f.Availability)))
 		}
 	}
@@ -159,7 +159,7 @@ func degradedTable(rows []stepRow) page.Table {
 
 func numbers(counts ...int) (cells []page.Cell) {
 	for _, count := range counts {
-		cells = append(cells, page.Cell{Text: words.Number(count)})
+		cells = append(cells, page.Cell{Text: text.Number(count)})
 	}
 	return cells
 }
@@ -171,9 +171,9 @@ func latencyTable(rows []stepRow) page.Table {
 		for _, span := range row.Latency.Spans() {
 			late := ""
 			if span.Late > 0 {
-				late = words.Number(span.Late)
+				late = text.Number(span.Late)
 			}
-			table.Add(page.Cells(row.label, span.Name, words.Number(span.Count),
+			table.Add(page.Cells(row.label, span.Name, text.Number(span.Count),
 				format(span.P50), format(span.P90), format(span.P99), format(span.Max), late))
 		}
 	}
@@ -194,8 +194,8 @@ func apiTable(rows []stepRow, wanted func(client string) bool) page.Table {
 			if pods := row.PodsTouched(); pods > 0 {
 				perPod = fmt.Sprintf("%.2f", float64(cost.Writes)/float64(pods))
 			}
-			table.Add(page.Cells(row.label, cost.Client, words.Number(cost.Requests), words.Number(cost.Writes),
-				perPod, words.Number(cost.Conflicts), words.Number(cost.Errors), frequentCalls(cost.Calls)))
+			table.Add(page.Cells(row.label, cost.Client, text.Number(cost.Requests), text.Number(cost.Writes),
+				perPod, text.Number(cost.Conflicts), text.Number(cost.Errors), frequentCalls(cost.Calls)))
 		}
 	}
 	return table
@@ -205,7 +205,7 @@ func frequentCalls(calls []result.Call) string {
 	calls = slices.SortedStableFunc(slices.Values(calls), func(a, b result.Call) int { return b.Count - a.Count })
 	var texts []string
 	for _, call := range calls[:min(len(calls), 2)] {
-		texts = append(texts, words.Number(call.Count)+" "+call.Verb+" "+call.Resource)
+		texts = append(texts, text.Number(call.Count)+" "+call.Verb+" "+call.Resource)
 	}
 	return strings.Join(texts, ", ")
 }
@@ -262,7 +262,7 @@ func whole(count *float64) string {
 	if count == nil {
 		return ""
 	}
-	return words.Number(int(*count))
+	return text.Number(int(*count))
 }
 
 func optional(unit metric.Unit, value *float64) string {
@@ -276,7 +276,7 @@ func stateTable(rows []stepRow) page.Table {
 	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Kind", "State"), page.Numbers("Entered", "First at", "Last at"))}
 	for _, row := range rows {
 		for _, span := range row.States {
-			table.Add(page.Cells(row.label, span.Kind, span.State, words.Number(span.Entered), seconds(span.First), seconds(span.Last)))
+			table.Add(page.Cells(row.label, span.Kind, span.State, text.Number(span.Entered), seconds(span.First), seconds(span.Last)))
 		}
 	}
 	return table

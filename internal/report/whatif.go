@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/metric"
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // maxTextRecoveries is how many workloads of a fault a terminal shows.
@@ -40,7 +40,7 @@ func recoveryTable(rows []stepRow, limit int) page.Table {
 			if len(w.Causes) > 0 {
 				why = cmp.Or(why, w.Causes[0].String())
 			}
-			table.Add(page.Cells(row.label, w.Workload, w.Namespace, words.Number(w.Working)+"/"+words.Number(w.Wanted)),
+			table.Add(page.Cells(row.label, w.Workload, w.Namespace, text.Number(w.Working)+"/"+text.Number(w.Wanted)),
 				[]page.Cell{recovered}, page.Cells(strings.Join(lacks, ", "), why))
 		}
 		if more := len(all) - len(shown) + row.Fault.WorkloadsOmitted; more > 0 {
@@ -48,7 +48,7 @@ func recoveryTable(rows []stepRow, limit int) page.Table {
 			if all[min(len(shown), len(all)-1)].Recovered {
 				rest = "yes"
 			}
-			table.Add(page.Cells(row.label, "and "+words.Number(more)+" more", "", "", rest, "", ""))
+			table.Add(page.Cells(row.label, "and "+text.Number(more)+" more", "", "", rest, "", ""))
 		}
 	}
 	return table

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 func TestASweepNamesTheLargestSizeThatFits(t *testing.T) {

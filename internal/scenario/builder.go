@@ -10,10 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/input/chart"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // Limits on a scenario. Those on counts are in the format's tags.
@@ -194,7 +194,7 @@ func (b *builder) Exclusive(what string, w Written, required bool, keys ...strin
 	if len(given) > 1 {
 		b.Problem(w.Node.KeyAt(given[1]), "%s takes %s or %s, not both", what, given[0], given[1])
 	} else if len(given) == 0 && required {
-		b.Problem(w.At(), "%s needs %s", what, words.Or(keys))
+		b.Problem(w.At(), "%s needs %s", what, text.Or(keys))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 var (

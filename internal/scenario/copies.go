@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 const (
@@ -189,7 +189,7 @@ func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) 
 			first, described.Objects = objects, len(objects)*copies.Count
 		}
 		if described.Objects > maxStepObjects {
-			b.Problem(spec.At("count"), "the step would create %s objects, and the limit is %s", words.Number(described.Objects), words.Number(maxStepObjects))
+			b.Problem(spec.At("count"), "the step would create %s objects, and the limit is %s", text.Number(described.Objects), text.Number(maxStepObjects))
 			return nil
 		}
 		if len(objects) != len(first) {

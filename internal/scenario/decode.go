@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // Written is embedded in every struct of the format. It remembers the mapping
@@ -108,7 +108,7 @@ func decodeScalar(node *input.Node, target reflect.Value, rules constraints) err
 			return mustBe("text", node)
 		}
 		if len(rules.enum) > 0 && !slices.Contains(rules.enum, node.Text) {
-			return fmt.Errorf("must be %s, not %+.60q%s", words.Or(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
+			return fmt.Errorf("must be %s, not %+.60q%s", text.Or(rules.enum), node.Text, input.Suggest(node.Text, rules.enum))
 		}
 		if node.Text == "" && !rules.element {
 			return errors.New("must not be empty")

@@ -3,9 +3,9 @@ package scenario
 import (
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 func (d *Draft) expect(spec *expectSpec) Expect {
@@ -49,7 +49,7 @@ func (d *Draft) noPodsAfter() string {
 	case subject.Podless && len(subject.Kinds) == 0:
 		return "no objects are left"
 	case subject.Podless:
-		return "a " + words.Or(subject.KindNames()) + " has no pods"
+		return "a " + text.Or(subject.KindNames()) + " has no pods"
 	}
 	return d.Emptied
 }
@@ -115,7 +115,7 @@ func (b *builder) CheckReachable(goal state.State, subject *Contents, all bool, 
 		unable = subject.KindNames()
 	}
 	if len(unable) > 0 && (all || len(able) == 0) {
-		b.Problem(at, "a %s can never be %s; leave the state out to wait for each kind's own goal, or add rules for the kind", words.Or(unable), goal)
+		b.Problem(at, "a %s can never be %s; leave the state out to wait for each kind's own goal, or add rules for the kind", text.Or(unable), goal)
 	}
 }
 

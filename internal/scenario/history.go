@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // history is what the steps so far have done, as far as the file shows it.

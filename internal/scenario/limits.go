@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // components are the processes that an embedded run can have besides the user's.
@@ -98,7 +98,7 @@ func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at i
 	switch {
 	case entry.Needs&metric.Usage != 0:
 		if !slices.Contains(known, given[0]) && !strings.HasPrefix(given[0], "kwok-") {
-			b.Problem(at, "no process or component is named %q; it must be %s", given[0], words.Or(known))
+			b.Problem(at, "no process or component is named %q; it must be %s", given[0], text.Or(known))
 		}
 	case entry.Needs&metric.Requests != 0:
 		// Any client may appear in a run, so only a slip is refused.
@@ -124,7 +124,7 @@ func (d *Draft) notMeasured(needs metric.Need) string {
 	case needs&metric.Workloads != 0:
 		return d.noWorkloads(needs)
 	case needs&metric.Fault != 0 && !step.Traits.Has(Fault):
-		return "only " + words.Or(d.verbs.names(Fault)) + " has it"
+		return "only " + text.Or(d.verbs.names(Fault)) + " has it"
 	case needs&metric.Detection != 0 && step.Traits.Has(Gradual):
 		return step.Verb + " is gradual, so there is no one moment to detect"
 	case needs&metric.Whole != 0 && step.Expect.PodsPending != nil && *step.Expect.PodsPending > 0:

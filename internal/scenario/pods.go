@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // podAnnotations translates an apply step's pods into what the stages act on.
@@ -22,16 +22,16 @@ func (b *builder) podAnnotations(node *input.Node) map[string]string {
 	b.exitAnnotations(spec, annotations)
 	b.usageAnnotations(spec.Usage, annotations)
 	if spec.ReadinessGates != "" {
-		annotations[labels.ReadinessGates] = labels.Honor
+		annotations[names.ReadinessGates] = names.Honor
 	}
 	if spec.References != "" {
-		annotations[labels.References] = labels.Honor
+		annotations[names.References] = names.Honor
 	}
 	if spec.ImagePull != "" {
-		annotations[labels.ImagePull] = labels.Fail
+		annotations[names.ImagePull] = names.Fail
 	}
 	if spec.RestartDelay != nil {
-		annotations[labels.RestartDelay] = spec.RestartDelay.annotation()
+		annotations[names.RestartDelay] = spec.RestartDelay.annotation()
 	}
 	return annotations
 }
@@ -44,7 +44,7 @@ func (b *builder) startAnnotations(spec *PodsKeys, annotations map[string]string
 	var shortest duration
 	if spec.StartDelay != nil {
 		shortest = *spec.StartDelay
-		annotations[labels.StartDelay] = shortest.annotation()
+		annotations[names.StartDelay] = shortest.annotation()
 	}
 	longest := spec.StartDelayMax
 	if spec.Jitter != nil {
@@ -56,12 +56,12 @@ func (b *builder) startAnnotations(spec *PodsKeys, annotations map[string]string
 	if *longest < shortest {
 		b.Problem(spec.At("startDelayMax"), "startDelayMax must be at least startDelay, which is %s", shortest)
 	}
-	annotations[labels.StartDelay], annotations[labels.StartDelayMax] = shortest.annotation(), longest.annotation()
+	annotations[names.StartDelay], annotations[names.StartDelayMax] = shortest.annotation(), longest.annotation()
 }
 
 func (b *builder) exitAnnotations(spec *PodsKeys, annotations map[string]string) {
 	if spec.RunTime != nil && spec.RunTime.forever {
-		annotations[labels.RunTime] = labels.Forever
+		annotations[names.RunTime] = names.Forever
 		for _, key := range []string{"runTimeMax", "exitCode", "failurePercent"} {
 			if spec.Has(key) {
 				b.Problem(spec.Node.KeyAt(key), "%s has no effect on pods that run forever", key)
@@ -72,19 +72,19 @@ func (b *builder) exitAnnotations(spec *PodsKeys, annotations map[string]string)
 	var shortest duration
 	if spec.RunTime != nil {
 		shortest = spec.RunTime.length
-		annotations[labels.RunTime] = shortest.annotation()
+		annotations[names.RunTime] = shortest.annotation()
 	}
 	if longest := spec.RunTimeMax; longest != nil {
 		if *longest < shortest {
 			b.Problem(spec.At("runTimeMax"), "runTimeMax must be at least runTime, which is %s", shortest)
 		}
-		annotations[labels.RunTime], annotations[labels.RunTimeMax] = shortest.annotation(), longest.annotation()
+		annotations[names.RunTime], annotations[names.RunTimeMax] = shortest.annotation(), longest.annotation()
 	}
 	if spec.ExitCode != nil {
-		annotations[labels.ExitCode] = strconv.Itoa(*spec.ExitCode)
+		annotations[names.ExitCode] = strconv.Itoa(*spec.ExitCode)
 	}
 	if spec.FailurePercent != nil {
-		annotations[labels.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
+		annotations[names.FailurePercent] = strconv.FormatFloat(float64(*spec.FailurePercent), 'f', -1, 64)
 		if spec.ExitCode != nil && *spec.ExitCode == 0 && *spec.FailurePercent > 0 {
 			b.Problem(spec.At("exitCode"), "failurePercent needs an exitCode other than 0")
 		}

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // DefaultResources returns what a node offers unless its pool says otherwise.
@@ -110,7 +110,7 @@ func (b *builder) topology(spec *PoolKeys) []TopologyLevel {
 			domains *= level.Count
 			if domains > spec.Count {
 				b.Problem(level.At("count"), "the topology has %s at this level but the pool has only %s; each level's count multiplies the one above",
-					words.Plural(domains, "domain"), words.Plural(spec.Count, "node"))
+					text.Plural(domains, "domain"), text.Plural(spec.Count, "node"))
 			}
 		}
 		levels = append(levels, TopologyLevel{level.Label, level.Count})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/cel-go/common/types"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // PortsCommand is a step's command, whose templates may use the ports of a process.

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 const defaultStartTimeout = time.Minute
@@ -64,7 +64,7 @@ func (b *builder) process(spec *processSpec) Process {
 	if spec.Pprof != nil {
 		for _, name := range spec.Pprof.Profiles {
 			if !slices.Contains(pprofProfiles, name.text) {
-				b.Problem(name.at, "a profile must be %s, not %.60q", words.Or(pprofProfiles), name.text)
+				b.Problem(name.at, "a profile must be %s, not %.60q", text.Or(pprofProfiles), name.text)
 			}
 			process.Profiles = appendNew(process.Profiles, name.text)
 		}
@@ -171,9 +171,9 @@ func (b *builder) manifests(spec *processSpec) []input.Object {
 	case spec.Replaces != "" && len(deployments) == 0:
 		b.Problem(spec.At("replaces"), "the manifests have no Deployment to replace")
 	case spec.Replaces != "" && !slices.Contains(deployments, spec.Replaces):
-		b.Problem(spec.At("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, words.Or(deployments))
+		b.Problem(spec.At("replaces"), "the manifests have no Deployment %q; replaces must be %s", spec.Replaces, text.Or(deployments))
 	case !spec.Has("replaces") && len(deployments) > 1:
-		b.Problem(spec.At("manifests"), "the manifests have several Deployments; set replaces to %s", words.Or(deployments))
+		b.Problem(spec.At("manifests"), "the manifests have several Deployments; set replaces to %s", text.Or(deployments))
 	}
 	return objects
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
 // LimitsAny reports whether one of the step's limits is on a metric with one of the needs.

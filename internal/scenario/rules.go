@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 )
 

@@ -3,8 +3,8 @@ package scenario
 import (
 	"slices"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/metric"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
 // checkScraped checks the selector in a limit's name. Its metric must be listed, with whatever labels.

@@ -1,8 +1,8 @@
 package scenario
 
 import (
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/input/chart"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // These types only tell the schema what a deferred value may be.

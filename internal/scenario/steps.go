@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*stepSpec {
@@ -69,7 +69,7 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	case len(given) > 1:
 		b.Problem(spec.Node.KeyAt(given[1]), "a step has exactly one verb, and this one has %s; split it", strings.Join(given, " and "))
 	case !b.silenced[spec.At(waitKey)]:
-		b.Problem(spec.At(), "the step needs a verb: %s", words.Or(b.verbs.names(0)))
+		b.Problem(spec.At(), "the step needs a verb: %s", text.Or(b.verbs.names(0)))
 	}
 
 	b.checkLabelValue("step name", spec.Name, spec.At("name"))
@@ -127,7 +127,7 @@ func (d *Draft) checkWaiting(spec *stepSpec) {
 		return
 	}
 	if d.Step.Settles && !d.Step.Traits.Has(Creates) {
-		d.Problem(spec.At(waitKey), "only %s can have wait: settled", words.Or(d.Creators()))
+		d.Problem(spec.At(waitKey), "only %s can have wait: settled", text.Or(d.Creators()))
 	} else if d.Step.Traits.Has(RunsToEnd) {
 		d.Problem(spec.At(waitKey), "%s always runs to its end; use parallel to do something meanwhile", d.Step.Verb)
 	}

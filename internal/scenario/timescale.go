@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // timeScale is how many of the scenario's seconds pass in a real one.
@@ -28,7 +28,7 @@ func (s *timeScale) parse(node *input.Node) error {
 // real is how long a time of the scenario's takes.
 func (s timeScale) real(d time.Duration) time.Duration { return time.Duration(float64(d) / float64(s)) }
 
-var delayAnnotations = []string{labels.StartDelay, labels.StartDelayMax, labels.RunTime, labels.RunTimeMax, labels.RestartDelay}
+var delayAnnotations = []string{names.StartDelay, names.StartDelayMax, names.RunTime, names.RunTimeMax, names.RestartDelay}
 
 func isDelayAnnotation(key string) bool {
 	_, name, ofStage := strings.Cut(key, ".stage.kwok.x-k8s.io/")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/verb"
+	"github.com/scalesim/scalesim/internal/run/verb"
 )
 
 func TestTimeScale(t *testing.T) {

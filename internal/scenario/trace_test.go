@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/verb"
+	"github.com/scalesim/scalesim/internal/run/verb"
 )
 
 // applying is a scenario whose step makes ConfigMaps with that data.

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/scalesim/scalesim/internal/sim/usage"
+	"github.com/scalesim/scalesim/internal/fakenode/usage"
 )
 
 // UsageKeys are amounts of the resources that the metrics API reports.

@@ -11,10 +11,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // The syntax of values, shared with the JSON Schema.
@@ -72,7 +72,7 @@ type runTime struct {
 }
 
 func (r *runTime) parse(node *input.Node) error {
-	r.forever = node.Text == labels.Forever
+	r.forever = node.Text == names.Forever
 	if !r.forever && r.length.parse(node) != nil {
 		return mustBe("forever or a duration such as 30s", node)
 	}
@@ -149,7 +149,7 @@ func stateNames() []string {
 
 func (s *StateName) parse(node *input.Node) error {
 	if names := stateNames(); !slices.Contains(names, node.Text) {
-		return fmt.Errorf("%w%s", mustBe(words.Or(names), node), input.Suggest(node.Text, names))
+		return fmt.Errorf("%w%s", mustBe(text.Or(names), node), input.Suggest(node.Text, names))
 	}
 	*s = StateName(node.Text)
 	return nil

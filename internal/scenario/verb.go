@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/input"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // Verb is one row of the table of verbs.
@@ -157,11 +157,11 @@ func (d *Draft) Creators() []string { return d.verbs.names(Creates) }
 func (d *Draft) RefersTo(name string, at input.Position, verbs ...string) bool {
 	switch verb, known := d.past.verbs[name]; {
 	case !known:
-		d.Problem(at, "no earlier %s step is named %.70q%s", words.Or(verbs), name, input.Suggest(name, d.past.earlier(verbs...)))
+		d.Problem(at, "no earlier %s step is named %.70q%s", text.Or(verbs), name, input.Suggest(name, d.past.earlier(verbs...)))
 	case verb == "":
 		// The step's verb was unreadable, which has been reported.
 	case !slices.Contains(verbs, verb):
-		d.Problem(at, "the target must be an earlier %s step, and the verb of %q is %s", words.Or(verbs), name, verb)
+		d.Problem(at, "the target must be an earlier %s step, and the verb of %q is %s", text.Or(verbs), name, verb)
 	case !d.past.finished[name]:
 		d.Problem(at, "%q runs in parallel with this step, so it cannot be its target; move one of them", name)
 	default:

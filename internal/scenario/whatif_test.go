@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verb"
 )
 
 func TestAFactorRoundsUpLikeADecimal(t *testing.T) {

@@ -3,7 +3,7 @@ package scenario
 import (
 	"slices"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 const whenKey = "when"

@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/scalesim/scalesim/internal/result/recording"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verdict/result/recording"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden states of the recordings")

@@ -21,12 +21,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	_ "github.com/scalesim/scalesim/internal/cli" // so that go test reruns these when the product changes
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // User runs scalesim with a state directory of their own.
@@ -39,7 +39,7 @@ type User struct {
 func NewUser(t *testing.T) *User {
 	u := &User{Home: t.TempDir()}
 	t.Cleanup(func() {
-		for _, c := range (cluster.Home{Dir: u.Home}).List() {
+		for _, c := range (controlplane.Home{Dir: u.Home}).List() {
 			if err := c.Stop(); err != nil {
 				t.Error(err)
 			}
@@ -163,13 +163,13 @@ func Eventually(t *testing.T, check func() error) {
 func (u *User) Client(t *testing.T, name string) *kube.Client {
 	t.Helper()
 	path := strings.TrimSuffix(u.Run(t, 0, "kubeconfig", "--name", name).Out.String(), "\n")
-	return Must(kube.New(Must(cluster.LoadKubeconfig(path))(t)))(t)
+	return Must(kube.New(Must(controlplane.LoadKubeconfig(path))(t)))(t)
 }
 
 // Processes finds every live child that the user's commands have started.
 func (u *User) Processes() map[string]*proc.Process {
 	processes := map[string]*proc.Process{}
-	for _, c := range (cluster.Home{Dir: u.Home}).List() {
+	for _, c := range (controlplane.Home{Dir: u.Home}).List() {
 		for _, name := range proc.Names(c.Dir) {
 			if p := proc.Find(c.Dir, name); p != nil {
 				processes[name] = p

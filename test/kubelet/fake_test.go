@@ -13,12 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/fakenode/fleet"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/sim/fleet"
-	"github.com/scalesim/scalesim/internal/sim/kwok"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/manifests"
 )
@@ -60,7 +60,7 @@ func startFakeNodes(t *testing.T, c *testcluster.Cluster, size corev1.ResourceLi
 
 	stopped := make(chan error, 1)
 	go func() {
-		stopped <- kwok.Run(t.Context(), c.Config, kwok.Config{Name: "local", LabelSelector: labels.Pool + " in (direct, staged)"})
+		stopped <- kwok.Run(t.Context(), c.Config, kwok.Config{Name: "local", LabelSelector: names.Pool + " in (direct, staged)"})
 	}()
 	t.Cleanup(func() { check(t, <-stopped) })
 
@@ -69,7 +69,7 @@ func startFakeNodes(t *testing.T, c *testcluster.Cluster, size corev1.ResourceLi
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(configMap.Data["kwok.yaml"]), 0o600))
 	stock := exec.CommandContext(t.Context(), testcluster.StockKWOK(t), "--config="+filepath.Join(dir, "kwok.yaml"),
-		"--kubeconfig="+c.Kubeconfig, "--manage-nodes-with-label-selector="+labels.Pool+"=stock", "--v=WARN")
+		"--kubeconfig="+c.Kubeconfig, "--manage-nodes-with-label-selector="+names.Pool+"=stock", "--v=WARN")
 	var output bytes.Buffer
 	stock.Env, stock.Stdout, stock.Stderr = []string{"HOME=" + dir}, &output, &output
 	check(t, stock.Start())

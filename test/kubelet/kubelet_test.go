@@ -23,9 +23,9 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 )
 
@@ -101,7 +101,7 @@ var lives = map[string]life{
 }
 
 func TestFakeNodesAgreeWithAKubelet(t *testing.T) {
-	c := testcluster.New(t, cluster.Settings{})
+	c := testcluster.New(t, controlplane.Settings{})
 	core := c.Client.Typed.CoreV1()
 	startKubelet(t, c.Config)
 	var kubelet *corev1.Node
@@ -174,7 +174,7 @@ func (l life) run(t *testing.T, pods typedcorev1.PodInterface, name string) (met
 		check(t, yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {%s}, spec: {%s}}", l.metadata, l.spec), &pod))
 		pod.Name, pod.Spec.NodeName = name+"-"+node, node
 		if node == stagedNode {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, labels.Nudge, "0")
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, names.Nudge, "0")
 		}
 		_, err := pods.Create(t.Context(), &pod, metav1.CreateOptions{})
 		check(t, err)
@@ -227,7 +227,7 @@ func (l life) change(t *testing.T, pods typedcorev1.PodInterface, pod string) {
 // nudge makes stock KWOK look at a pod again, since it drops events while its lease cache lags.
 func nudge(ctx context.Context, pods typedcorev1.PodInterface, pod string) {
 	for kube.Sleep(ctx, 10*time.Second) == nil {
-		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "%d"}}}`, labels.Nudge, time.Now().Unix())
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "%d"}}}`, names.Nudge, time.Now().Unix())
 		_, _ = pods.Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{}) // The status that never comes is what gets reported.
 	}
 }

@@ -26,7 +26,7 @@ import (
 	probetest "k8s.io/kubernetes/pkg/kubelet/prober/testing"
 	"k8s.io/kubernetes/pkg/kubemark"
 
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // realNode is named by an address for documentation, which the kubelet then
@@ -91,7 +91,7 @@ func (p processes) StartContainer(ctx context.Context, id string) error {
 	p.edit(id, func(c *critest.FakeContainer) {
 		if c.Metadata.Name == "init" {
 			exit(c, 0)
-		} else if code, err := strconv.Atoi(p.state.Sandboxes[c.SandboxID].Annotations[labels.ExitCode]); err == nil {
+		} else if code, err := strconv.Atoi(p.state.Sandboxes[c.SandboxID].Annotations[names.ExitCode]); err == nil {
 			exit(c, code)
 		}
 	})

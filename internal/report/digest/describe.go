@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/result"
-	"github.com/scalesim/scalesim/internal/words"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // Param writes a parameter's value as JSON, so that the integer of a result in
@@ -70,7 +70,7 @@ func Machine(r *result.Result) string {
 	if m == (result.Machine{}) {
 		return ""
 	}
-	text := fmt.Sprintf("%s/%s, %s, %.0f GiB", m.OS, m.Arch, words.Plural(m.Cores, "core"), float64(m.MemoryBytes)/(1<<30))
+	text := fmt.Sprintf("%s/%s, %s, %.0f GiB", m.OS, m.Arch, text.Plural(m.Cores, "core"), float64(m.MemoryBytes)/(1<<30))
 	if m.CPU != "" {
 		text += ", " + m.CPU
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // Group is one step of the scenario: a single step of the result, or every

@@ -16,7 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"k8s.io/client-go/rest"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
 )
 
@@ -83,13 +83,13 @@ type Cluster struct {
 	Client     *kube.Client
 	Kubeconfig string
 
-	state *cluster.Cluster
+	state *controlplane.Cluster
 	home  string
 }
 
 // Start starts a control plane, for TestMain. The profile defaults to fast.
-func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err error) {
-	home := cluster.Home{}
+func Start(ctx context.Context, settings controlplane.Settings) (_ *Cluster, err error) {
+	home := controlplane.Home{}
 	if home.Binary, err = binary(); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err erro
 		return nil, err
 	}
 	c := &Cluster{home: home.Dir}
-	if c.state, err = home.Acquire(ctx, cluster.Ref{Name: "test"}, nil); err != nil {
+	if c.state, err = home.Acquire(ctx, controlplane.Ref{Name: "test"}, nil); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -107,7 +107,7 @@ func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err erro
 	}()
 	c.state.Settings = settings
 	if settings.Profile == "" {
-		c.state.Settings.Profile = cluster.Fast
+		c.state.Settings.Profile = controlplane.Fast
 	}
 	if err := c.state.StartControlPlane(ctx); err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func Start(ctx context.Context, settings cluster.Settings) (_ *Cluster, err erro
 }
 
 // New starts a control plane that lasts as long as one test and its subtests.
-func New(t testing.TB, settings cluster.Settings) *Cluster {
+func New(t testing.TB, settings controlplane.Settings) *Cluster {
 	t.Helper()
 	c, err := Start(t.Context(), settings)
 	if err != nil {

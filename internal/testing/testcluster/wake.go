@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // WakeKWOK annotates the pod-ready Stage every few seconds until ctx ends. It
@@ -19,7 +19,7 @@ import (
 func WakeKWOK(ctx context.Context, c *kube.Client) {
 	stages := c.Metadata.Resource(schema.GroupVersionResource{Group: "kwok.x-k8s.io", Version: "v1alpha1", Resource: "stages"})
 	for kube.Sleep(ctx, 5*time.Second) == nil {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, labels.Nudge, time.Now().UnixNano())
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, time.Now().UnixNano())
 		// The test may have removed the stage already, and fails by itself if KWOK sleeps on.
 		_, _ = stages.Patch(ctx, "pod-ready", types.MergePatchType, patch, metav1.PatchOptions{})
 	}

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/metric"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // outcome is what a user has after `scalesim run`.

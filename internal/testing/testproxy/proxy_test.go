@@ -14,13 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
 func TestProxy(t *testing.T) {
-	c := testcluster.New(t, cluster.Settings{})
+	c := testcluster.New(t, controlplane.Settings{})
 
 	t.Run("the kubeconfig works and other callers get no rights", func(t *testing.T) {
 		config, err := clientcmd.BuildConfigFromFlags("", testproxy.New(t, c.Config).Kubeconfig)

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testkubelet"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
@@ -54,7 +54,7 @@ func upAndDown(t *testing.T, client *kube.Client, kubeconfig, controller string)
 		e2e.Equal(t, pod.Name+" is on a fake node", strings.HasPrefix(pod.Spec.NodeName, "scalesim-"), true)
 	}
 	for _, node := range e2e.Nodes(t, client) {
-		if node.Labels[labels.Node] == labels.Fake && (len(node.Spec.Taints) != 1 || node.Spec.PodCIDR != "") {
+		if node.Labels[names.Node] == names.Fake && (len(node.Spec.Taints) != 1 || node.Spec.PodCIDR != "") {
 			t.Errorf("node %s has %+v", node.Name, node.Spec)
 		}
 	}
@@ -87,7 +87,7 @@ func exactCounts(t *testing.T, run *e2e.Command) {
 
 // onOneCluster runs cases in turn, each of which must leave the cluster as it found it.
 func onOneCluster(t *testing.T) func(string, func(*testing.T, *testcluster.Cluster, *e2e.User)) {
-	c := testcluster.New(t, cluster.Settings{Profile: cluster.Stock})
+	c := testcluster.New(t, controlplane.Settings{Profile: controlplane.Stock})
 	e2e.Apply(t, c.Client, bystander)
 	return func(name string, test func(*testing.T, *testcluster.Cluster, *e2e.User)) {
 		t.Run(name, func(t *testing.T) {
@@ -132,7 +132,7 @@ func TestUp(t *testing.T) {
 			"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default}, spec: {storageClassName: real-disks,"+
 			" accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
 		claim := e2e.Must(c.Client.Typed.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), "data", metav1.GetOptions{}))(t)
-		e2e.Equal(t, "the claim's class", *claim.Spec.StorageClassName, labels.StorageClass)
+		e2e.Equal(t, "the claim's class", *claim.Spec.StorageClassName, names.StorageClass)
 		user.Run(t, 0, "down", "--kubeconfig", c.Kubeconfig)
 	})
 }
@@ -186,7 +186,7 @@ func TestRun(t *testing.T) {
 // them if its lease cache lags. Refusing that list has the same effect.
 func TestPodsThatKWOKOverlooksAfterAnOutageRecover(t *testing.T) {
 	t.Parallel()
-	c := testcluster.New(t, cluster.Settings{NodeGracePeriod: 15 * time.Second})
+	c := testcluster.New(t, controlplane.Settings{NodeGracePeriod: 15 * time.Second})
 	testkubelet.Start(t, testproxy.New(t, c.Config, testproxy.Only(
 		func(r *testproxy.Request) bool {
 			return strings.HasPrefix(r.URL.Query().Get("fieldSelector"), "spec.nodeName=scalesim-")
@@ -206,7 +206,7 @@ steps:
 // also shows that the restarted KWOK took the other nodes over in time.
 func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
 	t.Parallel()
-	c := testcluster.New(t, cluster.Settings{Profile: cluster.Stock, NodeGracePeriod: 50 * time.Second, DefaultToleration: new(time.Second)})
+	c := testcluster.New(t, controlplane.Settings{Profile: controlplane.Stock, NodeGracePeriod: 50 * time.Second, DefaultToleration: new(time.Second)})
 	kubelet := testkubelet.Start(t, c.Client)
 	scenario := webScenario(t, "- {name: fail, failNodes: {count: 1}}\n- {name: heal, healNodes: {target: fail}}")
 	run := e2e.NewUser(t).Start(t, "", "run", scenario, "--kubeconfig", c.Kubeconfig, "--keep").Reaches("deploy: 20 pods")
@@ -218,6 +218,6 @@ func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
 	if fail := res.Steps[1]; *fail.Fault.Availability == 100 || fail.Latency.PodReady == nil {
 		t.Errorf("no pod went down or was replaced: %+v", fail)
 	}
-	namespaces := e2e.Must(c.Client.Typed.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: labels.Owner}))(t)
+	namespaces := e2e.Must(c.Client.Typed.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: names.Owner}))(t)
 	e2e.Equal(t, "Ready pods with distinct addresses", len(e2e.ReadyPods(t, c.Client, namespaces.Items[0].Name)), 20)
 }

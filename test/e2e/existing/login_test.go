@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
@@ -192,7 +192,7 @@ func TestLogins(t *testing.T) {
 
 		copied := strings.TrimSpace(user.Run(t, 0, "kubeconfig", "--kubeconfig", own).Out.String())
 		e2e.Equal(t, "scalesim's copy holds a refresh token", strings.Contains(string(e2e.Must(os.ReadFile(copied))(t)), "refresh-"), false)
-		e2e.Nodes(t, e2e.Must(kube.New(e2e.Must(cluster.LoadKubeconfig(copied))(t)))(t))
+		e2e.Nodes(t, e2e.Must(kube.New(e2e.Must(controlplane.LoadKubeconfig(copied))(t)))(t))
 		holds("refresh-2")
 
 		user.Run(t, 0, "down", "--kubeconfig", own)

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/certs"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/certs"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/test/e2e"
 )
@@ -58,7 +58,7 @@ func TestKubernetes133(t *testing.T) {
 		--endpoint-reconciler-type=none --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC
 		--service-account-issuer=https://kubernetes.default.svc --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
 		--service-cluster-ip-range=172.30.0.0/16`, port))
-	client := e2e.Must(kube.New(e2e.Must(cluster.LoadKubeconfig(kubeconfig))(t)))(t)
+	client := e2e.Must(kube.New(e2e.Must(controlplane.LoadKubeconfig(kubeconfig))(t)))(t)
 	e2e.Eventually(t, func() error {
 		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error()
 	})

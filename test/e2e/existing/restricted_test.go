@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/input"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testkubelet"
 	"github.com/scalesim/scalesim/scenarios"
@@ -19,7 +19,7 @@ import (
 
 func TestOurPodsPassTheRestrictedStandard(t *testing.T) {
 	t.Parallel()
-	c, user := testcluster.New(t, cluster.Settings{}), e2e.NewUser(t)
+	c, user := testcluster.New(t, controlplane.Settings{}), e2e.NewUser(t)
 	for _, namespace := range []string{metav1.NamespaceSystem, "scalesim-default"} {
 		e2e.Apply(t, c.Client, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+", labels: {pod-security.kubernetes.io/enforce: restricted}}}")
 	}

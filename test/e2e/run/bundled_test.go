@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/scenarios"
 	"github.com/scalesim/scalesim/test/e2e"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/input/chart"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
@@ -35,7 +35,7 @@ func TestAChartSeesTheClusterAndGetsItsNamespace(t *testing.T) {
 
 func TestWhatIsAssumedOfANewClusterIsWhatItServes(t *testing.T) {
 	t.Parallel()
-	target := lifecycle.Target{Home: cluster.Home{Dir: shared.Home}}
+	target := lifecycle.Target{Home: controlplane.Home{Dir: shared.Home}}
 	served, assumed := e2e.Must(target.ChartClusterForUp(t.Context()))(t), e2e.Must(chart.Embedded("", nil))(t)
 	// These are stored or sent, but are no resource of their own API version.
 	unserved := []string{"v1/RangeAllocation", "v1/PodStatusResult", "autoscaling/v1/Scale", "policy/v1/Eviction", "authentication.k8s.io/v1/TokenRequest"}

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 

@@ -7,9 +7,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/engine"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/lifecycle"
+	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/test/e2e"
 )
@@ -20,8 +20,8 @@ var shared, sharedTurbo = &e2e.User{}, &e2e.User{}
 
 func TestMain(m *testing.M) {
 	e2e.WaitInParallel()
-	err := withCluster(shared, cluster.Fast, func() error {
-		return withCluster(sharedTurbo, cluster.Turbo, func() error {
+	err := withCluster(shared, controlplane.Fast, func() error {
+		return withCluster(sharedTurbo, controlplane.Turbo, func() error {
 			if code := m.Run(); code != 0 {
 				return fmt.Errorf("exit code %d", code)
 			}
@@ -46,7 +46,7 @@ func withCluster(user *e2e.User, profile string, run func() error) error {
 	defer os.RemoveAll(home)
 	user.Home = home
 	// In the foreground, so that it ends with this process however that ends.
-	running, err := lifecycle.Up(context.Background(), lifecycle.Target{Home: cluster.Home{Dir: home, Binary: binary}, Profile: profile, Progress: silent{}},
+	running, err := lifecycle.Up(context.Background(), lifecycle.Target{Home: controlplane.Home{Dir: home, Binary: binary}, Profile: profile, Progress: silent{}},
 		lifecycle.UpOptions{Nodes: new(0), Pods: new(0), Foreground: true})
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func withCluster(user *e2e.User, profile string, run func() error) error {
 // inFastAndTurbo runs a test on the shared cluster of each profile that skips work.
 func inFastAndTurbo(t *testing.T, test func(*testing.T, *e2e.User)) {
 	t.Parallel()
-	for profile, host := range map[string]*e2e.User{cluster.Fast: shared, cluster.Turbo: sharedTurbo} {
+	for profile, host := range map[string]*e2e.User{controlplane.Fast: shared, controlplane.Turbo: sharedTurbo} {
 		t.Run(profile, func(t *testing.T) {
 			t.Parallel()
 			test(t, host)

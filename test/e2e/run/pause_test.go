@@ -8,11 +8,11 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/cluster/proc"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/result"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
@@ -42,7 +42,7 @@ func TestAPauseKeepsTheProcessesUntilItIsEnded(t *testing.T) {
 			return nil
 		})
 		e2e.Equal(t, "the stored verdict", e2e.Must(result.Load(filepath.Join(out, result.FileName)))(t).Verdict, result.Failed)
-		e2e.Must(e2e.Must(kube.New(e2e.Must(cluster.LoadKubeconfig(kubeconfig))(t)))(t).Version(t.Context()))(t)
+		e2e.Must(e2e.Must(kube.New(e2e.Must(controlplane.LoadKubeconfig(kubeconfig))(t)))(t).Version(t.Context()))(t)
 		e2e.Equal(t, "the process is alive", proc.Find(filepath.Dir(kubeconfig), "idle") != nil, true)
 		if ending == "Enter" {
 			e2e.Must(stdin.Write([]byte("\n")))(t)

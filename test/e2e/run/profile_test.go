@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/test/e2e"
@@ -141,7 +141,7 @@ func TestTheEmbeddedClusterDialsOnlyLoopback(t *testing.T) {
 			_ = connection.Close()
 		}
 	}()
-	port, client := listener.Addr().(*net.TCPAddr).Port, testcluster.New(t, cluster.Settings{}).Client
+	port, client := listener.Addr().(*net.TCPAddr).Port, testcluster.New(t, controlplane.Settings{}).Client
 	service := fmt.Sprintf("{namespace: default, name: far, port: %d}", port)
 	e2e.Apply(t, client, strings.Join([]string{
 		"{apiVersion: v1, kind: Service, metadata: {name: far, namespace: default}, spec: {type: ExternalName, externalName: 0.0.0.0}}",

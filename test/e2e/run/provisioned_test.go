@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/labels"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/test/e2e"
 )
@@ -35,15 +35,15 @@ func (p provisioner) during(step string, act func(client kubernetes.Interface, o
 		text, err = os.ReadFile(path)
 		return err
 	})
-	kubeconfig, owner, _ := strings.Cut(strings.TrimSpace(string(text)), " "+labels.Owner+"=")
-	act(e2e.Must(kubernetes.NewForConfig(e2e.Must(cluster.LoadKubeconfig(kubeconfig))(p.t)))(p.t), owner)
+	kubeconfig, owner, _ := strings.Cut(strings.TrimSpace(string(text)), " "+names.Owner+"=")
+	act(e2e.Must(kubernetes.NewForConfig(e2e.Must(controlplane.LoadKubeconfig(kubeconfig))(p.t)))(p.t), owner)
 	e2e.Equal(p.t, "error", os.Remove(path), nil)
 }
 
 // create makes a node as Karpenter does, with no address and no condition.
 func (p provisioner) create(client kubernetes.Interface, name string, nodeLabels map[string]string) {
 	e2e.Must(client.CoreV1().Nodes().Create(p.t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels, Annotations: map[string]string{labels.KWOKNode: labels.Fake}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels, Annotations: map[string]string{names.KWOKNode: names.Fake}},
 		Spec:       corev1.NodeSpec{ProviderID: "kwok://" + name},
 		Status:     corev1.NodeStatus{Capacity: scenario.DefaultResources(), Phase: corev1.NodePending},
 	}, metav1.CreateOptions{}))(p.t)
@@ -87,11 +87,11 @@ func TestNodesThatAnAutoscalerCreates(t *testing.T) {
 		p.during("grow", func(client kubernetes.Interface, owner string) {
 			p.create(client, "somebodys", nil)
 			t.Cleanup(func() { _ = nodes.Delete(context.Background(), "somebodys", metav1.DeleteOptions{}) }) // The cluster goes with the tests anyway.
-			p.create(client, "labelled", map[string]string{labels.Owner: owner})
+			p.create(client, "labelled", map[string]string{names.Owner: owner})
 		})
 		p.during("look", func(_ kubernetes.Interface, _ string) {
 			e2e.Eventually(t, func() error {
-				if node := e2e.Must(nodes.Get(t.Context(), "labelled", metav1.GetOptions{}))(t); node.Labels[labels.Node] == "" {
+				if node := e2e.Must(nodes.Get(t.Context(), "labelled", metav1.GetOptions{}))(t); node.Labels[names.Node] == "" {
 					return fmt.Errorf("its labels are %v", node.Labels)
 				}
 				return nil

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/scalesim/scalesim/internal/cluster"
-	"github.com/scalesim/scalesim/internal/observe/apicost"
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/test/e2e"
 )
@@ -30,7 +30,7 @@ kind: Policy
 rules:
 - {level: None, resources: [{resources: [configmaps], resourceNames: [audited]}]}
 - {level: Request, verbs: [create], namespaces: [default], resources: [{resources: [configmaps]}], omitStages: [RequestReceived]}`)
-	c := e2e.Must(testcluster.Start(ctx, cluster.Settings{Flags: map[string]map[string]string{
+	c := e2e.Must(testcluster.Start(ctx, controlplane.Settings{Flags: map[string]map[string]string{
 		"kube-apiserver": {"audit-log-path": log, "audit-policy-file": policy},
 	}}))(t)
 	t.Cleanup(func() {

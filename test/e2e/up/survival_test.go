@@ -11,7 +11,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/scalesim/scalesim/internal/result"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 

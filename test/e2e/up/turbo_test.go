@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/scalesim/scalesim/internal/cluster"
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/test/e2e"
 )
@@ -27,7 +27,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 	client := user.Client(t, "default")
 
 	t.Run("one process has every component, each with its log", func(t *testing.T) {
-		e2e.Equal(t, "processes", fmt.Sprint(slices.Collect(maps.Keys(user.Processes()))), "["+cluster.Host+"]")
+		e2e.Equal(t, "processes", fmt.Sprint(slices.Collect(maps.Keys(user.Processes()))), "["+controlplane.Host+"]")
 		s := status(t, user, 0)
 		e2e.Equal(t, "status", fmt.Sprint(s.Healthy, s.Nodes.Ready, s.Pods.Ready, len(s.Components)), "true 3 30 5")
 		user.Run(t, 0, "logs", "kube-scheduler").Says("Starting Kubernetes Scheduler")
@@ -35,7 +35,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 	})
 	t.Run("components write under their own names", func(t *testing.T) {
 		sets := e2e.Must(client.Typed.AppsV1().ReplicaSets("default").List(t.Context(), metav1.ListOptions{}))(t)
-		e2e.Equal(t, "the manager", sets.Items[0].ManagedFields[0].Manager, cluster.ControllerManager)
+		e2e.Equal(t, "the manager", sets.Items[0].ManagedFields[0].Manager, controlplane.ControllerManager)
 	})
 	t.Run("only an administrator stops a component", func(t *testing.T) {
 		config := rest.CopyConfig(client.Config)
@@ -44,7 +44,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 		config.Impersonate.UserName = "operator"
 		operator := e2e.Must(kube.New(config))(t).Typed.Discovery().RESTClient()
 		e2e.Eventually(t, func() error {
-			err := operator.Delete().AbsPath(cluster.HostPath).Param("name", cluster.KWOK).Do(t.Context()).Error()
+			err := operator.Delete().AbsPath(controlplane.HostPath).Param("name", controlplane.KWOK).Do(t.Context()).Error()
 			if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "only the cluster's administrator") {
 				return errors.Join(errors.New("not refused as no administrator"), err)
 			}
@@ -52,7 +52,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 		})
 	})
 	t.Run("a frozen process is named and resumed", func(t *testing.T) {
-		host := user.Processes()[cluster.Host]
+		host := user.Processes()[controlplane.Host]
 		if err := syscall.Kill(host.PID, syscall.SIGSTOP); err != nil {
 			t.Fatal(err)
 		}
@@ -63,7 +63,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 			return nil
 		})
 		user.Run(t, 3, "status").Says("etcd is frozen")
-		user.Run(t, 0, "up").Says("resuming " + cluster.Host)
+		user.Run(t, 0, "up").Says("resuming " + controlplane.Host)
 	})
 	t.Run("the data outlives a kill and a change of profile", func(t *testing.T) {
 		user.Run(t, 0, "up", "--profile", "fast").Says("fast profile", "3 nodes and 30 pods Ready")
@@ -71,13 +71,13 @@ func TestLifeOfATurboCluster(t *testing.T) {
 		user.Run(t, 0, "up", "--profile", "turbo").Says("turbo profile")
 		e2e.Equal(t, "processes", len(user.Processes()), 1)
 		e2e.Equal(t, "objects are untouched", maps.Equal(before, versions(t, user.Client(t, "default"))), true)
-		kill(t, user, cluster.Host)
+		kill(t, user, controlplane.Host)
 		e2e.Equal(t, "problems", len(status(t, user, 3).Problems), 5)
 		user.Run(t, 0, "up", "--pods", "40").Says("restarting the control plane", "turbo profile", "3 nodes and 40 pods Ready")
 		e2e.Equal(t, "Ready pods", len(e2e.ReadyPods(t, user.Client(t, "default"), "")), 40)
 	})
 	t.Run("up recovers from damaged data", func(t *testing.T) {
-		kill(t, user, cluster.Host)
+		kill(t, user, controlplane.Host)
 		database := filepath.Join(user.Home, "clusters", "default", "etcd", "member", "snap", "db")
 		if err := os.WriteFile(database, []byte(strings.Repeat("damaged ", 4096)), 0o600); err != nil {
 			t.Fatal(err)
@@ -85,7 +85,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 		user.Run(t, 0, "up", "--pods", "5").Says("etcd could not open its data", "3 nodes and 5 pods Ready")
 	})
 	t.Run("down leaves nothing", func(t *testing.T) {
-		host := user.Processes()[cluster.Host]
+		host := user.Processes()[controlplane.Host]
 		user.Run(t, 0, "down")
 		user.HasNoState(t)
 		gone(t, host.PID)
@@ -94,7 +94,7 @@ func TestLifeOfATurboCluster(t *testing.T) {
 
 func TestTurboNamesTheComponentThatCannotStart(t *testing.T) {
 	t.Parallel()
-	for _, component := range []string{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler} {
+	for _, component := range []string{controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler} {
 		scenario := e2e.Scenario(t, "cluster: {flags: {"+component+": {no-such-flag: x}}}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
 		e2e.NewUser(t).Run(t, 3, "run", scenario, "--profile", "turbo").Says(component+" failed", "unknown flag: --no-such-flag")
 	}

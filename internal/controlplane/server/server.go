@@ -1,0 +1,190 @@
+// Package server runs one embedded component, or all of them, as this process.
+// It alone links Kubernetes' servers and etcd.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/pprof"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/headroom"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
+	"github.com/scalesim/scalesim/internal/fakenode/storage"
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// Main runs "COMPONENT PROFILE [FLAG...]" or a guarded command, and returns the exit code.
+func Main(args []string) int {
+	code, err := 1, proc.Attach()
+	switch {
+	case err != nil:
+	case len(args) < 2:
+		err = errors.New("too few arguments for a component")
+	case args[0] == proc.GuardComponent:
+		code, err = proc.Guard(args[1:])
+	default:
+		err = run(context.Background(), args[0], args[2:])
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+	}
+	return code
+}
+
+// run takes the profile from the record; the argument that names it is for people who list processes.
+func run(ctx context.Context, name string, args []string) error {
+	// User agents, and with them field managers, are made from the program's name.
+	os.Args[0] = name
+	record, err := controlplane.ReadRecord()
+	if err := errors.Join(err, setKubernetesVersion(), startProfile(name)); err != nil {
+		return err
+	}
+	switch {
+	case name == controlplane.Host:
+		os.Args[0] = controlplane.APIServer
+		headroom.UseHugePages()
+		go headroom.PaceCollections()
+		go headroom.SpareStackGrowth()
+		sharePods()
+		return runHost(ctx, record)
+	case record.Settings.Profile == controlplane.Stock:
+	case name == controlplane.APIServer:
+		headroom.UseHugePages()
+		headroom.SpareCollections(192, 80)
+		go headroom.SpareStackGrowth()
+	default:
+		headroom.SpareCollections(32, 100)
+	}
+	return component{name: name, record: record, args: args, log: os.Stderr}.run(ctx)
+}
+
+// component is one start of one part of the control plane.
+type component struct {
+	name   string
+	record controlplane.Record
+	args   []string
+	log    *os.File
+	// host is nil if the component has the process to itself.
+	host *host
+}
+
+func (c component) run(ctx context.Context) error {
+	switch c.name {
+	case controlplane.Etcd:
+		return c.runEtcd()
+	case controlplane.APIServer:
+		return c.runAPIServer(ctx)
+	case controlplane.ControllerManager:
+		return c.runControllerManager(ctx)
+	case controlplane.Scheduler:
+		return c.runScheduler(ctx)
+	case controlplane.KWOK:
+		return c.runKWOK(ctx)
+	}
+	return fmt.Errorf("unknown component %q", c.name)
+}
+
+func (c component) runKWOK(ctx context.Context) error {
+	if len(c.args) != 1 {
+		return errors.New("kwok takes the path of its configuration")
+	}
+	controller, err := kwok.ReadConfig(c.args[0])
+	if err != nil {
+		return err
+	}
+	config, err := controlplane.LoadKubeconfig(controlplane.KubeconfigFile)
+	if err != nil {
+		return err
+	}
+	controller.Kubeconfig, controller.Log = controlplane.KubeconfigFile, c.log
+	c.host.connect(config, c.name)
+	if !c.record.Embedded() {
+		return kwok.Run(ctx, config, controller)
+	}
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return kwok.Run(ctx, config, controller) })
+	group.Go(func() error { return storage.Provision(ctx, client.Typed) })
+	return group.Wait()
+}
+
+// parseFlags does for a component's options what upstream's command does before it runs.
+func (c component) parseFlags(sets cliflag.NamedFlagSets, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags.Usage = func() {}
+	for _, set := range sets.FlagSets {
+		flags.AddFlagSet(set)
+	}
+	if err := flags.Parse(c.args); err != nil {
+		return err
+	}
+	// The rest holds for a whole process, so in a host the API server does it for all.
+	if c.host != nil && c.name != controlplane.APIServer {
+		return nil
+	}
+	if err := globals.Set(); err != nil {
+		return err
+	}
+	logs.InitLogs()
+	return logsapi.ValidateAndApply(logging, globals.FeatureGateFor(compatibility.DefaultKubeComponent))
+}
+
+// awaitAPIServer spares a component its own wait, which polls once a second.
+func (c component) awaitAPIServer(ctx context.Context) error {
+	config, err := controlplane.LoadKubeconfig(controlplane.ComponentKubeconfig(c.name))
+	if err != nil {
+		return err
+	}
+	c.host.connect(config, c.name)
+	client, err := kube.New(config)
+	if err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error() == nil, nil
+	})
+}
+
+// startProfile takes a CPU profile until SIGUSR1, and a heap profile then, if
+// $SCALESIM_PPROF is set.
+func startProfile(name string) error {
+	if os.Getenv("SCALESIM_PPROF") == "" {
+		return nil
+	}
+	file, err := os.Create("logs/" + name + ".pprof")
+	if err != nil {
+		return err
+	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGUSR1)
+	go func() {
+		<-stop
+		pprof.StopCPUProfile()
+		_ = file.Close()
+		if heap, err := os.Create("logs/" + name + ".heap.pprof"); err == nil {
+			runtime.GC()
+			_ = pprof.WriteHeapProfile(heap) // a profile that is cut short shows it when read
+			_ = heap.Close()
+		}
+	}()
+	return pprof.StartCPUProfile(file)
+}

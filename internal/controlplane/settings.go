@@ -1,0 +1,314 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/controlplane/certs"
+)
+
+// The components of the embedded control plane.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// KWOK is the component that a local KWOK controller runs as.
+const KWOK = "kwok"
+
+// ControlPlane lists the components in the order they depend on each other.
+var ControlPlane = []string{Etcd, APIServer, ControllerManager, Scheduler}
+
+// The profiles. docs/performance.md lists every difference between them.
+const (
+	Fast  = "fast"
+	Stock = "stock"
+	Turbo = "turbo"
+)
+
+// SkipsWork reports whether the profile leaves out work that no verdict depends on.
+func (s Settings) SkipsWork() bool { return s.Profile == Fast || s.Profile == Turbo }
+
+// OneProcess reports whether every component runs in the Host.
+func (s Settings) OneProcess() bool { return s.Profile == Turbo }
+
+// Settings configures an embedded control plane.
+type Settings struct {
+	Profile      string          `json:"profile"`
+	FeatureGates map[string]bool `json:"featureGates,omitempty"`
+	APIGroups    map[string]bool `json:"apiGroups,omitempty"`
+	// Flags holds extra flags, without dashes, by component.
+	Flags map[string]map[string]string `json:"flags,omitempty"`
+	// Scheduler is a KubeSchedulerConfiguration that replaces the profile's.
+	Scheduler json.RawMessage `json:"scheduler,omitempty"`
+	// NodeGracePeriod is zero for defaultGracePeriod.
+	NodeGracePeriod   time.Duration  `json:"nodeGracePeriod,omitempty"`
+	DefaultToleration *time.Duration `json:"defaultToleration,omitempty"`
+	// KubernetesVersion is the minor release to act as, such as "1.33". Empty is the one that is linked.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	// Events keeps the control plane's Normal events, and has a kubelet's written.
+	Events bool `json:"events,omitempty"`
+	// OwnsAllNodes gives the cluster's owner the nodes that others create for KWOK.
+	// They become Ready after NodeStartDelay.
+	OwnsAllNodes   bool          `json:"ownsAllNodes,omitempty"`
+	NodeStartDelay time.Duration `json:"nodeStartDelay,omitempty"`
+}
+
+// defaultGracePeriod is long, and leases with it, because heartbeats are most
+// of an idle fleet's cost and a busy machine delays them into false outages.
+const defaultGracePeriod = 10 * time.Minute
+
+// GracePeriod is how long a silent node stays Ready.
+func (s Settings) GracePeriod() time.Duration {
+	if s.NodeGracePeriod == 0 {
+		return defaultGracePeriod
+	}
+	return s.NodeGracePeriod
+}
+
+// LeaseSeconds is the node lease duration. KWOK renews four times in it, so
+// three renewals can be late before a node flaps.
+func (s Settings) LeaseSeconds() int { return max(1, int(s.GracePeriod().Seconds())) }
+
+// Files and sockets, relative to the state directory, where components run.
+// A relative socket keeps clear of the limit on a socket path's length.
+const (
+	// EtcdURL is a Unix socket, which the directory's permissions protect.
+	EtcdURL = "unix://etcd.sock:0"
+	// EtcdSocket is the file behind EtcdURL, and EtcdData etcd's directory.
+	EtcdSocket = "etcd.sock:0"
+	EtcdData   = "etcd"
+	// SchedulerReady appears once the scheduler's caches are full.
+	SchedulerReady = "run/kube-scheduler.ready"
+
+	pkiDir              = "pki"
+	serviceAccountKey   = pkiDir + "/service-account.key"
+	tokenFile           = pkiDir + "/tokens.csv"
+	schedulerConfigFile = "scheduler.json"
+)
+
+// ComponentKubeconfig is a control-plane component's own kubeconfig.
+func ComponentKubeconfig(component string) string { return pkiDir + "/" + component + ".kubeconfig" }
+
+// unlimited stands in for "no client rate limit" where a flag needs a number.
+const unlimited = 100000
+
+// Args is a component's command line after its name and profile.
+func (s Settings) Args(component string) []string {
+	var flags map[string]string
+	switch component {
+	case APIServer:
+		flags = s.apiServerFlags()
+	case ControllerManager:
+		flags = s.controllerManagerFlags()
+	case Scheduler:
+		flags = map[string]string{"config": schedulerConfigFile, "secure-port": "0"}
+	default:
+		return nil
+	}
+	// These hold for a whole process, so in a host the API server sets them for all.
+	if !s.OneProcess() || component == APIServer {
+		if gates := s.gates(component); len(gates) > 0 {
+			flags["feature-gates"] = switches(gates)
+		}
+		if s.Emulates() {
+			flags["emulated-version"] = s.Release()
+		}
+	}
+	maps.Copy(flags, s.Flags[component])
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(flags)) {
+		args = append(args, "--"+name+"="+flags[name])
+	}
+	return args
+}
+
+// costlyGates are the feature gates that the fast profile turns off. A component
+// refuses a gate that the release it emulates did not have.
+var costlyGates = []struct {
+	component, name string
+	sinceMinor      uint
+}{
+	// A snapshot of the cache for every write, and two background scans of it.
+	{APIServer, "ListFromCacheSnapshot", 34},
+	{APIServer, "DetectCacheInconsistency", 34},
+	{APIServer, "SizeBasedListCostEstimate", 34},
+	// It signs every pod, to reuse results that help only at one pod a node.
+	{Scheduler, "OpportunisticBatching", 35},
+}
+
+// AdmissionPluginMetric times each admission plugin.
+const AdmissionPluginMetric = "apiserver_admission_controller_admission_duration_seconds"
+
+// costlyMetrics are histograms of the API server's insides, most of which take several
+// observations for each request. Those of whole requests, of webhooks and of etcd stay.
+var costlyMetrics = []string{
+	AdmissionPluginMetric, "apiserver_admission_step_admission_duration_seconds",
+	"apiserver_admission_step_admission_duration_seconds_summary", "apiserver_request_filter_duration_seconds",
+	"apiserver_request_timestamp_comparison_time", "apiserver_request_body_size_bytes", "apiserver_response_sizes",
+	"apiserver_watch_events_sizes", "authentication_duration_seconds", "authorization_duration_seconds",
+}
+
+func (s Settings) gates(component string) map[string]bool {
+	gates := map[string]bool{}
+	for _, gate := range costlyGates {
+		if s.SkipsWork() && (gate.component == component || s.OneProcess()) && s.minor() >= gate.sinceMinor {
+			gates[gate.name] = false
+		}
+	}
+	maps.Copy(gates, s.FeatureGates)
+	return gates
+}
+
+func switches(values map[string]bool) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%t", name, values[name]))
+	}
+	return strings.Join(pairs, ",")
+}
+
+func (s Settings) apiServerFlags() map[string]string {
+	flags := map[string]string{
+		"etcd-servers":                     EtcdURL,
+		"etcd-compaction-interval":         "1m",
+		"tls-cert-file":                    pkiDir + "/" + certs.CertFile,
+		"tls-private-key-file":             pkiDir + "/" + certs.KeyFile,
+		"client-ca-file":                   pkiDir + "/" + certs.CAFile,
+		"token-auth-file":                  tokenFile,
+		"anonymous-auth":                   "false",
+		"authorization-mode":               "RBAC",
+		"service-account-issuer":           "https://kubernetes.default.svc",
+		"service-account-key-file":         serviceAccountKey,
+		"service-account-signing-key-file": serviceAccountKey,
+		"service-cluster-ip-range":         "172.30.0.0/16",
+		"bind-address":                     "127.0.0.1",
+		"advertise-address":                "127.0.0.1",
+		"endpoint-reconciler-type":         "none",
+		"allow-privileged":                 "true",
+		"enable-priority-and-fairness":     "false",
+		"max-requests-inflight":            "0",
+		"max-mutating-requests-inflight":   "0",
+	}
+	if s.SkipsWork() {
+		// Nodes are created Ready, so the taint would only be written to be removed.
+		flags["disable-admission-plugins"] = "TaintNodesByCondition"
+		flags["disabled-metrics"] = strings.Join(costlyMetrics, ",")
+	}
+	if len(s.APIGroups) > 0 {
+		flags["runtime-config"] = switches(s.APIGroups)
+	}
+	if s.DefaultToleration != nil {
+		seconds := strconv.Itoa(int(math.Ceil(s.DefaultToleration.Seconds())))
+		flags["default-not-ready-toleration-seconds"] = seconds
+		flags["default-unreachable-toleration-seconds"] = seconds
+	}
+	return flags
+}
+
+func (s Settings) controllerManagerFlags() map[string]string {
+	grace := s.GracePeriod()
+	flags := map[string]string{
+		"kubeconfig":                ComponentKubeconfig(ControllerManager),
+		"root-ca-file":              pkiDir + "/" + certs.CAFile,
+		"secure-port":               "0",
+		"leader-elect":              "false",
+		"kube-api-qps":              strconv.Itoa(unlimited),
+		"kube-api-burst":            strconv.Itoa(unlimited),
+		"node-monitor-grace-period": grace.String(),
+		"node-monitor-period":       min(grace/10, 30*time.Second).String(),
+		// The default is a directory under /usr that the controller tries to create.
+		"flex-volume-plugin-dir":           "run/flexvolume",
+		"service-account-private-key-file": serviceAccountKey,
+		// A claim that comes just before its static volume is Available waits this
+		// long. Upstream's 15 seconds would pass for a dead end.
+		"pvclaimbinder-sync-period": "2s",
+	}
+	if s.NodeGracePeriod != 0 {
+		// Upstream taints one silent node every ten seconds, and none in a small
+		// cluster that has lost most of a zone: an outage would never play out.
+		flags["node-eviction-rate"] = strconv.Itoa(unlimited)
+		flags["secondary-node-eviction-rate"] = strconv.Itoa(unlimited)
+		flags["large-cluster-size-threshold"] = "0"
+	}
+	if s.NodeStartDelay != 0 {
+		// A node that has started keeps its NoExecute taint until the controller's next look.
+		flags["node-monitor-period"] = min(grace/10, time.Second).String()
+	}
+	if s.SkipsWork() {
+		// Fewer workers fold more pod events into each status write.
+		workers := strconv.Itoa(workersPerController())
+		flags["concurrent-replicaset-syncs"] = workers
+		flags["concurrent-deployment-syncs"] = workers
+		// It rewrites every node as the fleet grows, with a hint that only a kubelet reads.
+		flags["controllers"] = "*,-ttl-controller"
+	}
+	return flags
+}
+
+func workersPerController() int { return min(16, max(1, runtime.GOMAXPROCS(0)/4)) }
+
+// schedulerConfig is the user's or the profile's configuration, connected to
+// this cluster. It stays untyped so that the user's keys pass through whole.
+func (s Settings) schedulerConfig() ([]byte, error) {
+	base := s.Scheduler
+	if len(base) == 0 {
+		base = []byte("{}")
+		if s.SkipsWork() {
+			base = fmt.Appendf(nil, `{"parallelism": %d}`, workersPerController())
+		}
+	}
+	config := map[string]any{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+	if err := json.Unmarshal(base, &config); err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	config["leaderElection"] = map[string]any{"leaderElect": false}
+	config["clientConnection"] = map[string]any{
+		"kubeconfig": ComponentKubeconfig(Scheduler), "qps": unlimited, "burst": unlimited,
+	}
+	return json.MarshalIndent(config, "", "  ")
+}
+
+// Describe lists, for a result, the settings that bear on its timings.
+func (s Settings) Describe() map[string]string {
+	settings := map[string]string{"clientRateLimits": "lifted", "nodeGracePeriod": s.GracePeriod().String()}
+	if s.NodeGracePeriod != 0 {
+		settings["nodeEvictionRate"] = "unlimited"
+	}
+	if s.DefaultToleration != nil {
+		settings["defaultToleration"] = s.DefaultToleration.String()
+	}
+	if s.NodeStartDelay != 0 {
+		settings["nodeStartDelay"] = s.NodeStartDelay.String()
+	}
+	if s.Emulates() {
+		settings["emulatedVersion"] = s.Release()
+	}
+	if s.Events {
+		settings["events"] = "kept"
+	}
+	if len(s.FeatureGates) > 0 {
+		settings["featureGates"] = switches(s.FeatureGates)
+	}
+	if len(s.APIGroups) > 0 {
+		settings["apiGroups"] = switches(s.APIGroups)
+	}
+	if len(s.Scheduler) > 0 {
+		settings["scheduler"] = string(s.Scheduler)
+	}
+	for component, flags := range s.Flags {
+		for name, value := range flags {
+			settings[component+" --"+name] = value
+		}
+	}
+	return settings
+}

@@ -1,0 +1,199 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/pager"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/names"
+)
+
+// risk is what fake nodes can do to a real workload, in the words that users read.
+type risk string
+
+const (
+	riskSpread     risk = "New pods may stay Pending, because their hard topology spread counts the fake zones or hosts"
+	riskTolerates  risk = "New pods may land on a fake node, where they never start, because they tolerate every taint"
+	riskUntainted  risk = "New pods may land on a fake node and show as Ready although nothing runs, because the nodes have no taint"
+	riskProportion risk = "These scale a workload by the number of nodes or cores, and will count the fake ones"
+	riskCloud      risk = "These may stop adding real nodes, or move pods off them, because they count the fake ones"
+)
+
+// nodeCounters are the programs that act on the number of nodes, by a part of their image's name.
+var nodeCounters = map[string]risk{
+	"cluster-proportional-": riskProportion, "cpvpa": riskProportion, "addon-resizer": riskProportion,
+	"cluster-autoscaler": riskCloud, "karpenter/controller": riskCloud,
+}
+
+// survey collects the real workloads that some planned nodes put at risk.
+type survey struct {
+	planned []*corev1.Node
+	real    []corev1.Node
+	atRisk  map[risk]sets.Set[string]
+}
+
+// risksOf judges the pods of one workload.
+func (s *survey) risksOf(spec *corev1.PodSpec) sets.Set[risk] {
+	risks := sets.New[risk]()
+	if kubelet.AsksForFakeNodes(spec) {
+		return risks
+	}
+	for _, container := range spec.Containers {
+		for part, effect := range nodeCounters {
+			if strings.Contains(container.Image, part) {
+				risks.Insert(effect)
+			}
+		}
+	}
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec})
+	for _, node := range s.planned {
+		selected, _ := affinity.Match(node) // The scheduler, too, takes a broken term for no match.
+		_, repelled := schedulinghelper.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, spec.Tolerations,
+			func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, false)
+		switch {
+		case !selected || repelled:
+			if s.skews(spec.TopologySpreadConstraints, node, selected, repelled) {
+				risks.Insert(riskSpread)
+			}
+		case kubelet.IsTainted(node):
+			risks.Insert(riskTolerates)
+		default:
+			risks.Insert(riskUntainted)
+		}
+	}
+	return risks
+}
+
+// skews reports whether a node that cannot take a pod still gives one of the
+// pod's hard constraints a new domain. That domain stays empty, so the others
+// can hold no more than maxSkew pods each.
+func (s *survey) skews(constraints []corev1.TopologySpreadConstraint, node *corev1.Node, selected, repelled bool) bool {
+	skewed := false
+	for _, c := range constraints {
+		if c.WhenUnsatisfiable != corev1.DoNotSchedule {
+			continue
+		}
+		domain, has := node.Labels[c.TopologyKey]
+		if !has {
+			return false // The scheduler counts only nodes that have every constraint's key.
+		}
+		counted := (selected || ptr.Deref(c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyIgnore) &&
+			(!repelled || ptr.Deref(c.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyIgnore)
+		skewed = skewed || counted && !slices.ContainsFunc(s.real, func(n corev1.Node) bool { return n.Labels[c.TopologyKey] == domain })
+	}
+	return skewed
+}
+
+func (s *survey) add(workload string, spec *corev1.PodSpec) {
+	for r := range s.risksOf(spec) {
+		if s.atRisk[r] == nil {
+			s.atRisk[r] = sets.New[string]()
+		}
+		s.atRisk[r].Insert(workload)
+	}
+}
+
+// workloadOf names what would replace a pod, or the pod itself if nothing would.
+func workloadOf(pod *corev1.Pod) string {
+	kind, name := "Pod", pod.Name
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		kind, name = owner.Kind, owner.Name
+	}
+	if deployment, ok := strings.CutSuffix(name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && kind == "ReplicaSet" {
+		kind, name = "Deployment", deployment
+	}
+	return kind + " " + pod.Namespace + "/" + name
+}
+
+// mayMove reports whether a pod, or a successor of it, is yet to be scheduled.
+// DaemonSets have a warning of their own.
+func mayMove(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		return pod.Spec.NodeName == ""
+	}
+	return owner.Kind != "DaemonSet" && owner.Kind != "Node" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+// mostNamed keeps the summary short where nearly every workload is at risk.
+const mostNamed = 30
+
+// summary has one line for each risk, and is empty if there is none.
+func (s *survey) summary() string {
+	var lines []string
+	for _, r := range []risk{riskSpread, riskTolerates, riskUntainted, riskProportion, riskCloud} {
+		if workloads := s.atRisk[r]; len(workloads) > 0 {
+			lines = append(lines, fmt.Sprintf("%s: %s", r, abridgeTo(mostNamed, sets.List(workloads))))
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return "Fake nodes put real workloads at risk.\n  " + strings.Join(lines, "\n  ")
+}
+
+// warnOfRisks names the real workloads that the planned nodes would disturb.
+// Pods stand for workloads of every kind; templates add those that have no pod just now.
+func (in *install) warnOfRisks(ctx context.Context, realNodes []corev1.Node) error {
+	if len(in.options.Planned) == 0 {
+		return nil
+	}
+	s := &survey{planned: in.options.Planned, real: realNodes, atRisk: map[risk]sets.Set[string]{}}
+	addTemplate := func(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
+		s.add(kind+" "+meta.Namespace+"/"+meta.Name, &template.Spec)
+	}
+	typed := in.client.Typed
+	err := cmp.Or(
+		visitOthers(ctx, typed.CoreV1().Pods("").List, func(pod *corev1.Pod) {
+			if mayMove(pod) {
+				s.add(workloadOf(pod), &pod.Spec)
+			}
+		}),
+		visitOthers(ctx, typed.AppsV1().Deployments("").List, func(d *appsv1.Deployment) { addTemplate("Deployment", &d.ObjectMeta, &d.Spec.Template) }),
+	)
+	if err != nil {
+		return fmt.Errorf("look for real workloads that fake nodes would disturb: %w", err)
+	}
+	// The user need not be allowed to list these, whose pods have been seen if they have any.
+	_ = visitOthers(ctx, typed.AppsV1().StatefulSets("").List, func(set *appsv1.StatefulSet) {
+		addTemplate("StatefulSet", &set.ObjectMeta, &set.Spec.Template)
+	})
+	_ = visitOthers(ctx, typed.BatchV1().CronJobs("").List, func(job *batchv1.CronJob) {
+		addTemplate("CronJob", &job.ObjectMeta, &job.Spec.JobTemplate.Spec.Template)
+	})
+	in.result.Risks = s.summary()
+	if in.result.Risks == "" {
+		return nil
+	}
+	in.warn("%s", in.result.Risks)
+	if in.options.Confirm == nil {
+		return nil
+	}
+	return in.options.Confirm(ctx)
+}
+
+// visitOthers visits the objects of one kind that scalesim did not create.
+func visitOthers[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), visit func(T)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return fetch(ctx, func() (L, error) { return list(ctx, options) })
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: "!" + names.Owner + ",!" + sharedLabel}, func(object runtime.Object) error {
+		visit(object.(T))
+		return nil
+	})
+}

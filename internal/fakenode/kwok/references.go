@@ -1,0 +1,87 @@
+package kwok
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/rest"
+
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/kube"
+)
+
+// references looks up the ConfigMaps and Secrets of pods that ask for it.
+type references struct {
+	// It uses the user's own login, so that KWOK's account needs no right to read Secrets.
+	login      *rest.Config
+	kubeconfig string
+	// recent spares a request for each replica.
+	recent *cache.Expiring
+}
+
+type objectKeys struct {
+	keys []string
+	err  error
+}
+
+// missing returns the state of a pod's containers if it lacks something, or nil.
+func (r *references) missing(ctx context.Context, pod *corev1.Pod) *corev1.ContainerStateWaiting {
+	for _, reference := range kubelet.References(&pod.Spec) {
+		id := [3]string{reference.Kind, pod.Namespace, reference.Name}
+		found, known := r.recent.Get(id)
+		if !known {
+			found = r.read(ctx, pod.Namespace, reference)
+			r.recent.Set(id, found, recheckPause/2)
+		}
+		object := found.(objectKeys)
+		if waiting := reference.Waiting(pod.Namespace, object.keys, object.err); waiting != nil {
+			return waiting
+		}
+	}
+	return nil
+}
+
+func (r *references) read(ctx context.Context, namespace string, reference kubelet.Reference) objectKeys {
+	login, err := currentLogin(r.login, r.kubeconfig)
+	var client *kube.Client
+	if err == nil {
+		client, err = kube.New(login)
+	}
+	var keys []string
+	if err == nil {
+		keys, err = readKeys(ctx, client, namespace, reference)
+	}
+	switch kind := strings.ToLower(reference.Kind); {
+	case apierrors.IsNotFound(err):
+		err = fmt.Errorf("%s %q not found", kind, reference.Name)
+	case err != nil:
+		err = fmt.Errorf("cannot read %s %q: %w", kind, reference.Name, err)
+	}
+	return objectKeys{keys, err}
+}
+
+func readKeys(ctx context.Context, client *kube.Client, namespace string, reference kubelet.Reference) (keys []string, err error) {
+	core := client.Typed.CoreV1()
+	err = kube.Retry(ctx, func() error {
+		if reference.Kind == kubelet.Secret {
+			secret, err := core.Secrets(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
+			if err == nil {
+				keys = slices.Collect(maps.Keys(secret.Data))
+			}
+			return err
+		}
+		configMap, err := core.ConfigMaps(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
+		if err == nil {
+			keys = slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
+		}
+		return err
+	})
+	return keys, err
+}

@@ -1,0 +1,106 @@
+package verb
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+)
+
+// Converge is how `up` removes what an earlier up made and this one lacks. No scenario has it.
+type Converge struct {
+	// Deployments names the generated Deployments to keep, and Pools the nodes.
+	Deployments map[string]bool
+	Pools       []scenario.Pool
+}
+
+// Do implements engine.Action.
+func (a *Converge) Do(ctx context.Context, s *engine.Step) error {
+	if err := a.removeDeployments(ctx, s); err != nil {
+		return err
+	}
+	return a.removeNodes(ctx, s)
+}
+
+func (a *Converge) removeDeployments(ctx context.Context, s *engine.Step) error {
+	c := s.Cluster
+	resource, err := c.Client.Resource(ctx, appsv1.SchemeGroupVersion.WithKind("Deployment"))
+	if err != nil {
+		return err
+	}
+	var list *unstructured.UnstructuredList
+	err = kube.Retry(ctx, func() (err error) {
+		list, err = c.Client.For(resource, c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: fmt.Sprintf("%s=%s,%s", names.Owner, c.Fleet.Owner, names.Generated)})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("list the Deployments of an earlier up: %w", err)
+	}
+	surplus := slices.DeleteFunc(list.Items, func(item unstructured.Unstructured) bool { return a.Deployments[item.GetName()] })
+	if len(surplus) == 0 {
+		return nil
+	}
+	if err := c.Prepare(ctx, []input.Object{{Unstructured: &surplus[0]}}, 0); err != nil {
+		return err
+	}
+	track := s.Create(nil)
+	for i := range surplus {
+		track(world.Answer{Request: s.Request(), Resource: world.Resource(resource), Content: &surplus[i]})
+	}
+	c.Progress.Phase("removing " + text.Plural(len(surplus), "surplus Deployment"))
+	return s.Remove(ctx, scenario.Pace{})
+}
+
+// removeNodes also deletes their pods, which Kubernetes would otherwise go on calling Ready for a minute.
+func (a *Converge) removeNodes(ctx context.Context, s *engine.Step) error {
+	keep := map[string]bool{}
+	for _, pool := range a.Pools {
+		for i := range pool.Count {
+			keep[s.Cluster.Fleet.Name(pool, i)] = true
+		}
+	}
+	var surplus []*world.Node
+	s.View(func(w *world.World) {
+		// A node of the input belongs to no pool.
+		surplus = slices.DeleteFunc(slices.Collect(maps.Values(w.Nodes)), func(node *world.Node) bool {
+			return !node.Mine || node.Labels[names.Pool] == "" || keep[node.Name]
+		})
+	})
+	if len(surplus) == 0 {
+		return nil
+	}
+	s.Cluster.Progress.Phase("removing " + text.Plural(len(surplus), "surplus node"))
+	set := newNodeSet(s, surplus)
+	if err := set.delete(ctx); err != nil {
+		return err
+	}
+	if err := set.awaitGone(ctx); err != nil {
+		return err
+	}
+	var stranded []*world.Pod
+	s.View(func(w *world.World) {
+		w.EachPod(func(pod *world.Pod) {
+			if set.has(pod.Node) {
+				stranded = append(stranded, pod)
+			}
+		})
+	})
+	err := engine.Each(ctx, len(stranded), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, stranded[i], new(int64(0))) })
+	if err != nil {
+		return err
+	}
+	return awaitPodsDown(ctx, s, stranded, time.Minute)
+}

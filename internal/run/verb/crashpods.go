@@ -1,0 +1,80 @@
+package verb
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+)
+
+type crashPods struct{ podChoice }
+
+func readCrashPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
+	return &crashPods{readPodChoice(d, keys)}
+}
+
+// Do implements engine.Action.
+func (a *crashPods) Do(ctx context.Context, s *engine.Step) error {
+	return a.disrupt(ctx, s, func(ctx context.Context, pods []*world.Pod) error {
+		return engine.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s.Cluster, pods[i]) })
+	})
+}
+
+// crashPod writes what a kubelet would of a crash. A stage restarts the pod.
+func crashPod(ctx context.Context, c *engine.Cluster, ref *world.Pod) error {
+	pods := c.Client.Typed.CoreV1().Pods(ref.Namespace)
+	restartsBefore := int32(-1)
+	return engine.Blame(ctx, "crash pod "+ref.Name, kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
+		pod, err := pods.Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil || pod.UID != ref.UID || len(pod.Status.ContainerStatuses) == 0 {
+			return err
+		}
+		// A write whose answer was lost must not crash the pod twice.
+		var restarts int32
+		for _, container := range pod.Status.ContainerStatuses {
+			restarts += container.RestartCount
+		}
+		if restartsBefore >= 0 && restarts > restartsBefore {
+			return nil
+		}
+		restartsBefore = restarts
+		markCrashed(pod)
+		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
+	})))
+}
+
+func markCrashed(pod *corev1.Pod) {
+	const killed = 137
+	now, restarted := metav1.Now(), kubelet.Restarted(&pod.Spec, killed)
+	for i, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
+			pod.Status.Conditions[i] = corev1.PodCondition{
+				Type: condition.Type, Status: corev1.ConditionFalse, Reason: "ContainersNotReady", LastTransitionTime: now,
+			}
+		}
+	}
+	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: killed, Reason: "Error", FinishedAt: now}}
+	for i := range pod.Status.ContainerStatuses {
+		container := &pod.Status.ContainerStatuses[i]
+		if container.State.Terminated != nil {
+			continue
+		}
+		container.Ready, container.Started, container.State = false, new(false), exited
+		if slices.Contains(restarted, container.Name) {
+			container.RestartCount++
+			container.LastTerminationState = exited
+			container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+		}
+	}
+	if len(restarted) == 0 {
+		pod.Status.Phase = corev1.PodFailed
+	}
+}

@@ -1,0 +1,39 @@
+package verb
+
+import (
+	"context"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+)
+
+type holdKeys struct {
+	scenario.Written
+	Target   string          `json:"target" doc:"An earlier apply step. Default: everything."`
+	Duration scenario.Period `json:"duration" jsonschema:"required"`
+}
+
+type hold struct {
+	// Target is empty for everything the run has applied.
+	Target   string
+	Duration time.Duration
+}
+
+func readHold(d *scenario.Draft, keys *holdKeys) engine.Action {
+	if !keys.Has("target") && !d.Follows(d.Creators()...) {
+		d.Problem(keys.At(), "there is nothing to hold: no earlier step applies anything")
+	}
+	d.Target(keys.Target, keys.Written)
+	d.Lasts = time.Duration(keys.Duration)
+	return &hold{keys.Target, d.Lasts}
+}
+
+// Do implements engine.Action.
+func (a *hold) Do(ctx context.Context, s *engine.Step) error {
+	if err := s.Aim(a.Target); err != nil {
+		return err
+	}
+	s.Result.Objects = len(s.Objects())
+	return s.Hold(ctx, a.Duration)
+}

@@ -1,0 +1,22 @@
+package verb
+
+import (
+	"context"
+
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+)
+
+type killPods struct{ podChoice }
+
+func readKillPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
+	return &killPods{readPodChoice(d, keys)}
+}
+
+// Do implements engine.Action.
+func (a *killPods) Do(ctx context.Context, s *engine.Step) error {
+	return a.disrupt(ctx, s, func(ctx context.Context, pods []*world.Pod) error {
+		return engine.Each(ctx, len(pods), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, pods[i], nil) })
+	})
+}

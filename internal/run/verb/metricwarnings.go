@@ -1,0 +1,165 @@
+package verb
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/scalesim/scalesim/internal/fakenode/usage"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+)
+
+// whyNoMetrics says why the cluster does not report what fake pods use, if it does not.
+func whyNoMetrics(ctx context.Context, c *engine.Cluster) (string, error) {
+	if c.Real {
+		return "only the embedded cluster serves metrics of fake pods", nil
+	}
+	_, err := c.Client.Resource(ctx, metricsv1beta1.SchemeGroupVersion.WithKind("PodMetrics"))
+	if kube.IsNotServed(err) {
+		return "an earlier scalesim started this cluster, which therefore serves no metrics: take it down and bring it up again", nil
+	}
+	return "", err
+}
+
+// Preflight warns of usage that nothing will report, and of autoscalers that will
+// have no metrics. Their own status would say so only after 15 seconds.
+func (a *Apply) Preflight(ctx context.Context, c *engine.Cluster, plan *scenario.Plan) error {
+	objects, _ := a.Objects(0) // the step itself reports an error
+	autoscalers := autoscalersIn(objects)
+	hasUsage := slices.ContainsFunc(workloadsIn(objects), func(w plannedPods) bool { return len(w.used) > 0 })
+	if len(autoscalers) == 0 && !hasUsage {
+		return nil
+	}
+	unserved, err := whyNoMetrics(ctx, c)
+	if err != nil {
+		unserved = err.Error()
+	}
+	if hasUsage && unserved != "" {
+		c.Warn("the pods' usage has no effect: %s", unserved)
+	}
+	blind, planned := map[string][]string{}, planUsage(plan)
+	for _, autoscaler := range autoscalers {
+		for _, why := range planned.gaps(autoscaler, unserved) {
+			blind[why] = append(blind[why], autoscaler.Name)
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(blind)) {
+		c.Warn("HorizontalPodAutoscaler %s has no metrics %s", text.Few(slices.Compact(blind[why])), why)
+	}
+	return nil
+}
+
+func autoscalersIn(objects []input.Object) (autoscalers []usage.Autoscaler) {
+	for _, object := range objects {
+		// Version 1 has no metrics, and scales on CPU as the default of version 2 does.
+		var typed autoscalingv2.HorizontalPodAutoscaler
+		if object.GroupVersionKind().GroupKind().String() == "HorizontalPodAutoscaler.autoscaling" &&
+			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) == nil {
+			autoscalers = append(autoscalers, usage.Autoscaler{HorizontalPodAutoscaler: &typed})
+		}
+	}
+	return autoscalers
+}
+
+// plannedPods are those of one template in a plan.
+type plannedPods struct {
+	kind, name string
+	spec       map[string]any
+	// used lists the resources that they will have metrics of.
+	used []corev1.ResourceName
+}
+
+func workloadsIn(objects []input.Object) (workloads []plannedPods) {
+	for _, object := range objects {
+		input.PodTemplates(object.Object, func(metadata, spec map[string]any) {
+			pods := plannedPods{kind: object.GetKind(), name: object.GetName(), spec: spec}
+			annotations, _ := metadata["annotations"].(map[string]any)
+			for name, key := range usage.Annotations {
+				if annotations[key] != nil {
+					pods.used = append(pods.used, name)
+				}
+			}
+			workloads = append(workloads, pods)
+		})
+	}
+	return workloads
+}
+
+// plannedUsage is what a plan says of its pods' use of resources, at any time.
+type plannedUsage struct {
+	workloads map[objectName]plannedPods
+	// anywhere lists the resources that some pods use, for those that an operator will make.
+	anywhere []corev1.ResourceName
+	// defaulted says that pods may get requests that their template lacks.
+	defaulted bool
+}
+
+func planUsage(plan *scenario.Plan) plannedUsage {
+	planned := plannedUsage{workloads: map[objectName]plannedPods{}, defaulted: len(plan.Processes) > 0}
+	loaded := map[string][]corev1.ResourceName{}
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		if action, ok := step.Action.(*load); ok {
+			loaded[action.Target] = slices.AppendSeq(loaded[action.Target], maps.Keys(action.Totals))
+			planned.anywhere = slices.AppendSeq(planned.anywhere, maps.Keys(action.Totals))
+		}
+	})
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		if action, ok := step.Action.(*Apply); ok {
+			objects, _ := action.Objects(0)
+			planned.defaulted = planned.defaulted || slices.ContainsFunc(objects, func(o input.Object) bool { return o.GetKind() == "LimitRange" })
+			for _, pods := range workloadsIn(objects) {
+				key := objectName{kind: pods.kind, name: pods.name}
+				planned.anywhere = append(planned.anywhere, pods.used...)
+				pods.used = slices.Concat(pods.used, loaded[step.Name], planned.workloads[key].used)
+				planned.workloads[key] = pods
+			}
+		}
+	})
+	return planned
+}
+
+// gaps completes "has no metrics" for each of an autoscaler's that it will lack.
+func (p plannedUsage) gaps(autoscaler usage.Autoscaler, unserved string) (gaps []string) {
+	for _, spec := range autoscaler.Spec.Metrics {
+		if spec.Resource == nil && spec.ContainerResource == nil && unserved == "" {
+			gaps = append(gaps, fmt.Sprintf("of type %s: the embedded cluster serves only CPU and memory", spec.Type))
+		}
+	}
+	pods, known := p.workloads[objectName{kind: autoscaler.Spec.ScaleTargetRef.Kind, name: autoscaler.Spec.ScaleTargetRef.Name}]
+	if !known {
+		pods.used = p.anywhere
+	}
+	for metric, target := range autoscaler.Targets() {
+		switch name := metric.Resource; {
+		case unserved != "":
+			gaps = append(gaps, "of fake pods: "+unserved)
+		case !slices.Contains(pods.used, name):
+			gaps = append(gaps, fmt.Sprintf("of %s: give its pods a `usage`, a `load` step or the annotation %s", name, usage.Annotations[name]))
+		case known && target.AverageUtilization != nil && !p.defaulted && lacksRequest(pods.spec, metric):
+			gaps = append(gaps, fmt.Sprintf("of utilization: a container of its pods has no request for %s", name))
+		}
+	}
+	return gaps
+}
+
+func lacksRequest(fields map[string]any, metric usage.Metric) bool {
+	var spec corev1.PodSpec
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec) != nil || spec.Resources != nil {
+		return false
+	}
+	return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool {
+		_, requested := c.Resources.Requests[metric.Resource]
+		_, limited := c.Resources.Limits[metric.Resource] // A limit alone is also the request.
+		return !requested && !limited && (metric.Container == "" || metric.Container == c.Name)
+	})
+}

@@ -1,0 +1,160 @@
+package verb
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+)
+
+type nodeFaultKeys struct {
+	scenario.Written
+	Pool   string            `json:"pool"`
+	Labels map[string]string `json:"labels"`
+	Domain string            `json:"domain" doc:"A topology label: pick whole domains rather than nodes."`
+	amountKeys
+}
+
+// nodeChoice says which of the run's nodes a step acts on.
+type nodeChoice struct {
+	Pool   string
+	Labels map[string]string
+	// Domain is a topology label. With it, Amount counts whole domains (default
+	// one) rather than nodes.
+	Domain string
+	Amount amount
+}
+
+func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
+	choice := nodeChoice{keys.Pool, keys.Labels, keys.Domain, readAmount(d, keys.amountKeys, keys.Written)}
+	d.CheckLabels(keys.Written, "labels", keys.Labels)
+	if keys.Domain != "" {
+		d.CheckLabelKey("domain", keys.Domain, keys.At("domain"))
+	}
+	if d.Pools() == nil {
+		return choice
+	}
+	pools := slices.Collect(maps.Values(d.Pools()))
+	if pool, found := d.Pools()[keys.Pool]; found {
+		pools = []scenario.Pool{pool}
+	} else if keys.Pool != "" {
+		d.Problem(keys.At("pool"), "no pool is named %.70q%s", keys.Pool, input.Suggest(keys.Pool, slices.Collect(maps.Keys(d.Pools()))))
+		return choice
+	}
+	for label := range keys.Labels {
+		checkNodeLabel(d, label, pools, keys.Node.Get("labels").KeyAt(label))
+	}
+	available, unit := 0, "node"
+	for _, pool := range pools {
+		available += pool.Count
+	}
+	if keys.Domain != "" {
+		checkDomain(d, keys, pools)
+		if domains, known := countDomains(keys.Domain, pools); known {
+			available, unit = domains, "domain"
+		}
+	}
+	// A command or a process may create any number of nodes.
+	mayGrow := len(d.Processes()) > 0 || d.Follows("exec")
+	if keys.Count > available && available > 0 && (keys.Pool != "" || !mayGrow) {
+		d.Problem(keys.At("count"), "count is %d, but there can be only %s to pick from", keys.Count, text.Plural(available, unit))
+	}
+	return choice
+}
+
+// countDomains gives an upper bound, since pools may share domains. It is known
+// only if every pool has the label in its topology.
+func countDomains(label string, pools []scenario.Pool) (total int, known bool) {
+	for _, pool := range pools {
+		last := slices.IndexFunc(pool.Topology, func(level scenario.TopologyLevel) bool { return level.Label == label })
+		if last < 0 {
+			return 0, false
+		}
+		domains := 1
+		for _, level := range pool.Topology[:last+1] {
+			domains *= level.Count
+		}
+		total += domains
+	}
+	return total, true
+}
+
+// checkNodeLabel refuses a label that none of the pools' nodes will have.
+func checkNodeLabel(d *scenario.Draft, label string, pools []scenario.Pool, at input.Position) {
+	// Every node has the standard labels and scalesim's own.
+	if prefix, _, _ := strings.Cut(label, "/"); prefix == "scalesim" || strings.HasSuffix(prefix, "kubernetes.io") || label == "type" {
+		return
+	}
+	var known []string
+	for _, pool := range pools {
+		known = slices.AppendSeq(known, maps.Keys(pool.Labels))
+		for _, level := range pool.Topology {
+			known = append(known, level.Label)
+		}
+	}
+	// An exec step or an operator may add any label, so only a slip is refused.
+	if hint := input.Suggest(label, known); hint != "" && !slices.Contains(known, label) {
+		d.Problem(at, "no node has the label %q%s", label, hint)
+	}
+}
+
+// pick chooses among the run's own nodes, and only those that the verb can change.
+func (c nodeChoice) pick(s *engine.Step, canChange func(*world.Node) bool) ([]*world.Node, error) {
+	selector := labels.SelectorFromSet(c.Labels)
+	domains := map[string][]*world.Node{}
+	s.View(func(w *world.World) {
+		for _, node := range w.Nodes {
+			domain, labelled := node.Labels[c.Domain]
+			if c.Domain == "" {
+				domain, labelled = node.Name, true
+			}
+			if node.Mine && labelled && canChange(node) && selector.Matches(labels.Set(node.Labels)) && (c.Pool == "" || node.Labels[names.Pool] == c.Pool) {
+				domains[domain] = append(domains[domain], node)
+			}
+		}
+	})
+	howMany, noun := c.Amount, "node"
+	if c.Domain != "" {
+		howMany, noun = cmp.Or(howMany, amount{Count: 1}), c.Domain+" domain"
+	}
+	picked, err := pick(s, slices.Sorted(maps.Keys(domains)), howMany, noun)
+	var nodes []*world.Node
+	for _, domain := range picked {
+		nodes = append(nodes, domains[domain]...)
+		if c.Domain != "" {
+			s.Result.Domains = append(s.Result.Domains, c.Domain+"="+domain)
+		}
+	}
+	s.Result.Objects = len(nodes)
+	return nodes, err
+}
+
+type undoKeys struct {
+	scenario.Written
+	Target string `json:"target" doc:"The earlier step whose nodes to restore. Default: all such steps."`
+}
+
+// undoChoice is the nodes of an earlier step, or of all such steps if it names none.
+type undoChoice struct{ Undo string }
+
+func readUndoChoice(d *scenario.Draft, keys *undoKeys, undone ...string) undoChoice {
+	if keys.Has("target") {
+		d.RefersTo(keys.Target, keys.At("target"), undone...)
+	} else if !d.Follows(undone...) {
+		d.Problem(keys.At(), "%s has nothing to undo: there is no earlier %s step", d.Step.Verb, text.Or(undone))
+	}
+	return undoChoice{keys.Target}
+}
+
+func (c undoChoice) covers(steps []string) bool {
+	return c.Undo == "" || slices.Contains(steps, c.Undo)
+}

@@ -1,0 +1,123 @@
+package verb
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+)
+
+type waitKeys struct {
+	scenario.Written
+	Target     string             `json:"target" doc:"An earlier apply step."`
+	APIVersion string             `json:"apiVersion"`
+	Kind       string             `json:"kind"`
+	Namespace  string             `json:"namespace" doc:"Default: the run's namespaces."`
+	Selector   map[string]string  `json:"selector"`
+	Count      *int               `json:"count" jsonschema:"minimum=0" doc:"Exactly how many objects must match."`
+	State      scenario.StateName `json:"state"`
+	Condition  string             `json:"condition" doc:"A CEL condition on each object."`
+}
+
+type wait struct {
+	// Either Target or Kind is set.
+	Target string
+	Kind   schema.GroupVersionKind
+	// Namespace defaults to the run's namespaces.
+	Namespace string
+	Selector  map[string]string
+	// Count is exactly how many objects must match. It is nil only with Target,
+	// and then means all of them.
+	Count *int
+	// At most one of State and Condition is set; neither means each kind's goal.
+	State     state.State
+	Condition *state.Condition
+}
+
+func readWait(d *scenario.Draft, keys *waitKeys) engine.Action {
+	action := &wait{Target: keys.Target, Namespace: keys.Namespace, Selector: keys.Selector, Count: keys.Count, State: state.State(keys.State)}
+	d.SaysGoal = keys.State != "" || keys.Condition != ""
+	d.Exclusive("wait", keys.Written, true, "target", "kind")
+	d.Exclusive("wait", keys.Written, false, "state", "condition")
+	if keys.Has("target") {
+		d.Target(keys.Target, keys.Written)
+		for _, key := range []string{"apiVersion", "namespace", "selector"} {
+			if keys.Has(key) && !keys.Has("kind") {
+				d.Problem(keys.Node.KeyAt(key), "%s goes with kind, not with target", key)
+			}
+		}
+		if keys.Count != nil && d.Subject.Objects > 0 && *keys.Count > d.Subject.Objects {
+			d.Problem(keys.At("count"), "count is %d, but %q has only %d", *keys.Count, keys.Target, d.Subject.Objects)
+		}
+	} else if keys.Kind != "" {
+		action.Kind = awaitedKind(d, keys)
+		d.Subject.Kinds = []schema.GroupVersionKind{action.Kind}
+	}
+	if action.State != "" {
+		d.CheckReachable(action.State, d.Subject, keys.Count == nil, keys.At("state"))
+	}
+	if keys.Condition != "" {
+		var err error
+		action.Condition, err = state.CompileCondition(keys.Condition)
+		if err != nil {
+			d.Problem(keys.At("condition"), "condition: %v", err)
+		}
+	}
+	return action
+}
+
+func awaitedKind(d *scenario.Draft, keys *waitKeys) schema.GroupVersionKind {
+	version, err := schema.ParseGroupVersion(keys.APIVersion)
+	if err != nil || version.Version == "" {
+		d.Problem(keys.At("apiVersion"), "wait needs the kind's apiVersion, such as v1 or apps/v1")
+	}
+	kind := version.WithKind(keys.Kind)
+	d.Include(keys.At("kind"), input.CheckKind(kind))
+	if !keys.Has("count") {
+		d.Problem(keys.At(), "wait needs a count with kind, so that finding no objects cannot pass")
+	}
+	if keys.Namespace != "" {
+		d.CheckDNSLabel("namespace", keys.Namespace, keys.At("namespace"))
+	}
+	d.CheckLabels(keys.Written, "selector", keys.Selector)
+	return kind
+}
+
+// Do implements engine.Action.
+func (a *wait) Do(ctx context.Context, s *engine.Step) error {
+	if err := a.aim(ctx, s); err != nil {
+		return err
+	}
+	before := len(s.Objects())
+	err := s.Settle(ctx, judge.Aim{State: a.State, Condition: a.Condition, Count: a.Count, Insists: true})
+	s.Result.Objects = len(s.Objects())
+	var emptied bool // after a delete, finding nothing is the point
+	s.View(func(w *world.World) { emptied = w.Retired.Seen > 0 })
+	if err == nil && before+s.Result.Objects == 0 && !emptied && (a.State != "" || a.Condition != nil) {
+		s.Cluster.Warn("step %s found no %s at all, so it asked nothing of any", s.Spec.Name, cmp.Or(a.Kind.Kind, "object"))
+	}
+	return err
+}
+
+func (a *wait) aim(ctx context.Context, s *engine.Step) error {
+	if a.Target != "" {
+		return s.Aim(a.Target)
+	}
+	resource, err := s.Cluster.Client.Resource(ctx, a.Kind)
+	if err != nil {
+		return engine.Blame(ctx, "step "+s.Result.Name, err)
+	}
+	inScope := s.Cluster.UsesNamespace
+	if a.Namespace != "" {
+		inScope = func(name string) bool { return name == a.Namespace }
+	}
+	return s.AimAtKind(ctx, resource, labels.Set(a.Selector).String(), inScope)
+}
