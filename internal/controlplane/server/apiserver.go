@@ -19,7 +19,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
-	"k8s.io/kubernetes/pkg/controlplane"
+	kubecontrolplane "k8s.io/kubernetes/pkg/controlplane"
 	controlplaneserver "k8s.io/kubernetes/pkg/controlplane/apiserver"
 	"k8s.io/kubernetes/pkg/generated/openapi"
 
@@ -115,7 +115,7 @@ func awaitEtcd(ctx context.Context) error {
 func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOptions, counter *requestCounter, pods *podRoutes) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
 		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme, metricsScheme()},
-		controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
+		kubecontrolplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
 	if err != nil {
 		return nil, err
 	}
