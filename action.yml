@@ -23,7 +23,8 @@ inputs:
   version:
     description: >-
       A release such as v1.2.3, "latest", or "source" to build this action's own commit with the Go on PATH.
-      By default, the release that the action was called at, or else the latest.
+      By default it follows what the action was called at: that release, the latest for a tag such as v1,
+      and the source for a branch or a commit.
     default: ""
   path:
     description: A scalesim binary to use, or a checkout of scalesim to build with the Go on PATH. Overrides version.

@@ -54,8 +54,10 @@ download() {
 release='^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$'
 version=${INPUT_VERSION:-}
 if [[ -z $version ]]; then
-  version=latest
+  # A branch or a commit has no release of its own, and there may be none at all.
+  version=source
   if [[ ${ACTION_REF:-} =~ $release ]]; then version=$ACTION_REF; fi
+  if [[ ${ACTION_REF:-} =~ ^v[0-9]+(\.[0-9]+)?$ ]]; then version=latest; fi
 fi
 
 work=$(mktemp -d "${RUNNER_TEMP:-${TMPDIR:-/tmp}}/scalesim.XXXXXX")

@@ -90,9 +90,9 @@ func TestInstall(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(checkout, "cmd/scalesim/main.go"), []byte(`package main; func main() { print("<version>") }`), 0o644))
 
 	for input, refusal := range map[string]string{
-		"INPUT_VERSION=":           "",
+		"INPUT_VERSION=latest":     "",
 		"INPUT_VERSION=1.0.0":      "",
-		"ACTION_REF=main":          "",
+		"ACTION_REF=v1":            "",
 		"INPUT_PATH=stand-in":      "",
 		"INPUT_PATH=" + checkout:   "",
 		"ACTION_REF=v2.0.0":        "but the release lists",
@@ -108,6 +108,20 @@ func TestInstall(t *testing.T) {
 		if refusal == "" && (err != nil || !ran || !strings.HasPrefix(outputs(), "binary="+cmd.Dir)) ||
 			refusal != "" && (err == nil || ran || outputs() != "" || !bytes.Contains(log, []byte(refusal))) {
 			t.Errorf("%q: error %v, outputs %q, log:\n%s", input, err, outputs(), log)
+		}
+	}
+}
+
+func TestABranchOrACommitIsBuiltFromSource(t *testing.T) {
+	tools := t.TempDir()
+	// This plays "go build -o FILE".
+	check(t, os.WriteFile(filepath.Join(tools, "go"), []byte("#!/bin/sh\ncp \"$RUNNER_TEMP/stand-in\" \"$3\"\n"), 0o755))
+	noReleases := httptest.NewServer(http.NotFoundHandler())
+	defer noReleases.Close()
+	for _, ref := range []string{"main", "4a29886", ""} {
+		cmd, outputs := step(t, "action-install.sh", "INPUT_RELEASES_URL="+noReleases.URL, "ACTION_REF="+ref, "PATH="+tools+":"+os.Getenv("PATH"))
+		if log, err := cmd.CombinedOutput(); err != nil || outputs() == "" {
+			t.Errorf("at %q: error %v, log:\n%s", ref, err, log)
 		}
 	}
 }

@@ -25,8 +25,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          # Go's latest fixes, and nothing that another job cached.
-          go-version: stable
+          # The Go that the tests ran on, and nothing that another job cached.
+          go-version: "1.26"
+          check-latest: true
           cache: false
       - uses: goreleaser/goreleaser-action@v7
         with:

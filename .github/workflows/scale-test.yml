@@ -24,7 +24,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: "1.26"
+          check-latest: true
+          cache-dependency-path: go.sum
       - run: go build -o scalesim ./cmd/scalesim
       - uses: actions/upload-artifact@v6
         with:
@@ -70,7 +72,8 @@ jobs:
           name: binary
       - uses: actions/setup-go@v6
         with:
-          go-version: stable
+          go-version: "1.26"
+          check-latest: true
           cache: false
       - run: go install sigs.k8s.io/kind@latest
       - run: kind create cluster --kubeconfig "$RUNNER_TEMP/kubeconfig" --wait 3m

@@ -23,7 +23,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: "1.26"
+          check-latest: true
+          # These files make the cache's key. Only the first job to finish can save under a key, so no other has this one.
+          cache-dependency-path: "**/go.sum"
       # .ci/run installs its own tools with it.
       - uses: mamba-org/setup-micromamba@v3
         with:
