@@ -7,16 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // MaxExportSize is in bytes, for each file of an export.
@@ -48,24 +46,14 @@ func ReadExport(ctx context.Context, paths []string, stdin io.Reader) (*Source, 
 	return s, nil
 }
 
-// exportFiles lists a folder's YAML and JSON files at any depth, except hidden ones. Anything else stands for itself.
-func exportFiles(root string) (names []string, err error) {
-	if info, err := os.Stat(root); root == "-" || err != nil || !info.IsDir() {
-		return []string{root}, nil
+func exportFiles(path string) ([]string, error) {
+	if path == "-" {
+		return []string{path}, nil
 	}
-	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		hidden := path != "." && strings.HasPrefix(filepath.Base(path), ".")
-		switch {
-		case err != nil:
-			return input.Problems{{File: root, Message: err.Error()}}
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			names = append(names, filepath.Join(root, path))
-		}
-		return nil
-	})
-	return names, err
+	names, err := text.Search{Wanted: input.MayHoldObjects}.In(path)
+	var problems input.Problems
+	problems.Include(input.Position{}, err)
+	return names, problems.Err()
 }
 
 func (s *Source) readFile(ctx context.Context, name string, stdin io.Reader) error {

@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"errors"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // kustomizeLock guards the OpenAPI schema, which kustomize keeps in globals.
@@ -20,16 +23,23 @@ func isKustomization(path string) bool {
 	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 }
 
+func hasKustomization(dir string) bool {
+	return slices.ContainsFunc(konfig.RecognizedKustomizationFileNames(), func(name string) bool { return isFile(filepath.Join(dir, name)) })
+}
+
+// maxKustomizeReads ends bases that each name the next several times, which multiplies them without bound.
+const maxKustomizeReads = 20_000
+
 // kustomize builds a folder, with Helm and external plugins off.
 func kustomize(dir string) ([]byte, error) {
 	// A relative path such as github.com/org/repo would be taken for a repository.
 	root, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, fileProblem(dir, err)
+		return nil, text.InFile(dir, err)
 	}
 	kustomizeLock.Lock()
 	defer kustomizeLock.Unlock()
-	files := &localFiles{FileSystem: filesys.MakeFsOnDisk()}
+	files := &localFiles{FileSystem: filesys.MakeFsOnDisk(), dir: dir}
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, root)
 	if len(files.problems) > 0 {
 		return nil, files.problems.Err()
@@ -44,18 +54,29 @@ func kustomize(dir string) ([]byte, error) {
 // file that names a remote source is withheld before kustomize can act on it.
 type localFiles struct {
 	filesys.FileSystem
+	dir string
+	// reads and size count a file each time that it is used.
+	reads, size int
 	// problems are kept here because kustomize discards some read errors.
 	problems Problems
 }
 
 func (f *localFiles) ReadFile(path string) ([]byte, error) {
-	data, err := ReadFile(path)
+	data, err := text.ReadFile(path)
+	if errors.Is(err, text.ErrTooLarge) {
+		f.problems.Include(Position{}, err)
+	}
 	if err != nil {
 		return nil, err
 	}
+	f.reads, f.size = f.reads+1, f.size+len(data)
+	if f.reads > maxKustomizeReads || f.size > MaxFolderSize {
+		f.problems.Add(Position{File: f.dir}, "the kustomization reads more than the limit of %s files or %d MiB", text.Number(maxKustomizeReads), MaxFolderSize>>20)
+		return nil, f.problems
+	}
 	documents, err := Documents(path, data)
 	// A file that does not parse may be a generator's data, so most errors are left to kustomize.
-	tooLarge := len(data) > MaxFileSize || err != nil && strings.Contains(err.Error(), tooManyAliases)
+	tooLarge := err != nil && strings.Contains(err.Error(), tooManyAliases)
 	if tooLarge || isKustomization(path) || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) && isManifest(path) {
 		f.problems.Include(Position{File: path}, err)
 	}
@@ -92,18 +113,18 @@ func (f *localFiles) refuseRemote(node *Node, key string, outer *Position) {
 	for _, item := range node.Items {
 		f.refuseRemote(item, key, outer)
 	}
-	text := node.str()
-	if text == "" || !slices.Contains(sourceKeys, key) {
+	source := node.str()
+	if source == "" || !slices.Contains(sourceKeys, key) {
 		return
 	}
 	if outer == nil {
 		outer = &node.Position
 	}
-	if remoteSource.MatchString(text) {
-		f.problems.Add(*outer, "%q is remote, and only local files are read; run `kustomize build` and use its output", text)
+	if remoteSource.MatchString(source) {
+		f.problems.Add(*outer, "%q is remote, and only local files are read; run `kustomize build` and use its output", source)
 	}
 	if key == "generators" || key == "transformers" || key == "validators" {
-		inline, err := Documents(node.File, []byte(text))
+		inline, err := Documents(node.File, []byte(source))
 		if err != nil {
 			f.problems.Add(*outer, "the inline plugin configuration is not valid YAML")
 		}

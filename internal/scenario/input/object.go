@@ -9,13 +9,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // Limits on what is read. They are far above real use; past them an input is
 // refused before it costs much time or memory.
 const (
 	// MaxFileSize is in bytes.
-	MaxFileSize = 32 << 20
+	MaxFileSize = text.MaxFileSize
+	// MaxFolderSize is in bytes, for all the manifests of a folder or kustomization.
+	MaxFolderSize = 256 << 20
 	// MaxValues is roughly how many values one file may hold.
 	MaxValues = 3_000_000
 	// MaxDepth is how deeply mappings and lists may nest.

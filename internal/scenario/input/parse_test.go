@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	kubeyaml "sigs.k8s.io/yaml"
 )
@@ -72,26 +71,23 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "b"}},
 	}
 	for name, text := range map[string]string{
-		"clean":             clean,
-		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":                strings.ReplaceAll(clean, "\n", "\r"),
-		"BOM":               "\uFEFF" + clean,
-		"joined with BOMs":  "\uFEFF" + yamlA + "---\n\uFEFF" + yamlB,
-		"Ctrl-Z":            clean + "\x1a",
-		"UTF-16LE":          encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16BE":          encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16LE unmarked": encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32LE":          encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"UTF-32BE unmarked": encode(utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)),
-		"empty documents":   "---\n# nothing\n---\n" + yamlA + "---\n---\nnull\n--- # b\n" + yamlB + "...\n---\n",
-		"directive":         "%YAML 1.2\n---\n" + clean,
-		"JSON stream":       jsonA + jsonB,
-		"JSON lines":        "\t" + jsonA + "\n" + jsonB + "\n",
-		"JSON array":        "[" + jsonA + ",\n\t" + jsonB + "]",
-		"JSON after YAML":   yamlA + "---\n" + jsonB,
-		"List":              `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + `, {"kind": "List", "items": [` + jsonB + `]}]}`,
-		"typed list":        yamlA + "---\n{apiVersion: v1, kind: ConfigMapList, metadata: {resourceVersion: '1'}, items: [{metadata: {name: b}}]}",
-		"merge":             yamlA + "---\n<<: [{kind: ConfigMap, metadata: {name: x}}, {apiVersion: v1, kind: Pod}]\nmetadata: {name: b}\n",
+		"clean":            clean,
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"BOM":              "\uFEFF" + clean,
+		"joined with BOMs": "\uFEFF" + yamlA + "---\n\uFEFF" + yamlB,
+		"Ctrl-Z":           clean + "\x1a",
+		"UTF-16LE":         encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16BE":         encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"empty documents":  "---\n# nothing\n---\n" + yamlA + "---\n---\nnull\n--- # b\n" + yamlB + "...\n---\n",
+		"directive":        "%YAML 1.2\n---\n" + clean,
+		"JSON stream":      jsonA + jsonB,
+		"JSON lines":       "\t" + jsonA + "\n" + jsonB + "\n",
+		"JSON array":       "[" + jsonA + ",\n\t" + jsonB + "]",
+		"JSON after YAML":  yamlA + "---\n" + jsonB,
+		"List":             `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + `, {"kind": "List", "items": [` + jsonB + `]}]}`,
+		"typed list":       yamlA + "---\n{apiVersion: v1, kind: ConfigMapList, metadata: {resourceVersion: '1'}, items: [{metadata: {name: b}}]}",
+		"merge":            yamlA + "---\n<<: [{kind: ConfigMap, metadata: {name: x}}, {apiVersion: v1, kind: Pod}]\nmetadata: {name: b}\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(want, contentOf(mustParse(t, text))); diff != "" {
@@ -169,7 +165,7 @@ func TestParseProblems(t *testing.T) {
 		"JSON without comma": {"f.json", "{\n\"a\": 1\n\"b\": 2}", []string{"f.json:3:1: invalid JSON"}},
 		"comment in JSON":    {"f.json", "// exported\n{\n\"a\": 1\n}", []string{"f.json:1:1: invalid YAML: mapping values are not allowed in this context; // does not"}},
 		"Latin-1":            {"f.yaml", "a: b\nc: caf\xe9\n", []string{"2:7: byte 0xE9 is not UTF-8"}},
-		"cut UTF-16":         {"f.yaml", "\xff\xfea\x00:", []string{"damaged"}},
+		"unmarked UTF-16":    {"f.yaml", "a\x00:\x00", []string{"1:2: control character 0x00"}},
 		"binary":             {"f.yaml", "PK\x03\x04", []string{"1:3: control character"}},
 		"infinity":           {"f.yaml", yamlB + "x: .inf", []string{"4:4: .inf is not a number"}},
 		"own alias":          {"f.yaml", "a: &a [*a]", []string{"inside its own anchor"}},

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // maxProblemsShown keeps a badly wrong file from burying its first problem.
@@ -59,9 +61,12 @@ func (p *Problems) Add(at Position, format string, args ...any) {
 // the given position, and nil adds nothing.
 func (p *Problems) Include(at Position, err error) {
 	var problems Problems
+	var inFile *text.FileError
 	switch {
 	case errors.As(err, &problems):
 		*p = append(*p, problems...)
+	case errors.As(err, &inFile):
+		p.Add(Position{inFile.File, inFile.Line, inFile.Column}, "%v", inFile.Err)
 	case err != nil:
 		p.Add(at, "%v", err)
 	}

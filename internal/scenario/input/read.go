@@ -1,13 +1,15 @@
 package input
 
 import (
-	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // stdinName stands for standard input in messages.
@@ -58,12 +60,19 @@ func (r Reader) ReadDocuments(path string, stdin io.Reader) ([]*Node, error) {
 }
 
 func (r *walk) read(path string, stdin io.Reader) ([]*Node, error) {
-	if path == "-" && stdin != nil {
+	switch {
+	case path == "-" && stdin != nil:
 		path = stdinName
-		data, err := readLimited(stdin)
+		data, err := text.ReadAll(path, stdin)
 		r.parse(path, data, err)
-	} else {
-		r.path(path)
+	case isKustomization(path) && isFile(path):
+		r.search(filepath.Dir(path))
+	case filepath.Base(path) == ChartFile && isFile(path):
+		r.chart(filepath.Dir(path))
+	case (strings.HasSuffix(path, ".tgz") || strings.HasSuffix(path, ".tar.gz")) && isFile(path):
+		r.chart(path)
+	default:
+		r.search(path)
 	}
 	if len(r.problems) == 0 && len(Unpack(r.documents)) == 0 {
 		r.problems.Add(Position{File: path}, "holds no objects")
@@ -71,32 +80,16 @@ func (r *walk) read(path string, stdin io.Reader) ([]*Node, error) {
 	return r.documents, r.problems.Err()
 }
 
-// ReadFile reads a file, or as much of it as shows that it is too large for Text.
-func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fileProblem(path, err)
-	}
-	defer func() { _ = file.Close() }()
-	data, err := readLimited(file)
-	if err != nil {
-		return nil, fileProblem(path, err)
-	}
-	return data, nil
-}
+// ReadFile is text.ReadFile, with Problems for errors.
+func ReadFile(path string) ([]byte, error) { return withProblems(text.ReadFile(path)) }
 
-func readLimited(source io.Reader) ([]byte, error) {
-	return io.ReadAll(io.LimitReader(source, MaxFileSize+1))
-}
+// Text is text.Decode, with Problems for errors.
+func Text(name string, data []byte) ([]byte, error) { return withProblems(text.Decode(name, data)) }
 
-func fileProblem(path string, err error) error {
-	if strings.Contains(path, "://") {
-		return problemAt(Position{File: path}, "only local files are read; download it first")
-	}
-	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
-		err = pathErr.Err
-	}
-	return problemAt(Position{File: path}, "%v", err)
+func withProblems(data []byte, err error) ([]byte, error) {
+	var problems Problems
+	problems.Include(Position{}, err)
+	return data, problems.Err()
 }
 
 // walk is the reading of one path.
@@ -115,53 +108,54 @@ func (r *walk) parse(name string, data []byte, err error) {
 	r.problems.Include(Position{File: name}, err)
 }
 
-func (r *walk) path(path string) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		r.problems.Include(Position{}, fileProblem(path, err))
-	case info.IsDir():
-		r.folder(path)
-	case isKustomization(path):
-		r.folder(filepath.Dir(path))
-	case filepath.Base(path) == ChartFile:
-		r.chart(filepath.Dir(path))
-	case strings.HasSuffix(path, ".tgz"), strings.HasSuffix(path, ".tar.gz"):
-		r.chart(path)
-	default:
-		data, err := ReadFile(path)
-		r.parse(path, data, err)
+// search reads a file, or the files, kustomizations and charts in a folder.
+func (r *walk) search(root string) {
+	paths, err := text.Search{
+		Wanted: func(entry fs.DirEntry) bool { return MayHoldObjects(entry) && (!entry.IsDir() || !r.TopLevel) },
+		Whole: func(entry fs.DirEntry) bool {
+			return !entry.IsDir() && (entry.Name() == ChartFile || isKustomization(entry.Name()))
+		},
+	}.In(root)
+	if err == nil && len(paths) > 1 && totalSize(paths) > MaxFolderSize {
+		err = fmt.Errorf("the folder's manifests are larger than the limit of %d MiB", MaxFolderSize>>20)
+	}
+	if err != nil {
+		r.problems.Include(Position{File: root}, err)
+		return
+	}
+	for _, path := range paths {
+		switch info, err := os.Stat(path); {
+		case err != nil || !info.IsDir():
+			data, err := text.ReadFile(path)
+			r.parse(path, data, err)
+		case hasKustomization(path):
+			data, err := kustomize(path)
+			r.parse(path+" (kustomize output)", data, err)
+		case isFile(filepath.Join(path, ChartFile)):
+			r.chart(path)
+		default:
+			r.problems.Add(Position{File: path}, "is a directory")
+		}
 	}
 }
 
-// folder reads in name order. It skips hidden entries, such as .git and
-// editors' lock files, and does not follow links to folders, which can loop.
-func (r *walk) folder(dir string) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		r.problems.Include(Position{}, fileProblem(dir, err))
-		return
-	}
-	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !entry.IsDir() && isKustomization(entry.Name()) }) {
-		data, err := kustomize(dir)
-		r.parse(dir+" (kustomize output)", data, err)
-		return
-	}
-	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ChartFile }) {
-		r.chart(dir)
-		return
-	}
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		switch {
-		case strings.HasPrefix(entry.Name(), "."), entry.IsDir() && r.TopLevel:
-		case entry.IsDir():
-			r.folder(path)
-		case isManifest(path):
-			data, err := ReadFile(path)
-			r.parse(path, data, err)
+func totalSize(paths []string) (size int64) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			size += info.Size()
 		}
 	}
+	return size
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+// MayHoldObjects picks folders, and YAML and JSON files. It leaves out hidden ones, such as .git and editors' lock files.
+func MayHoldObjects(entry fs.DirEntry) bool {
+	return !strings.HasPrefix(entry.Name(), ".") && (entry.IsDir() || isManifest(entry.Name()))
 }
 
 func (r *walk) chart(path string) {

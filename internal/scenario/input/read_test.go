@@ -102,3 +102,14 @@ func TestGitShorthandsCountAsRemote(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeFoldersAreRefusedUnread(t *testing.T) {
+	inFolder(t, map[string]string{"app/a.yaml": "", "app/b.yaml": "", "overlay/kustomization.yaml": "resources: [a.yaml]", "overlay/a.yaml": ""})
+	for _, path := range []string{"app/a.yaml", "overlay/a.yaml"} {
+		if err := os.Truncate(path, MaxFolderSize+1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, err := Read([]string{"overlay", "app"}, nil)
+	wantProblems(t, err, "overlay/a.yaml: the file is larger than the limit of 32 MiB", "app: the folder's manifests are larger than the limit of 256 MiB")
+}

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
-	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 const (
@@ -20,8 +18,8 @@ const (
 	// PreviousDir is the subfolder that holds results displaced by later runs.
 	PreviousDir = "previous"
 
-	// maxFileBytes is far above any real result, whose lists are all bounded.
-	maxFileBytes = 256 << 20
+	// maxObjects is more than fit into a real result of text.MaxFileSize. An empty one takes far more memory than text.
+	maxObjects = 1_000_000
 )
 
 // Stored is a result and the file it was read from.
@@ -33,10 +31,7 @@ type Stored struct {
 // Load reads one result. It ignores fields that a later release added, and
 // refuses a later schema version.
 func Load(path string) (*Result, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s: not a scalesim result: larger than %dMi", path, maxFileBytes>>20)
-	}
-	data, err := os.ReadFile(path)
+	data, err := text.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +39,7 @@ func Load(path string) (*Result, error) {
 }
 
 func parse(name string, data []byte) (*Result, error) {
-	data, err := input.Text(name, data)
+	data, err := text.Decode(name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +53,9 @@ func parse(name string, data []byte) (*Result, error) {
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, refuse(0, "not a scalesim result: the file is empty")
+	}
+	if bytes.Count(data, []byte("{")) > maxObjects {
+		return nil, refuse(0, "not a scalesim result: it has more than the limit of %s JSON objects", text.Number(maxObjects))
 	}
 
 	// The version is read alone, because a later schema may give other fields other types.
@@ -155,27 +153,12 @@ func LoadAll(paths ...string) ([]Stored, error) {
 }
 
 func resultFiles(root string) ([]string, error) {
-	info, err := os.Stat(root)
-	if err != nil {
-		return nil, err
-	}
-	if !info.IsDir() {
-		return []string{root}, nil
-	}
-	// The trailing separator makes WalkDir follow a root that is a link.
-	start := filepath.Clean(root) + string(filepath.Separator)
-	var files []string
-	err = filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && entry.Name() == PreviousDir && path != start:
-			return fs.SkipDir
-		case !entry.IsDir() && entry.Name() == FileName:
-			files = append(files, path)
+	files, err := text.Search{Wanted: func(entry fs.DirEntry) bool {
+		if entry.IsDir() {
+			return entry.Name() != PreviousDir
 		}
-		return nil
-	})
+		return entry.Name() == FileName
+	}}.In(root)
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s: no %s in this folder or below it", root, FileName)
 	}

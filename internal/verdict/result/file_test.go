@@ -129,7 +129,7 @@ func TestLoadAll(t *testing.T) {
 		"out link out/run-001/result.json": "day2 day3",
 		"out empty":                        "empty: no result.json in this folder or below it",
 		"broken":                           "broken/a/result.json:1: not a scalesim result: unexpected end of JSON input",
-		"absent":                           "stat absent: no such file or directory",
+		"absent":                           "absent: no such file or directory",
 		"":                                 "no result files or folders given",
 	} {
 		runs, err := LoadAll(strings.Fields(paths)...)

@@ -9,18 +9,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // PieceSize is how much of a recording is read at once, and what Detect needs to
 // see. It is far above the largest object that an API server stores.
-const PieceSize = input.MaxFileSize / 2
+const PieceSize = text.MaxFileSize / 2
 
 // Detect reports whether data starts like a recording, of any version.
 func Detect(data []byte) bool {
 	_, piece, _ := wholeLines(data, len(data) < PieceSize)
-	text, _ := input.Text("", piece) // what is not text has no header
-	first, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
+	lines, _ := text.Decode("", piece) // what is not text has no header
+	first, _, _ := bytes.Cut(bytes.TrimSpace(lines), []byte("\n"))
 	return isHeader(first)
 }
 
@@ -32,11 +32,11 @@ func Read(r io.Reader, each func(Frame) error) error {
 	pieces.Buffer(nil, PieceSize)
 	pieces.Split(wholeLines)
 	for pieces.Scan() && pieces.Err() == nil {
-		text, err := input.Text("", pieces.Bytes())
-		if problems, ok := errors.AsType[input.Problems](err); ok {
-			return fmt.Errorf("line %d: %s", number+max(problems[0].Line-1, 0), problems[0].Message)
+		lines, err := text.Decode("", pieces.Bytes())
+		if bad, ok := errors.AsType[*text.FileError](err); ok {
+			return fmt.Errorf("line %d: %w", number+max(bad.Line-1, 0), bad.Err)
 		}
-		for line := range bytes.Lines(bytes.TrimSuffix(text, []byte("\n"))) {
+		for line := range bytes.Lines(bytes.TrimSuffix(lines, []byte("\n"))) {
 			if len(bytes.TrimSpace(line)) > 0 {
 				frame, err := parseLine(bytes.TrimSpace(line), started)
 				if err != nil {
@@ -53,7 +53,9 @@ func Read(r io.Reader, each func(Frame) error) error {
 			number += bytes.Count(line, []byte("\n"))
 		}
 	}
-	if err := pieces.Err(); err != nil {
+	if err := pieces.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: the next line is longer than the limit of %d MiB", number, PieceSize>>20)
+	} else if err != nil {
 		return fmt.Errorf("line %d: %w", number, err)
 	}
 	if !started {
@@ -62,7 +64,7 @@ func Read(r io.Reader, each func(Frame) error) error {
 	return nil
 }
 
-// wholeLines cuts a recording, which may be larger than input.Text accepts, before line breaks.
+// wholeLines cuts a recording, which may be larger than text.Decode accepts, before line breaks.
 func wholeLines(data []byte, atEOF bool) (advance int, piece []byte, err error) {
 	if atEOF {
 		return len(data), data, bufio.ErrFinalToken

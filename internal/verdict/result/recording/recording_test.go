@@ -15,8 +15,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/util/yaml"
-
-	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 const headerLine = `{"format":"scalesim/recording","schemaVersion":1}` + "\n"
@@ -194,7 +192,7 @@ func TestBadFiles(t *testing.T) {
 }
 
 func TestRecordingLargerThanAManifest(t *testing.T) {
-	frame := `{"object":{"a":"é"}}` + strings.Repeat(" ", input.MaxFileSize/10) + "\r\n"
+	frame := `{"object":{"a":"é"}}` + strings.Repeat(" ", PieceSize/5) + "\r\n"
 	text := headerLine + strings.Repeat(frame, 11)
 	frames, err := readAll(text)
 	if err != nil || len(frames) != 11 || frames[10].Line != 12 || !Detect([]byte(text[:PieceSize])) {
