@@ -159,7 +159,7 @@ func (c *Cluster) await(ctx context.Context, what string, components []string, c
 			var logs strings.Builder
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				for _, name := range components {
-					fmt.Fprintf(&logs, "\nthe log of %s ends:\n  %s", name, strings.ReplaceAll(proc.LogTail(c.Dir, c.LogOf(name)), "\n", "\n  "))
+					logs.WriteString(proc.QuoteTail("\nthe log of "+name, proc.LogTail(c.Dir, c.LogOf(name))))
 				}
 			}
 			return fmt.Errorf("wait for %s: %w (last seen: %w)%s", what, cause, err, logs.String())

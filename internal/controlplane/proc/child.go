@@ -1,16 +1,15 @@
 package proc
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
+	"strconv"
 	"syscall"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // The descriptors that Start passes, after the three standard ones.
@@ -20,9 +19,33 @@ const (
 	firstFileFD
 )
 
-// Attach is the first thing a child does. From then on it dies with its
-// parent, even a parent that is killed, unless the parent releases it.
-func Attach() error {
+// Main is a child's whole life, given the arguments after Subcommand, and returns its exit
+// code. It calls component for any child that is not a guard, with at least two arguments.
+func Main(args []string, component func(args []string) error) int {
+	code, err := 1, error(nil)
+	switch {
+	case len(args) < 2:
+		err = errors.New("too few arguments for a component")
+	case args[0] == sweepComponent:
+		parseFamily(args[1]).sweep()
+		code = 0
+	case args[0] == guardComponent:
+		mark, _ := strconv.ParseUint(args[1], 10, 64) // Start wrote it
+		code, err = family{os.Getpid(), mark}.run(args[2:])
+	default:
+		if err = attach(func() {}); err == nil {
+			err = component(args)
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+	}
+	return code
+}
+
+// attach is the first thing a child does. From then on it calls last and dies
+// when its parent does, even a parent that is killed, unless the parent releases it.
+func attach(last func()) error {
 	var pipe syscall.Stat_t
 	if err := syscall.Fstat(lifelineFD, &pipe); err != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO ||
 		syscall.Getpgrp() != os.Getpid() {
@@ -32,13 +55,12 @@ func Attach() error {
 	syscall.CloseOnExec(lifelineFD)
 	go func() {
 		if n, _ := os.NewFile(lifelineFD, "lifeline").Read(make([]byte, 1)); n == 0 {
-			killOwnGroup()
+			last()
+			_ = syscall.Kill(-os.Getpid(), syscall.SIGKILL)
 		}
 	}()
 	return nil
 }
-
-func killOwnGroup() { _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) }
 
 // Inherited returns the child's copy of Spec.Files[i].
 func Inherited(i int) *os.File { return os.NewFile(uintptr(firstFileFD+i), "inherited") }
@@ -47,26 +69,33 @@ func Inherited(i int) *os.File { return os.NewFile(uintptr(firstFileFD+i), "inhe
 // No process under test can have this name.
 const Host = "kube-control-plane"
 
-// GuardComponent is the component that runs a user's command: see Guarded.
-const GuardComponent = "guard"
+// guardComponent is the component that runs a user's command: see Guarded.
+const guardComponent = "guard"
 
 // Guarded returns the Spec.Args that run a user's command under a guard. The
 // command knows nothing of the lifeline, so the guard holds it in its place,
-// and exits with the command's status.
-func Guarded(command ...string) []string { return append([]string{GuardComponent}, command...) }
+// and exits with the command's status. Nothing that the command starts outlives the guard.
+func Guarded(command ...string) []string { return append([]string{guardComponent}, command...) }
 
-// Guard runs a command and returns the exit code to pass on, as a shell would.
-func Guard(command []string) (int, error) {
+// run is the guard. It returns the exit code to pass on, as a shell would.
+func (f family) run(command []string) (int, error) {
+	if err := attach(f.kill); err != nil {
+		return 1, err
+	}
 	// Stop signals the whole group, so the command gets its own SIGTERM.
 	// The others are caught so that the command does not inherit a shell's order to ignore them.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	adoptOrphans()
-	command, err := enterSandbox(command)
+	// Capabilities, and the signal at a parent's death, belong to the thread that starts the command.
+	runtime.LockOSThread()
+	attributes, err := becomeGuard(f.mark)
+	if err == nil {
+		command, err = enterSandbox(command)
+	}
 	if err != nil {
 		return 127, err
 	}
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, attributes
 	if err := cmd.Start(); err != nil {
 		return 127, err
 	}
@@ -78,26 +107,26 @@ func Guard(command []string) (int, error) {
 			return 127, err
 		}
 	}
-	endStragglers()
+	f.endStragglers()
 	if status.Signaled() {
 		return 128 + int(status.Signal()), fmt.Errorf("%s: signal: %s", command[0], status.Signal())
 	}
 	return status.ExitStatus(), nil
 }
 
-// endStragglers ends what the command left running in the guard's group. The
-// guard cannot kill the group outright without losing its own exit code.
-func endStragglers() {
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		for _, pid := range groupMembers(os.Getpid()) {
-			_ = syscall.Kill(pid, signal)
+// stragglerGrace is how long what a command leaves running has between SIGTERM and SIGKILL.
+const stragglerGrace = 3 * time.Second
+
+// endStragglers ends and reaps what the command left running.
+func (f family) endStragglers() {
+	began := time.Now()
+	for left := f.signal(syscall.SIGTERM); len(left) > 0 && time.Since(began) < stragglerGrace+killPatience; left = f.members() {
+		if time.Since(began) > stragglerGrace {
+			f.signal(syscall.SIGKILL)
 		}
-		_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 3*time.Second, true, func(context.Context) (bool, error) {
-			left := groupMembers(os.Getpid())
-			for _, pid := range left {
-				_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // fails if it is another's child
-			}
-			return len(left) == 0, nil
-		})
+		time.Sleep(pollInterval)
+		for _, pid := range left {
+			_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // fails if it is another's child
+		}
 	}
 }

@@ -21,7 +21,18 @@ func (e *ExitError) Error() string {
 	if e.LogTail == "" {
 		return e.Name + " " + e.Status + " and its log is empty"
 	}
-	return e.Name + " " + e.Status + "; its log ends:\n  " + strings.ReplaceAll(e.LogTail, "\n", "\n  ")
+	return e.Name + " " + e.Status + QuoteTail("; its log", e.LogTail)
+}
+
+// QuoteTail writes "SUBJECT ends:" and, indented below that, the tail of a log. It is empty if the tail is.
+// The lines are two spaces further in than the subject's last.
+func QuoteTail(subject, tail string) string {
+	if tail == "" {
+		return ""
+	}
+	last := subject[strings.LastIndex(subject, "\n")+1:]
+	indent := "\n  " + strings.TrimSuffix(last, strings.TrimLeft(last, " "))
+	return subject + " ends:" + strings.ReplaceAll("\n"+tail, "\n", indent)
 }
 
 const (

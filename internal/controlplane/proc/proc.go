@@ -66,6 +66,8 @@ type Process struct {
 	exit  *os.ProcessState // set before done closes, if this command is the parent
 
 	guarded bool
+	// mark is that of a guard's family.
+	mark uint64
 	// cpu holds the highest readings of a guard's own CPU time and of its command's.
 	cpu struct {
 		sync.Mutex
@@ -103,7 +105,7 @@ func start(spec Spec) (_ *Process, err error) {
 	}
 	defer log.Close()
 	// A new file, because a lock on the old one could be held up by an onlooker.
-	_ = os.Remove(pidPath(spec.Dir, spec.Name))
+	Forget(spec.Dir, spec.Name)
 	pidFile, err := create(pidPath(spec.Dir, spec.Name), os.O_EXCL)
 	if err != nil {
 		return nil, err
@@ -129,6 +131,11 @@ func start(spec Spec) (_ *Process, err error) {
 	if spec.Sandbox != nil {
 		h, err = spec.Sandbox.confine(cmd)
 	}
+	guarded, mark := slices.Index(spec.Args, guardComponent) == 0, uint64(0)
+	if guarded {
+		mark = newMark()
+		cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args[1:], guardComponent)+2, strconv.FormatUint(mark, 10))
+	}
 	if err == nil {
 		err = cmd.Start()
 	}
@@ -137,16 +144,24 @@ func start(spec Spec) (_ *Process, err error) {
 		return nil, errors.Join(err, lifeline.Close())
 	}
 	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, hatch: h, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
-	p.guarded = slices.Index(spec.Args, GuardComponent) == 0
+	p.guarded, p.mark = guarded, mark
+	cancelSweep := func() {}
+	if guarded {
+		cancelSweep = p.family().sweepAtExit(spec.Binary)
+	}
 	p.watch.Do(func() {
 		go func() {
 			_ = cmd.Wait() // the outcome is in ProcessState
 			p.exit = cmd.ProcessState
+			if guarded { // one that is killed leaves its family behind
+				p.family().sweep()
+			}
+			cancelSweep()
 			_ = lifeline.Close()
 			close(p.done)
 		}()
 	})
-	if _, err := fmt.Fprintln(pidFile, p.PID); err != nil {
+	if _, err := fmt.Fprintln(pidFile, strings.TrimSuffix(p.family().String(), " 0")); err != nil {
 		return nil, errors.Join(err, lifeline.Close())
 	}
 	if h != nil {
@@ -171,37 +186,37 @@ func create(path string, flag int) (*os.File, error) {
 
 // Find returns the child of that name if it is running, and otherwise nil.
 func Find(dir, name string) *Process {
-	pid := lockedPID(pidPath(dir, name))
-	if pid == 0 {
+	f, running := readPIDFile(dir, name)
+	if !running {
 		return nil
 	}
-	return &Process{Name: name, PID: pid, dir: dir, done: make(chan struct{})}
+	return &Process{Name: name, PID: f.guard, mark: f.mark, dir: dir, done: make(chan struct{})}
 }
 
 // Names lists the children that were started in dir and not stopped on
 // purpose, whether or not they still run.
 func Names(dir string) []string { return namesIn(filepath.Join(dir, "run"), ".pid") }
 
-// lockedPID returns the id in a pid file while its process holds the lock, and otherwise 0.
-func lockedPID(path string) int {
-	file, err := os.Open(path)
+// readPIDFile returns a child's id, which a guard's mark follows, and whether the child still holds the lock.
+func readPIDFile(dir, name string) (f family, running bool) {
+	file, err := os.Open(pidPath(dir, name))
 	if err != nil {
-		return 0
+		return f, false
 	}
 	defer file.Close()
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
-		return 0
-	}
-	text := make([]byte, 32)
+	locked := errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	text := make([]byte, 64)
 	n, _ := file.Read(text)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text[:n])))
-	if err != nil || pid <= 1 {
-		return 0
-	}
-	return pid
+	f = parseFamily(string(text[:n]))
+	return f, locked && f.guard > 1
 }
 
-func (p *Process) running() bool { return lockedPID(pidPath(p.dir, p.Name)) == p.PID }
+func (p *Process) running() bool {
+	f, running := readPIDFile(p.dir, p.Name)
+	return running && f.guard == p.PID
+}
+
+func (p *Process) family() family { return family{p.PID, p.mark} }
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} {
@@ -256,31 +271,29 @@ func (p *Process) Stop(grace time.Duration) error {
 // after grace, and returns once all have gone. The guard is spared, to wait for them.
 func (p *Process) End(signal syscall.Signal, grace time.Duration) error {
 	p.stopped.Store(true)
-	send := func(signal syscall.Signal) (sent bool) {
-		for _, pid := range groupMembers(p.PID) {
-			sent = syscall.Kill(pid, signal) == nil || sent
-		}
-		return sent
-	}
-	const pause = 20 * time.Millisecond
 	// A guard that has only just started has no command yet.
-	for deadline := time.Now().Add(grace); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pause) {
-		if send(signal) {
+	for deadline := time.Now().Add(grace); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pollInterval) {
+		if len(p.family().signal(signal)) > 0 {
 			p.endsWithin(grace)
 			break
 		}
 	}
-	for deadline := time.Now().Add(time.Minute); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pause) {
-		send(syscall.SIGKILL)
+	for deadline := time.Now().Add(time.Minute); !p.Ended() && time.Now().Before(deadline); p.endsWithin(pollInterval) {
+		p.family().signal(syscall.SIGKILL)
 	}
 	return p.Stop(0)
 }
 
-// Forget takes a child that is not running off the list of Names.
+// Forget takes a child that is not running off the list of Names, and ends what a guard has left behind.
 func Forget(dir, name string) {
-	if lockedPID(pidPath(dir, name)) == 0 {
-		_ = os.Remove(pidPath(dir, name))
+	f, running := readPIDFile(dir, name)
+	if running {
+		return
 	}
+	if f.mark != 0 {
+		f.sweep()
+	}
+	_ = os.Remove(pidPath(dir, name))
 }
 
 func (p *Process) signal(signal syscall.Signal) bool {

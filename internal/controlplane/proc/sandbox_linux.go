@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -67,14 +66,14 @@ func (s *Sandbox) confine(cmd *exec.Cmd) (*hatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args[1:], GuardComponent)+2, sandboxFlag+string(encoded))
+	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args[1:], guardComponent)+2, sandboxFlag+string(encoded))
 	cmd.ExtraFiles = slices.Insert(cmd.ExtraFiles, firstFileFD-lockFD, h.guardsEnd)
 	cmd.SysProcAttr = namespaces(needsUserNamespace(), s.Gateway != "")
 	return h, nil
 }
 
 // enterSandbox furnishes the guard's namespaces, if it has any, and returns the
-// command. The caller must start that from the same goroutine.
+// command. The caller must start that from the same thread.
 func enterSandbox(command []string) ([]string, error) {
 	encoded, confined := strings.CutPrefix(command[0], sandboxFlag)
 	if !confined {
@@ -93,8 +92,7 @@ func enterSandbox(command []string) ([]string, error) {
 		return nil, err
 	}
 	go serveDials(parent)
-	// The command must not inherit the guard's capabilities, which belong to each thread.
-	runtime.LockOSThread()
+	// The command must not inherit the guard's capabilities.
 	return command[1:], unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
 }
 

@@ -2,7 +2,6 @@ package proc
 
 import (
 	"slices"
-	"syscall"
 
 	"github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
@@ -38,7 +37,7 @@ func (p *Process) GuardedUsage() Usage {
 	var now Usage
 	if !p.Ended() {
 		p.cpu.guard = max(p.cpu.guard, UsageOf(p.PID).CPUSeconds)
-		now = groupUsage(p.PID)
+		now = p.family().usage()
 	} else if p.exit != nil {
 		now.CPUSeconds = (p.exit.UserTime() + p.exit.SystemTime()).Seconds() - p.cpu.guard
 	}
@@ -46,39 +45,22 @@ func (p *Process) GuardedUsage() Usage {
 	return Usage{CPUSeconds: p.cpu.command, ResidentBytes: now.ResidentBytes}
 }
 
-// groupUsage may briefly miss a process that ends while it looks, but never counts one twice.
-func groupUsage(leader int) Usage {
-	total := Usage{CPUSeconds: reapedCPU(leader)}
+// usage may briefly miss a process that ends while it looks, but never counts one twice.
+func (f family) usage() Usage {
+	total := Usage{CPUSeconds: reapedCPU(f.guard)}
 	members := map[int]Usage{}
-	for _, pid := range groupMembers(leader) {
+	for _, pid := range f.members() {
 		usage := UsageOf(pid)
 		usage.CPUSeconds += reapedCPU(pid)
 		members[pid] = usage
 	}
 	for pid, usage := range members {
-		if inGroup(pid, leader) { // or its time may be in its parent's reading too
+		if f.has(pid) { // or its time may be in its parent's reading too
 			total.CPUSeconds += usage.CPUSeconds
 			total.ResidentBytes += usage.ResidentBytes
 		}
 	}
 	return total
-}
-
-// groupMembers lists the processes in a leader's group, other than itself.
-func groupMembers(leader int) []int {
-	pids, _ := process.Pids() // nothing listed, no members
-	var members []int
-	for _, pid := range pids {
-		if int(pid) != leader && inGroup(int(pid), leader) {
-			members = append(members, int(pid))
-		}
-	}
-	return members
-}
-
-func inGroup(pid, leader int) bool {
-	group, err := syscall.Getpgid(pid)
-	return err == nil && group == leader
 }
 
 // Listening lists, in order, the TCP ports on which a guarded command and its descendants listen.
@@ -87,7 +69,7 @@ func (p *Process) Listening() []int {
 		return nil
 	}
 	var ports []int
-	for _, pid := range groupMembers(p.PID) {
+	for _, pid := range p.family().members() {
 		sockets, _ := net.ConnectionsPidWithoutUids("tcp", int32(pid)) // one that has ended has none
 		for _, socket := range sockets {
 			if socket.Status == "LISTEN" {
@@ -100,7 +82,9 @@ func (p *Process) Listening() []int {
 }
 
 // Frozen reports whether a signal or a debugger has stopped the process.
-func (p *Process) Frozen() bool {
-	status, err := (&process.Process{Pid: int32(p.PID)}).Status()
-	return err == nil && slices.Contains(status, process.Stop)
+func (p *Process) Frozen() bool { return hasStatus(p.PID, process.Stop) }
+
+func hasStatus(pid int, wanted string) bool {
+	status, err := (&process.Process{Pid: int32(pid)}).Status()
+	return err == nil && slices.Contains(status, wanted)
 }

@@ -31,20 +31,7 @@ import (
 
 // Main runs "COMPONENT PROFILE [FLAG...]" or a guarded command, and returns the exit code.
 func Main(args []string) int {
-	code, err := 1, proc.Attach()
-	switch {
-	case err != nil:
-	case len(args) < 2:
-		err = errors.New("too few arguments for a component")
-	case args[0] == proc.GuardComponent:
-		code, err = proc.Guard(args[1:])
-	default:
-		err = run(context.Background(), args[0], args[2:])
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
-	}
-	return code
+	return proc.Main(args, func(args []string) error { return run(context.Background(), args[0], args[2:]) })
 }
 
 // run takes the profile from the record; the argument that names it is for people who list processes.

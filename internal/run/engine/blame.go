@@ -57,8 +57,6 @@ func causeOr(ctx context.Context, err error) error {
 // ExitFailure blames the system under test for a user's process that ended.
 func ExitFailure(name string, exit *proc.ExitError) *outcome.Failure {
 	failure := outcome.Failf("%s %s", name, exit.Status)
-	if exit.LogTail != "" {
-		failure.Hint = "its output ends:\n    " + strings.ReplaceAll(exit.LogTail, "\n", "\n    ")
-	}
+	failure.Hint = strings.TrimSpace(proc.QuoteTail("  its output", exit.LogTail))
 	return failure
 }

@@ -128,8 +128,5 @@ func (p *Process) evidence() string {
 	for _, denial := range p.Denials() {
 		text.WriteString("\n  " + denial)
 	}
-	if tail := proc.LogTail(p.env.Dir, p.spec.Name); tail != "" {
-		text.WriteString("\n  its log ends:\n    " + strings.ReplaceAll(tail, "\n", "\n    "))
-	}
-	return text.String()
+	return text.String() + proc.QuoteTail("\n  its log", proc.LogTail(p.env.Dir, p.spec.Name))
 }
