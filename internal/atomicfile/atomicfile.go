@@ -50,11 +50,22 @@ func open(path string) (io.WriteCloser, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	pending, err := newNameless(path)
+	if err != nil {
+		pending, err = renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	}
 	if err == nil {
 		_ = pending.Chmod(mode) // some file systems have no modes, which is no reason to lose a result
 	}
 	return pending, err
+}
+
+// pendingFile is yet to take its place.
+type pendingFile interface {
+	io.WriteCloser
+	Chmod(fs.FileMode) error
+	CloseAtomicallyReplace() error
+	Cleanup() error
 }
 
 func (f *File) Write(data []byte) (int, error) {
@@ -65,7 +76,7 @@ func (f *File) Write(data []byte) (int, error) {
 
 // Close puts the file in place, or reports the first failure.
 func (f *File) Close() error {
-	pending, ok := f.out.(*renameio.PendingFile)
+	pending, ok := f.out.(pendingFile)
 	if !ok {
 		return explain(f.path, cmp.Or(f.failed, f.out.Close()))
 	}
