@@ -4,7 +4,6 @@ package chart
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -21,6 +20,7 @@ type Release struct {
 // Renderer renders charts for one cluster. It is safe for concurrent use.
 type Renderer struct {
 	describe func() (Cluster, error)
+	limits   limits
 
 	mu         sync.Mutex
 	clusterErr error
@@ -32,7 +32,7 @@ type Renderer struct {
 
 // NewRenderer returns a Renderer that calls describe once, and only if it meets a chart.
 func NewRenderer(describe func() (Cluster, error)) *Renderer {
-	return &Renderer{describe: sync.OnceValues(describe), rendered: map[string][]*input.Node{}}
+	return &Renderer{describe: sync.OnceValues(describe), limits: defaultLimits, rendered: map[string][]*input.Node{}}
 }
 
 // Reader reads manifests, and installs any chart among them as that release.
@@ -55,8 +55,7 @@ func (r *Renderer) Render(path string, release Release) ([]*input.Node, error) {
 	if documents, found := r.rendered[string(key)]; found {
 		return documents, nil
 	}
-	loaded, err := load(path)
-	if err != nil {
+	if err := checkPath(path); err != nil {
 		return nil, err
 	}
 	cluster, err := r.describe()
@@ -65,14 +64,19 @@ func (r *Renderer) Render(path string, release Release) ([]*input.Node, error) {
 		return nil, problem(at, "%v", err)
 	}
 	cluster.APIs = slices.Concat(cluster.APIs, r.defined.APIs)
-	one := rendering{path: path, chart: loaded, release: release, cluster: cluster, warn: r.warn}
-	documents := one.render()
-	if len(one.problems) > 0 {
-		return nil, one.problems.Err()
+	answer, err := r.limits.ask(request{path, release.Name, release.Namespace, release.Values.tree, cluster})
+	answer.Problems.Include(at, err)
+	for _, warning := range answer.Warnings {
+		if !slices.Contains(r.warnings, warning) {
+			r.warnings = append(r.warnings, warning)
+		}
 	}
-	r.rendered[string(key)] = documents
-	r.defined.define(documents)
-	return documents, nil
+	if len(answer.Problems) > 0 {
+		return nil, answer.Problems.Err()
+	}
+	r.rendered[string(key)] = answer.Documents
+	r.defined.define(answer.Documents)
+	return answer.Documents, nil
 }
 
 // Define tells later charts of the CRDs among documents that are applied before them.
@@ -101,12 +105,6 @@ func (r *Renderer) Warnings() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.warnings)
-}
-
-func (r *Renderer) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(r.warnings, text) {
-		r.warnings = append(r.warnings, text)
-	}
 }
 
 func problem(at input.Position, format string, args ...any) error {

@@ -27,16 +27,20 @@ import (
 
 const notesFile = "NOTES.txt"
 
-func load(path string) (*helm.Chart, error) {
+func checkPath(path string) error {
 	at := input.Position{File: path}
 	if filepath.Base(path) == input.ChartFile {
-		return nil, problem(at, "name the chart's folder, not its %s", input.ChartFile)
+		return problem(at, "name the chart's folder, not its %s", input.ChartFile)
 	}
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, problem(at, "there is no such chart, and none is downloaded: name a folder, or a .tgz from `helm pull`")
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return problem(at, "there is no such chart, and none is downloaded: name a folder, or a .tgz from `helm pull`")
 	}
-	if err == nil && info.IsDir() {
+	return nil
+}
+
+func load(path string) (*helm.Chart, error) {
+	at := input.Position{File: path}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		// Helm would read the whole folder before it missed Chart.yaml, and gives no position in either file.
 		for _, name := range []string{input.ChartFile, "values.yaml"} {
 			file := filepath.Join(path, name)
@@ -101,6 +105,14 @@ func (r *rendering) render() []*input.Node {
 	files, err := engine.Render(r.chart, top)
 	if err != nil {
 		r.reportTemplateError(err)
+		return nil
+	}
+	size := 0
+	for _, file := range files {
+		size += len(file)
+	}
+	if size > maxOutput {
+		r.problems.Add(at, "the chart's output is larger than the limit of %d MiB", maxOutput>>20)
 		return nil
 	}
 	return r.installed(crds, r.parse(files))

@@ -1,0 +1,166 @@
+package chart
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/scalesim/scalesim/internal/scenario/input"
+)
+
+// A chart is a program, and Helm can neither bound nor stop it. So each is loaded
+// and rendered by a worker: this binary, run again, and killed if it passes a limit.
+
+// limits are what one worker may use.
+type limits struct {
+	memory uint64
+	// cpu is not time on the clock, so that a busy machine refuses no chart.
+	cpu time.Duration
+}
+
+var defaultLimits = limits{memory: 1 << 30, cpu: 20 * time.Second}
+
+// maxOutput is in bytes, for all the templates of a chart.
+const maxOutput = 32 << 20
+
+// request and response pass as gob, which keeps integers apart from floats.
+type request struct {
+	Path, Name, Namespace string
+	Values                map[string]any
+	Cluster               Cluster
+}
+
+type response struct {
+	Documents []*input.Node
+	Problems  input.Problems
+	Warnings  []string
+}
+
+// workerName is a worker's os.Args[0].
+const workerName = "scalesim-chart"
+
+// init makes a worker of any binary that can render a chart, those of tests included.
+func init() {
+	gob.Register(map[string]any{})
+	gob.Register([]any{})
+	if os.Args[0] != workerName {
+		return
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // Helm's remarks
+	var asked request
+	err := gob.NewDecoder(os.Stdin).Decode(&asked)
+	if err == nil {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin) // which ends with the parent, however that ends
+			os.Exit(1)
+		}()
+		err = gob.NewEncoder(os.Stdout).Encode(asked.answer())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (q request) answer() (a response) {
+	loaded, err := load(q.Path)
+	if err != nil {
+		a.Problems.Include(input.Position{File: q.Path}, err)
+		return a
+	}
+	restoreEmptyLists(q.Values)
+	one := rendering{path: q.Path, chart: loaded, release: Release{q.Name, q.Namespace, Values{q.Values}}, cluster: q.Cluster}
+	one.warn = func(format string, args ...any) { a.Warnings = append(a.Warnings, fmt.Sprintf(format, args...)) }
+	a.Documents = one.render()
+	a.Problems = one.problems
+	return a
+}
+
+// restoreEmptyLists undoes gob's making them nil, which toYaml would write as null.
+func restoreEmptyLists(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, item := range value {
+			value[key] = restoreEmptyLists(item)
+		}
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = restoreEmptyLists(item)
+		}
+		return list
+	}
+	return value
+}
+
+// exhausted matches how Go ends when the system refuses it memory before the limit does.
+var exhausted = regexp.MustCompile(`out of memory|cannot allocate memory|stack overflow|pthread_create failed|failed to create new OS thread`)
+
+const limitHint = "look for a value or template that includes itself, a very long loop, or large files and nested archives"
+
+// ask has a worker answer the request.
+func (l limits) ask(q request) (a response, err error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return a, err
+	}
+	var stdout, stderr bytes.Buffer
+	cmd := &exec.Cmd{Path: binary, Args: []string{workerName}, Stdout: &stdout, Stderr: &stderr}
+	// The limits must mean the same on any machine, and Ctrl-C is the parent's to answer.
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), "GOMAXPROCS=2", "GOGC=100"), &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return a, fmt.Errorf("start a process to render the chart: %w", err)
+	}
+	ended := make(chan error)
+	go func() {
+		if gob.NewEncoder(stdin).Encode(q) != nil {
+			_ = stdin.Close() // the worker's exit tells the rest
+		}
+		ended <- cmd.Wait()
+	}()
+	for tick := time.Tick(10 * time.Millisecond); ; {
+		select {
+		case <-tick:
+			if err := l.check(cmd.Process.Pid); err != nil {
+				_, _ = cmd.Process.Kill(), <-ended
+				return a, err
+			}
+		case err := <-ended:
+			switch {
+			case err == nil:
+				err = gob.NewDecoder(&stdout).Decode(&a)
+				return a, err
+			case exhausted.Match(stderr.Bytes()):
+				return a, fmt.Errorf("the chart needs more memory than the limit of %d MiB, or than this machine allows: %s", l.memory>>20, limitHint)
+			}
+			// The rest of a crash's output may quote values.
+			first, _, _ := bytes.Cut(stderr.Bytes(), []byte("\n"))
+			return a, fmt.Errorf("the process that renders the chart ended (%w) %.200s", err, first)
+		}
+	}
+}
+
+func (l limits) check(pid int) error {
+	worker := process.Process{Pid: int32(pid)}
+	if memory, err := worker.MemoryInfo(); err == nil && memory.RSS > l.memory {
+		return fmt.Errorf("the chart needs more memory than the limit of %d MiB: %s", l.memory>>20, limitHint)
+	}
+	if times, err := worker.Times(); err == nil && times.User+times.System > l.cpu.Seconds() {
+		return fmt.Errorf("the chart needs more CPU time than the limit of %s: %s", l.cpu, limitHint)
+	}
+	return nil
+}
