@@ -43,6 +43,8 @@ type app struct {
 	timeout  time.Duration
 	// started says that the command line was understood.
 	started bool
+	// changes takes word from beginChanges.
+	changes chan struct{}
 	// resumed says that an interrupt ended a pause, and so leaves the verdict as it is.
 	resumed bool
 	// lines delivers what is typed during pauses.
@@ -54,7 +56,7 @@ func Main(args []string, streams Streams) int {
 	// client-go logs what it retries; what matters of that is reported as errors.
 	klog.SetLogger(logr.Discard())
 	streams.Out = outlastReader(streams.Out)
-	a := &app{Streams: streams, progress: newProgress(streams.Err)}
+	a := &app{Streams: streams, progress: newProgress(streams.Err), changes: make(chan struct{})}
 	ctx, stop := a.interruptible()
 	defer stop()
 
@@ -176,7 +178,7 @@ func (a *app) do(work func(ctx context.Context, args []string) error) func(*cobr
 			ctx, cancel = context.WithTimeoutCause(ctx, a.timeout, outcome.Timeout(a.timeout))
 			defer cancel()
 		}
-		err := work(ctx, args)
+		err := a.bounded(ctx, inputMemoryLimit(), func() error { return work(ctx, args) })
 		if err != nil && !a.resumed && errors.Is(context.Cause(ctx), outcome.ErrInterrupted) && !errors.Is(err, outcome.ErrInterrupted) {
 			return outcome.ErrInterrupted
 		}

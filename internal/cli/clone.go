@@ -71,6 +71,7 @@ func (a *app) clone(ctx context.Context, f *cloneFlags) error {
 	if err != nil {
 		return asInput(err)
 	}
+	a.beginChanges()
 	if err := made.Write(f.out); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func (a *app) onTarget(command *cobra.Command, work func(context.Context, lifecy
 func (a *app) downCommand() *cobra.Command {
 	command := &cobra.Command{Use: "down", Short: "Remove what scalesim made, and nothing else", Args: cobra.NoArgs}
 	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
+		a.beginChanges()
 		outcome, err := lifecycle.Down(ctx, t)
 		if err != nil {
 			return err
@@ -76,6 +77,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err := oneOf("output", *format, "text", "json"); err != nil {
 			return err
 		}
+		a.beginChanges() // it makes none, but at --timeout it still says what does not answer
 		status, err := lifecycle.Inspect(ctx, t)
 		if err != nil {
 			return err

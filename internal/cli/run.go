@@ -176,6 +176,7 @@ func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) erro
 		return err
 	}
 	a.cautionOfSides(j)
+	a.beginChanges()
 	out, err := lifecycle.OpenOutput(f.out, lifecycle.Contents{
 		Runs: len(j.plans), Recording: f.record, Comparison: j.baseline != nil || j.versus != nil, Versus: j.versus != nil,
 	})

@@ -78,6 +78,7 @@ that is left out stays as it was.`,
 			return asInput(err)
 		}
 		a.progress.warnOf(renderer.Warnings())
+		a.beginChanges()
 		running, err := lifecycle.Up(ctx, t, options)
 		if err != nil {
 			return a.upFailed(t, options, err)
@@ -155,6 +156,7 @@ applies the stages, and proves them with a canary node and pod.`,
 		if t.Existing == nil {
 			return outcome.BadInput("install needs --kubeconfig or --context; `scalesim up` starts an embedded cluster with KWOK")
 		}
+		a.beginChanges()
 		mode, err := lifecycle.Install(ctx, t, *nodes)
 		if err != nil {
 			return err
