@@ -87,7 +87,7 @@ func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job
 	j.target, targetErr = a.target(f.target)
 	j.gate, gateErr = f.gate.options()
 	if hasVersus {
-		j.plans, j.versus, plansErr = loadSides(j.target.ChartClusterForRun(ctx), source, f)
+		j.plans, j.versus, plansErr = planSides(j.target.ChartClusterForRun(ctx), source, f)
 	} else {
 		j.plans, j.sweep, plansErr = loadPlans(j.target.ChartClusterForRun(ctx), source, f)
 	}
@@ -175,7 +175,7 @@ func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) erro
 	if err != nil {
 		return err
 	}
-	a.cautionOfSides(j)
+	a.warnOfSides(j)
 	a.beginChanges()
 	out, err := lifecycle.OpenOutput(f.out, lifecycle.Contents{
 		Runs: len(j.plans), Recording: f.record, Comparison: j.baseline != nil || j.versus != nil, Versus: j.versus != nil,

@@ -19,9 +19,9 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
-// loadSides returns the plans of base and head in turn, so that a machine that
+// planSides returns the plans of base and head in turn, so that a machine that
 // drifts affects both. varied names the parameter, and then those that follow from it.
-func loadSides(target scenario.Target, source string, f *runFlags) (plans []*scenario.Plan, varied []string, err error) {
+func planSides(target scenario.Target, source string, f *runFlags) (plans []*scenario.Plan, varied []string, err error) {
 	name, value, ok := strings.Cut(f.versus, "=")
 	if !ok || name == "" {
 		return nil, nil, fmt.Errorf("--versus %q must be name=value, with the base side's value of a parameter", f.versus)
@@ -67,8 +67,8 @@ func (j job) describeSide(run int) string {
 	return fmt.Sprintf(": %s, %s=%v", side, j.versus[0], j.plans[run].Params[j.versus[0]])
 }
 
-// cautionOfSides speaks before the runs, which may take long.
-func (a *app) cautionOfSides(j job) {
+// warnOfSides speaks before the runs, which may take long.
+func (a *app) warnOfSides(j job) {
 	if j.versus == nil {
 		return
 	}
@@ -92,7 +92,7 @@ func (a *app) concludeVersus(j job, gate *gateFlags, dir string, runs []result.S
 	}
 	comparison := compare.Compare(base, head, j.gate)
 	var markdown, page bytes.Buffer
-	err := errors.Join(comparison.Markdown(&markdown), report.ComparisonHTML(&page, comparison.LayOut, runs),
+	err := errors.Join(comparison.Markdown(&markdown), report.ComparisonHTML(&page, comparison.Page(), runs),
 		atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes()),
 		atomicfile.Write(filepath.Join(dir, "summary.md"), markdown.Bytes()),
 		atomicfile.Write(filepath.Join(dir, "report.html"), page.Bytes()))

@@ -81,7 +81,7 @@ func (c *chart) SVG() (template.HTML, error) {
 		xTicks = roundTicks(c.xFrom, xMax, c.xUnit, max(4, width/90))
 	}
 
-	series := []chartdraw.Series{backdrop{marks: c.marks, grid: yTicks}}
+	series := []chartdraw.Series{gridAndMarks{marks: c.marks, grid: yTicks}}
 	for _, l := range c.Lines {
 		series = append(series, l.series())
 	}
@@ -202,19 +202,19 @@ func roundTicks(from, to float64, unit metric.Unit, intervals int) []chartdraw.T
 	return ticks
 }
 
-// backdrop draws the grid and the marks. It is a series so that the library
+// gridAndMarks draws the grid and the marks. It is a series so that the library
 // gives it the scales, and the first one so that it lies under the others.
-type backdrop struct {
+type gridAndMarks struct {
 	marks []mark
 	grid  []chartdraw.Tick
 }
 
-func (backdrop) GetName() string               { return "backdrop" }
-func (backdrop) GetYAxis() chartdraw.YAxisType { return chartdraw.YAxisSecondary }
-func (backdrop) GetStyle() chartdraw.Style     { return chartdraw.Style{} }
-func (backdrop) Validate() error               { return nil }
+func (gridAndMarks) GetName() string               { return "grid" }
+func (gridAndMarks) GetYAxis() chartdraw.YAxisType { return chartdraw.YAxisSecondary }
+func (gridAndMarks) GetStyle() chartdraw.Style     { return chartdraw.Style{} }
+func (gridAndMarks) Validate() error               { return nil }
 
-func (b backdrop) Render(r chartdraw.Renderer, box chartdraw.Box, xScale, yScale chartdraw.Range, defaults chartdraw.Style) {
+func (b gridAndMarks) Render(r chartdraw.Renderer, box chartdraw.Box, xScale, yScale chartdraw.Range, defaults chartdraw.Style) {
 	rule := func(class string, x0, y0, x1, y1 int) {
 		r.ResetStyle()
 		r.SetClassName(class)
@@ -233,11 +233,11 @@ func (b backdrop) Render(r chartdraw.Renderer, box chartdraw.Box, xScale, yScale
 			shade := chartdraw.Box{Top: box.Top, Bottom: box.Bottom, Left: left, Right: right}
 			chartdraw.Draw.Box(r, shade, chartdraw.Style{ClassName: "shade " + m.class})
 		}
-		if right == left || len(b.marks) <= maxPlainMarks { // more would be a thicket
+		if right == left || len(b.marks) <= maxPlainMarks { // more would hide the lines
 			rule("edge "+m.class, left, box.Top-16, left, box.Bottom)
 		}
 
-		// Earlier marks have the first claim on the room for labels.
+		// Earlier marks get the room for labels first.
 		style, label := textStyle("label "+m.class).InheritFrom(defaults), page.Shorten(page.Line(m.label), 28)
 		width := chartdraw.Draw.MeasureText(r, label, style).Width()
 		start := min(left+4, box.Right-width)

@@ -18,87 +18,65 @@ import (
 )
 
 const (
-	maxListedRuns  = 50
-	maxStudyCharts = 24
-	sparklineRuns  = 20
+	maxListedRuns = 50
+	maxCharts     = 24
+	sparklineRuns = 20
 )
 
-var errNoRuns = errors.New("there are no results to report")
-
-// study is a set of runs that can be read together: a history or a sweep.
-type study struct {
-	Kind, Title, Subtitle string
-	Explanation           string
-	Findings, Warnings    []string
-	Metrics, Runs         page.Table
-	RunsLabel             string
-	Charts                []*chart
-	ChartsNote            string
+// runSet is runs that can be read together: a history or a sweep.
+type runSet struct {
+	kind, title, explanation string
+	findings                 []string
+	metrics                  page.Table
+	charts                   []page.Figure
 }
 
 // HistoryText writes many results for a terminal: for each scenario its history
 // or, where one parameter varies, how cost grows with it.
 func HistoryText(w io.Writer, runs []result.Stored) error {
-	return writeStudies(w, page.Terminal(false), runs)
+	return writeHistory(w, runs, func(w io.Writer, pages ...page.Page) error { return page.WriteText(w, false, pages...) })
 }
 
 // HistoryMarkdown is HistoryText as Markdown.
 func HistoryMarkdown(w io.Writer, runs []result.Stored) error {
-	return writeStudies(w, page.Markdown(), runs)
+	return writeHistory(w, runs, page.WriteMarkdown)
 }
 
 // HistoryHTML is HistoryText as one self-contained page, with charts.
 func HistoryHTML(w io.Writer, runs []result.Stored) error {
-	if len(runs) == 0 {
-		return errNoRuns
-	}
-	return render(w, "history.html", studies(runs))
+	return writeHistory(w, runs, page.WriteHTML)
 }
 
-func writeStudies(w io.Writer, p page.Page, runs []result.Stored) error {
+func writeHistory(w io.Writer, runs []result.Stored, write func(io.Writer, ...page.Page) error) error {
 	if len(runs) == 0 {
-		return errNoRuns
+		return errors.New("there are no results to report")
 	}
-	for _, s := range studies(runs) {
-		p.Title(page.Cell{Text: s.Kind}, s.Title+" ("+s.Subtitle+")")
-		p.List(page.Cell{Text: "Findings", Tone: page.Warn}, s.Findings)
-		p.List(page.Cell{Text: "Warnings", Tone: page.Warn}, s.Warnings)
-		if len(s.Metrics.Rows) > 0 {
-			p.Table(s.Metrics)
-			p.Paragraph(s.Explanation)
-		}
-		p.Folded(s.RunsLabel, s.Runs)
-	}
-	_, err := io.WriteString(w, p.String())
-	return err
+	return write(w, historyPages(runs)...)
 }
 
-// studies sorts runs into sets within which only time, or one parameter, varies.
-func studies(runs []result.Stored) []*study {
+// ComparisonHTML writes a comparison's page, and then the runs that it rests on.
+func ComparisonHTML(w io.Writer, comparison page.Page, runs []result.Stored) error {
+	comparison.Sections = append(comparison.Sections, runList(runs, ""))
+	return page.WriteHTML(w, comparison)
+}
+
+// historyPages has one for each set of runs within which only time, or one parameter, varies.
+func historyPages(runs []result.Stored) (pages []page.Page) {
 	runs = slices.SortedStableFunc(slices.Values(runs), func(a, b result.Stored) int { return a.Started.Compare(b.Started) })
-	var list []*study
 	kind := func(r *result.Result) string {
 		return fmt.Sprintf("%q %q %q %s", r.Scenario, r.Environment.Profile, r.Sweep, digest.TimeScale(r))
 	}
 	for _, alike := range partition(runs, kind) {
 		swept := sweptParam(alike)
 		for _, set := range partition(alike, func(r *result.Result) string { return digest.Params(r, swept) }) {
-			var s *study
 			if len(digest.Distinct(set, func(r *result.Result) string { return digest.Param(r, swept) })) > 1 {
-				s = newStudy("sweep", set, swept)
-				s.addSweep(set, swept)
+				pages = append(pages, sweep(set, swept).page(set, swept))
 			} else {
-				s = newStudy("history", set, "")
-				s.addHistory(set)
+				pages = append(pages, history(set).page(set, ""))
 			}
-			if len(s.Charts) > maxStudyCharts {
-				s.Charts = s.Charts[:maxStudyCharts]
-				s.ChartsNote = fmt.Sprintf("%d metrics are drawn; the table has the rest.", maxStudyCharts)
-			}
-			list = append(list, s)
 		}
 	}
-	return list
+	return pages
 }
 
 func partition(runs []result.Stored, key func(*result.Result) string) [][]result.Stored {
@@ -114,9 +92,8 @@ func partition(runs []result.Stored, key func(*result.Result) string) [][]result
 	return sets
 }
 
-func newStudy(kind string, runs []result.Stored, swept string) *study {
+func (s runSet) page(runs []result.Stored, swept string) page.Page {
 	first := runs[0].Result
-	s := &study{Kind: kind, Title: first.Scenario, RunsLabel: "Runs"}
 	facts := []string{text.Plural(len(runs), "run")}
 	if first.Environment.Profile != "" {
 		facts = append(facts, "profile "+first.Environment.Profile)
@@ -127,21 +104,29 @@ func newStudy(kind string, runs []result.Stored, swept string) *study {
 	if params := digest.Params(first, swept); params != "" {
 		facts = append(facts, params)
 	}
-	s.Subtitle = strings.Join(facts, ", ")
-
+	var warnings []string
 	if failed := len(where(runs, func(r result.Stored) bool { return r.Verdict != result.Passed })); failed > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, text.Plural(len(runs), "run")))
+		warnings = append(warnings, fmt.Sprintf("%d of %s did not pass; only steps that passed are counted", failed, text.Plural(len(runs), "run")))
 	}
 	if shaky := len(where(runs, func(r result.Stored) bool { return len(r.Unreliable) > 0 })); shaky > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, text.Plural(len(runs), "run")))
+		warnings = append(warnings, fmt.Sprintf("%d of %s had unreliable timings", shaky, text.Plural(len(runs), "run")))
 	}
 	if machines := digest.Distinct(runs, digest.Machine); len(machines) > 1 {
-		s.Warnings = append(s.Warnings, "the runs come from different machines: "+strings.Join(machines, "; "))
+		warnings = append(warnings, "the runs come from different machines: "+strings.Join(machines, "; "))
 	}
+	metrics := page.Section{Figures: s.charts[:min(len(s.charts), maxCharts)], Table: s.metrics}
+	if len(s.metrics) > 0 {
+		metrics.Note = s.explanation
+	}
+	return page.Page{Verdict: page.Cell{Text: s.kind}, Subject: s.title + " (" + strings.Join(facts, ", ") + ")", Sections: []page.Section{
+		{Title: "Findings", Tone: page.Warn, Items: s.findings}, {Title: "Warnings", Tone: page.Warn, Items: warnings}, metrics, runList(runs, swept),
+	}}
+}
 
-	s.Runs.Columns = slices.Concat(page.Numbers("Run"), page.Columns("Started", swept, "Verdict"), page.Numbers("Time"), page.Columns("File", "Note"))
+func runList(runs []result.Stored, swept string) page.Section {
+	s := page.Section{Title: "Runs", Folded: true}
 	if len(runs) > maxListedRuns {
-		s.RunsLabel = fmt.Sprintf("The last %d runs", maxListedRuns)
+		s.Title = fmt.Sprintf("The last %d runs", maxListedRuns)
 	}
 	for i := max(0, len(runs)-maxListedRuns); i < len(runs); i++ {
 		run := runs[i]
@@ -154,17 +139,19 @@ func newStudy(kind string, runs []result.Stored, swept string) *study {
 		} else if len(run.Unreliable) > 0 {
 			note = "unreliable: " + run.Unreliable[0]
 		}
-		s.Runs.Add(page.Cells(strconv.Itoa(i+1), timestamp(run.Started), value),
-			[]page.Cell{verdictCell(run.Verdict)}, page.Cells(seconds(run.Seconds), run.Path, note))
+		s.Table = append(s.Table, page.Row{
+			count("Run", i+1), page.Text("Started", timestamp(run.Started)), page.Text(swept, value), verdictCell(run.Verdict),
+			page.Number("Time", seconds(run.Seconds)), page.Text("File", run.Path), page.Text("Note", note),
+		})
 	}
 	return s
 }
 
-func (s *study) addHistory(runs []result.Stored) {
-	s.Explanation = "Runs are in order, oldest first. Change is the latest run against the median of the earlier ones; scalesim compare says whether it is more than noise."
-	s.Metrics.Columns = slices.Concat(page.Columns("Step", "Metric"), page.Numbers("Min", "Median", "Max", "Latest", "Change"), page.Columns("Trend"))
+func history(runs []result.Stored) runSet {
+	s := runSet{kind: "history", title: runs[0].Scenario}
+	s.explanation = "Runs are in order, oldest first. Change is the latest run against the median of the earlier ones; scalesim compare says whether it is more than noise."
 	for _, series := range digest.Collect(runs) {
-		if !series.Headline {
+		if !series.Gated {
 			continue
 		}
 		values, format := series.Values(0, len(runs)), series.Unit.Format
@@ -175,10 +162,14 @@ func (s *study) addHistory(runs []result.Stored) {
 				change = digest.Change(digest.Median(values[:len(values)-1]), value)
 			}
 		}
-		s.Metrics.Add(page.Cells(series.Step, series.Metric, format(slices.Min(values)), format(digest.Median(values)),
-			format(slices.Max(values)), latest, change, sparkline(values[max(0, len(values)-sparklineRuns):])))
-		s.Charts = append(s.Charts, historyChart(series, runs))
+		s.metrics = append(s.metrics, page.Row{
+			page.Text("Step", series.Step), page.Text("Metric", series.Metric),
+			page.Number("Min", format(slices.Min(values))), page.Number("Median", format(digest.Median(values))), page.Number("Max", format(slices.Max(values))),
+			page.Number("Latest", latest), page.Number("Change", change), page.Text("Trend", sparkline(values[max(0, len(values)-sparklineRuns):])),
+		})
+		s.charts = append(s.charts, historyChart(series, runs))
 	}
+	return s
 }
 
 func historyChart(series *digest.Series, runs []result.Stored) *chart {

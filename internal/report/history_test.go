@@ -47,8 +47,9 @@ func TestRunsAreOnlyReadTogetherWhenAlike(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, s := range studies(runs) {
-			got = append(got, s.Kind+" "+s.Title)
+		for _, p := range historyPages(runs) {
+			title, _, _ := strings.Cut(p.Subject, " (")
+			got = append(got, p.Verdict.Text+" "+title)
 		}
 		if diff := cmp.Diff(want, strings.Join(got, ", ")); diff != "" {
 			t.Error(diff)

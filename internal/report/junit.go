@@ -66,7 +66,7 @@ func JUnit(w io.Writer, r *result.Result) error {
 	if !r.Started.IsZero() {
 		suite.Timestamp = r.Started.UTC().Format("2006-01-02T15:04:05")
 	}
-	for _, row := range environmentTable(r).Rows {
+	for _, row := range environmentTable(r) {
 		suite.Properties = append(suite.Properties, junitProperty{page.Line(row[0].Text), page.Line(row[1].Text)})
 	}
 	for _, reason := range r.Unreliable {

@@ -14,13 +14,13 @@ import (
 const (
 	maxMapRows   = 40
 	maxMapBlocks = 300
-	// Up to largeCells nodes show their load as a number, and up to mediumCells get a map for each resource.
+	// Up to largeCells nodes show their utilisation as a number, and up to mediumCells get a map for each resource.
 	largeCells, mediumCells = 200, 1200
 )
 
 // nodeMap has a cell for each node, in a block for each of the finest domains, in a row for each domain above those.
 type nodeMap struct {
-	Resource, Note string
+	Title, Note string
 	// Size is the class that sets that of the cells.
 	Size       string
 	SomeLackIt bool
@@ -36,8 +36,8 @@ type mapPart struct {
 	sum, nodes int
 }
 
-// Load is the mean of the nodes that have the resource.
-func (p *mapPart) Load() string {
+// Utilization is the mean of the nodes that have the resource.
+func (p *mapPart) Utilization() string {
 	if p.nodes == 0 {
 		return ""
 	}
@@ -45,19 +45,19 @@ func (p *mapPart) Load() string {
 }
 
 type mapCell struct {
-	Node string
-	Load int
+	Node        string
+	Utilization int
 }
 
 // Class is the cell's shade. Only an idle node has the first, and only a full one the last.
 func (c mapCell) Class() string {
 	switch {
-	case c.Load < 0:
+	case c.Utilization < 0:
 		return "none"
-	case c.Load >= 95:
+	case c.Utilization >= 95:
 		return "l6"
 	}
-	return fmt.Sprint("l", (c.Load+19)/20)
+	return fmt.Sprint("l", (c.Utilization+19)/20)
 }
 
 func nodeMaps(nodes *result.NodeMap) (drawn []*nodeMap) {
@@ -74,22 +74,22 @@ func nodeMaps(nodes *result.NodeMap) (drawn []*nodeMap) {
 		split--
 	}
 	for _, resource := range byInterest(nodes.Load) {
-		loads := nodes.Load[resource]
-		if len(loads) != count || count == 0 || len(drawn) > 0 && count > mediumCells {
+		percents := nodes.Load[resource]
+		if len(percents) != count || count == 0 || len(drawn) > 0 && count > mediumCells {
 			continue
 		}
-		m := &nodeMap{Resource: resource, Note: mapNote(nodes, levels), Size: "small", SomeLackIt: slices.Contains(loads, result.NoCapacity)}
+		m := &nodeMap{Title: "Nodes' utilisation of " + resource, Note: mapNote(nodes, levels), Size: "small", SomeLackIt: slices.Contains(percents, result.NoCapacity)}
 		if count <= largeCells {
 			m.Size = "large"
 		} else if count <= mediumCells {
 			m.Size = "medium"
 		}
-		for i, load := range loads {
+		for i, percent := range percents {
 			row := lastPart(&m.Rows, domainOf(levels[:split], i))
 			block := lastPart(&row.Blocks, domainOf(levels[split:], i))
-			block.Cells = append(block.Cells, mapCell{nodes.Names[i], load})
-			if load != result.NoCapacity {
-				row.sum, row.nodes, block.sum, block.nodes = row.sum+load, row.nodes+1, block.sum+load, block.nodes+1
+			block.Cells = append(block.Cells, mapCell{nodes.Names[i], percent})
+			if percent != result.NoCapacity {
+				row.sum, row.nodes, block.sum, block.nodes = row.sum+percent, row.nodes+1, block.sum+percent, block.nodes+1
 			}
 		}
 		drawn = append(drawn, m)

@@ -201,7 +201,7 @@ func TestLargeRunsGiveSmallReports(t *testing.T) {
 	last.Verdict, last.Seconds = result.Failed, 0.01
 	page, text := rendered(t, HTML, r), rendered(t, plainText, r)
 	t.Logf("report.html is %d bytes", len(page))
-	if len(page) > 300<<10 || strings.Count(text, "\n") > 60 {
+	if len(page) > 300<<10 || strings.Count(text, "\n") > 110 {
 		t.Errorf("the page has %d bytes and the text %d lines", len(page), strings.Count(text, "\n"))
 	}
 	for _, report := range []string{page, text} {
@@ -236,7 +236,7 @@ func TestAppendGitHubSummary(t *testing.T) {
 	}
 }
 
-// FuzzReports checks that any result that loads can be rendered, however odd its numbers.
+// FuzzReports checks that any result that can be read can be rendered, however odd its numbers.
 func FuzzReports(f *testing.F) {
 	f.Add(`{"steps":[{"name":"a","verdict":"passed","seconds":3.2,"latency":{"podReady":{"count":200,"p50":1.1,"p99":2.9,"max":3}}}]}`)
 	f.Add(`{"series":[{}],"components":[{}],"steps":[{"fault":{},"cycles":[{},{}],"latency":{"podReady":{"count":1,"histogram":[1]}}}]}`)

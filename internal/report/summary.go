@@ -2,14 +2,13 @@ package report
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"maps"
+	"net/url"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
@@ -18,87 +17,13 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
-// Bounds on a summary. junit.xml and result.json always have everything.
 const (
-	maxSummaryRows = 40
-	maxDetailRows  = 4
-	maxDiagnoses   = 10
+	maxDiagnoses = 10
+	// maxListedFiles bounds each kind of file.
+	maxListedFiles = 100
 )
 
-// Text writes the verdict, any diagnosis and a compact table of the steps.
-func Text(w io.Writer, r *result.Result, color bool) error {
-	p := page.Terminal(color)
-	rows := stepRows(r)
-	opening(p, r, rows)
-	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
-	// A degradeAPI beside other steps would only repeat their figures.
-	shown := mostNotable(where(rows, func(row stepRow) bool { return row.Degraded == nil || !strings.Contains(row.Name, "/") }), maxDetailRows)
-	p.Table(likenessTable(rows))
-	p.Table(faultTable(shown))
-	p.Table(recoveryTable(mostNotable(where(rows, hasRecoveries), maxDetailRows), maxTextRecoveries))
-	writeQueues(p, rows, maxDetailRows, groupColours)
-	p.Table(degradedTable(mostNotable(where(rows, func(row stepRow) bool { return row.Degraded != nil }), maxDetailRows)))
-	underTest := digest.ProcessesUnderTest(r)
-	// Every client would fill the screen; the other formats have them all.
-	p.Table(apiTable(shown, func(client string) bool {
-		return client == result.AllClients || slices.Contains(underTest, client)
-	}))
-	p.Table(controllerTable(shown))
-	if stuck := where(r.Files, func(name string) bool { return path.Dir(name) == result.StuckDir }); len(stuck) > 0 {
-		p.Paragraph("The stuck objects are saved with the results, in " + text.Few(stuck))
-	}
-	_, err := io.WriteString(w, p.String())
-	return err
-}
-
-// Markdown writes what Text does, and then the details, folded.
-func Markdown(w io.Writer, r *result.Result) error {
-	p := page.Markdown()
-	rows := stepRows(r)
-	opening(p, r, rows)
-	p.Table(checkTable(rows, func(c result.Check) bool { return isProblem(c.Verdict) }))
-	shown := mostNotable(rows, maxSummaryRows)
-	p.Table(likenessTable(rows))
-	p.Table(faultTable(shown))
-	p.Table(recoveryTable(shown, maxSummaryRows))
-	writeQueues(p, rows, maxDetailedSteps, maxSummaryRows)
-	p.Table(degradedTable(shown))
-	p.Folded("Expectations and limits", checkTable(shown, func(result.Check) bool { return true }))
-	p.Folded("API cost", apiTable(shown, anyClient))
-	p.Folded("Controllers", controllerTable(shown))
-	p.Folded("CPU and memory", usageTable(r))
-	p.Folded("Files", fileTable(r))
-	p.Folded("Environment", environmentTable(r))
-	_, err := io.WriteString(w, p.String())
-	return err
-}
-
-func opening(p page.Page, r *result.Result, rows []stepRow) {
-	subject := r.Scenario
-	if facts := runFacts(r); facts != "" {
-		subject += " (" + facts + ")"
-	}
-	p.Title(verdictCell(r.Verdict), subject)
-	if text := diagnosis(r); text != "" {
-		p.Verbatim(text)
-	}
-	p.List(page.Cell{Text: "Timings are unreliable", Tone: page.Warn}, r.Unreliable)
-	p.List(page.Cell{Text: "Warnings", Tone: page.Warn}, r.Warnings)
-	shown := mostNotable(rows, maxSummaryRows)
-	p.Table(stepTable(shown))
-	if note := omitted(len(shown), len(rows)); note != "" {
-		p.Paragraph(note)
-	}
-}
-
-func omitted(shown, all int) string {
-	if shown == all {
-		return ""
-	}
-	return fmt.Sprintf("Showing %d of %s: those that failed, then the slowest. result.json has them all.", shown, text.Plural(all, "step"))
-}
-
-func runFacts(r *result.Result) string {
+func subject(r *result.Result) string {
 	var facts []string
 	if r.Seconds > 0 {
 		facts = append(facts, seconds(r.Seconds))
@@ -106,13 +31,18 @@ func runFacts(r *result.Result) string {
 	if r.Nodes > 0 {
 		facts = append(facts, text.Plural(r.Nodes, "node"))
 	}
-	if r.PeakNodes != nil && r.NodeHours != nil && *r.PeakNodes > r.Nodes {
-		facts = append(facts, text.Plural(*r.PeakNodes, "node")+" at the peak", metric.Hours.Format(*r.NodeHours)+" node-hours")
+	for _, value := range metric.OfRun(r) {
+		if value.Headline != "" && r.NodesGrew() {
+			facts = append(facts, formatValue(value)+" "+value.Headline)
+		}
 	}
 	if r.Environment.Profile != "" {
 		facts = append(facts, "profile "+r.Environment.Profile)
 	}
-	return strings.Join(facts, ", ")
+	if facts == nil {
+		return r.Scenario
+	}
+	return r.Scenario + " (" + strings.Join(facts, ", ") + ")"
 }
 
 // diagnosis joins the run's reason and its steps', saying nothing twice.
@@ -140,29 +70,57 @@ func isProblem(v result.Verdict) bool { return v != result.Passed && v != result
 
 func verdictCell(v result.Verdict) page.Cell {
 	tones := map[result.Verdict]page.Tone{result.Passed: page.Good, result.Skipped: page.Faint, result.Interrupted: page.Warn}
-	return page.Cell{Text: string(v), Tone: cmp.Or(tones[v], page.Bad)}
+	return page.Text("Verdict", string(v)).In(cmp.Or(tones[v], page.Bad))
 }
 
-// seconds is for lengths of time that can run to hours.
-func seconds(s float64) string {
-	if s < 120 {
-		return metric.Seconds.Format(s)
+func runUsage(v view) (s page.Section) {
+	values := measurements(metric.OfRun(v.Result))
+	if v.format != asHTML {
+		return page.Section{Table: usageRows(v, &stepRow{Step: &result.Step{Components: v.Components}, measurements: values})}
 	}
-	return time.Duration(s * float64(time.Second)).Round(time.Second).String()
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
+	for _, column := range metric.UsageTable.Columns() {
+		figure := &bars{Title: column + " over the run"}
+		for _, value := range values {
+			if value.Table == metric.UsageTable && value.Column == column {
+				figure.add(value.Row, formatValue(value), barPart{Size: value.Value})
+			}
+		}
+		if len(figure.Bars) > 0 {
+			s.Figures = append(s.Figures, figure)
+		}
 	}
-	return t.UTC().Format("2006-01-02 15:04:05 UTC")
+	return s
 }
 
-func environmentTable(r *result.Result) page.Table {
-	table := page.Table{Columns: page.Columns("Name", "Value")}
+// files links to nothing outside the result's folder, whatever a result says.
+func files(v view) (s page.Section) {
+	byKind := map[string][]string{}
+	for _, name := range where(v.Files, filepath.IsLocal) {
+		kind := cmp.Or(map[string]string{result.StuckDir: "Stuck objects", result.ProfilesDir: "Profiles"}[path.Dir(name)], "Logs")
+		byKind[kind] = append(byKind[kind], name)
+	}
+	if v.format == asText {
+		if stuck := byKind["Stuck objects"]; stuck != nil {
+			s.Note = "The stuck objects are saved with the results, in " + text.Few(stuck)
+		}
+		return s
+	}
+	for _, kind := range []string{"Stuck objects", "Logs", "Profiles"} {
+		names := byKind[kind]
+		for _, name := range names[:min(len(names), maxListedFiles)] {
+			s.Table = append(s.Table, page.Row{page.Text("Kind", kind), {Column: "File", Text: name, Link: (&url.URL{Path: name}).String()}})
+		}
+		if more := len(names) - maxListedFiles; more > 0 {
+			s.Table = append(s.Table, page.Row{page.Text("Kind", kind), page.Text("File", "and "+text.Number(more)+" more")})
+		}
+	}
+	return s
+}
+
+func environmentTable(r *result.Result) (table page.Table) {
 	add := func(name, value string) {
 		if value != "" {
-			table.Add(page.Cells(name, value))
+			table = append(table, page.Row{page.Text("Name", name), page.Text("Value", value)})
 		}
 	}
 	env := r.Environment

@@ -76,30 +76,27 @@ type sample struct {
 	y float64
 }
 
-func (s *study) addSweep(runs []result.Stored, param string) {
+func sweep(runs []result.Stored, param string) runSet {
 	levels, numeric := sweepLevels(runs, param)
-	s.Title += " by " + param
-	s.Explanation = "Each value is the median of the runs at one value of " + param + "."
+	s := runSet{kind: "sweep", title: runs[0].Scenario + " by " + param}
+	s.explanation = "Each value is the median of the runs at one value of " + param + "."
 	if numeric {
-		s.Explanation += fmt.Sprintf(" A cost stops being linear where it is over %.0f%% above what a smaller size, scaled up in proportion, predicts.", (tolerance-1)*100)
+		s.explanation += fmt.Sprintf(" A cost stops being linear where it is over %.0f%% above what a smaller size, scaled up in proportion, predicts.", (tolerance-1)*100)
 	}
-	s.Metrics.Columns = page.Columns("Step", "Metric")
 	for _, l := range levels {
-		s.Metrics.Columns = append(s.Metrics.Columns, page.Numbers(l.label)...)
 		if i := slices.IndexFunc(l.runs, func(i int) bool { return runs[i].Verdict != result.Passed }); i >= 0 {
-			s.Findings = append(s.Findings, fmt.Sprintf("at %s=%s a run did not pass: %s", param, l.label, digest.Failure(runs[l.runs[i]].Result)))
+			s.findings = append(s.findings, fmt.Sprintf("at %s=%s a run did not pass: %s", param, l.label, digest.Failure(runs[l.runs[i]].Result)))
 		}
 	}
-	s.Metrics.Columns = append(s.Metrics.Columns, page.Columns("Growth")...)
 	if verdict, allPassed := largestPassing(runs, levels, param); numeric && allPassed {
-		s.Explanation = verdict + ". " + s.Explanation
+		s.explanation = verdict + ". " + s.explanation
 	} else if numeric {
-		s.Findings = slices.Insert(s.Findings, 0, verdict)
+		s.findings = slices.Insert(s.findings, 0, verdict)
 	}
 
-	var bent, straight []*chart
-	for _, series := range slices.Concat(where(digest.Collect(runs), func(s *digest.Series) bool { return s.Headline }), wholeRun(runs)) {
-		row := page.Cells(series.Step, series.Metric)
+	var bent, straight []page.Figure
+	for _, series := range slices.Concat(where(digest.Collect(runs), func(s *digest.Series) bool { return s.Gated }), wholeRun(runs)) {
+		row := page.Row{page.Text("Step", series.Step), page.Text("Metric", series.Metric)}
 		var samples []sample
 		for _, l := range levels {
 			var values []float64
@@ -111,27 +108,28 @@ func (s *study) addSweep(runs []result.Stored, param string) {
 				samples = append(samples, sample{l, digest.Median(values)})
 				text = series.Unit.Format(digest.Median(values))
 			}
-			row = append(row, page.Cell{Text: text})
+			row = append(row, page.Number(l.label, text))
 		}
 		c := sweepChart(series, samples, levels, numeric)
 		var shape page.Cell
-		var k *knee
+		var b *bend
 		if numeric && !series.HigherIsBetter {
-			shape, k = growth(samples, series.Floor)
+			shape, b = growth(samples, series.Floor)
 		}
-		s.Metrics.Add(row, []page.Cell{shape})
-		if k == nil {
+		s.metrics = append(s.metrics, append(row, page.Text("Growth", shape.Text).In(shape.Tone)))
+		if b == nil {
 			straight = append(straight, c)
 			continue
 		}
-		s.Findings = append(s.Findings, fmt.Sprintf("%s %s stops being linear between %s=%s and %s: %s, where linear growth gives %s",
-			series.Step, series.Metric, param, k.before.label, k.after.label, series.Unit.Format(k.after.y), series.Unit.Format(k.slope*k.after.x)))
+		s.findings = append(s.findings, fmt.Sprintf("%s %s stops being linear between %s=%s and %s: %s, where linear growth gives %s",
+			series.Step, series.Metric, param, b.before.label, b.after.label, series.Unit.Format(b.after.y), series.Unit.Format(b.slope*b.after.x)))
 		end := samples[len(samples)-1].x
-		c.Lines = append(c.Lines, line{Name: "linear", Class: "guide", x: []float64{0, end}, y: []float64{0, k.slope * end}})
-		c.marks = []mark{{k.before.x, k.after.x, "stops being linear", "problem"}}
+		c.Lines = append(c.Lines, line{Name: "linear", Class: "guide", x: []float64{0, end}, y: []float64{0, b.slope * end}})
+		c.marks = []mark{{b.before.x, b.after.x, "stops being linear", "problem"}}
 		bent = append(bent, c)
 	}
-	s.Charts = append(bent, straight...)
+	s.charts = append(bent, straight...)
+	return s
 }
 
 // largestPassing finds the size up to which every run passed. A run that ended
@@ -166,10 +164,9 @@ func largestPassing(runs []result.Stored, levels []level, param string) (verdict
 // nodes shows most.
 func wholeRun(runs []result.Stored) []*digest.Series {
 	var all []*digest.Series
-	record := func(run int, name, like string, value float64) {
+	record := func(run int, name string, entry *metric.Entry, value float64) {
 		at := slices.IndexFunc(all, func(s *digest.Series) bool { return s.Metric == name })
 		if at < 0 {
-			entry, _ := metric.Lookup(like)
 			at = len(all)
 			all = append(all, &digest.Series{Key: digest.Key{Step: "(whole run)", Metric: name}, Entry: entry, ByRun: map[int]float64{}})
 		}
@@ -180,18 +177,20 @@ func wholeRun(runs []result.Stored) []*digest.Series {
 			continue
 		}
 		if run.SetupSeconds > 0 {
-			record(i, "setup", metric.Duration, run.SetupSeconds)
+			like, _ := metric.Lookup(metric.Duration)
+			record(i, "setup", like, run.SetupSeconds)
 		}
-		for _, usage := range run.Components {
-			record(i, "cpu."+usage.Name, "cpu.PROCESS", usage.CPUSeconds)
-			record(i, "memory."+usage.Name, "memory.PROCESS", float64(usage.PeakMemoryBytes))
+		for _, value := range metric.OfRun(run.Result) {
+			if value.Table == metric.UsageTable {
+				record(i, value.Name, value.Entry, value.Value)
+			}
 		}
 	}
 	return all
 }
 
-// knee is the first interval over which a cost outgrew the parameter.
-type knee struct {
+// bend is the first interval over which a cost outgrew the parameter.
+type bend struct {
 	before, after sample
 	// slope is the lowest cost per unit of the parameter up to before.
 	slope float64
@@ -201,7 +200,7 @@ type knee struct {
 // proportional one can only get cheaper per unit as the size grows, so a cost
 // per unit above the lowest so far is growth faster than any such line. Costs
 // under the floor are mostly noise, and too small to scale up from.
-func growth(samples []sample, floor float64) (page.Cell, *knee) {
+func growth(samples []sample, floor float64) (page.Cell, *bend) {
 	samples = where(samples, func(s sample) bool { return s.x > 0 })
 	if len(samples) < 2 {
 		return page.Cell{}, nil
@@ -211,7 +210,7 @@ func growth(samples []sample, floor float64) (page.Cell, *knee) {
 		before := samples[i]
 		slope = min(slope, max(before.y, floor)/before.x)
 		if predicted := slope * after.x; after.y > max(predicted*tolerance, predicted+floor) {
-			return page.Cell{Text: "faster than linear after " + before.label, Tone: page.Warn}, &knee{before, after, slope}
+			return page.Cell{Text: "faster than linear after " + before.label, Tone: page.Warn}, &bend{before, after, slope}
 		}
 	}
 	first, last := samples[0], samples[len(samples)-1]

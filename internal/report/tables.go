@@ -3,100 +3,42 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/report/page"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
-// stepRow is a step as the reports list it.
-type stepRow struct {
-	*result.Step
-	label string
-}
+func count(column string, n int) page.Cell { return page.Number(column, text.Number(n)) }
 
-// stepRows lists the steps. The passed iterations of a repeated step are stood
-// for by the one of median length; any other iteration has its own row.
-func stepRows(r *result.Result) []stepRow {
-	var rows []stepRow
-	for _, group := range digest.Groups(r) {
-		var passed []*result.Step
-		var others []stepRow
-		for _, step := range group.Steps {
-			if step.Verdict == result.Passed && len(group.Steps) > 1 {
-				passed = append(passed, step)
-			} else {
-				others = append(others, stepRow{step, step.Name})
-			}
-		}
-		if len(passed) > 0 {
-			slices.SortStableFunc(passed, func(a, b *result.Step) int { return cmp.Compare(a.Seconds, b.Seconds) })
-			rows = append(rows, stepRow{passed[len(passed)/2], fmt.Sprintf("%s (median of %d)", group.Name, len(passed))})
-		}
-		rows = append(rows, others...)
+func unlessZero(column string, n int) page.Cell {
+	if n == 0 {
+		return page.Number(column, "")
 	}
-	return rows
+	return count(column, n)
 }
 
-// mostNotable keeps up to limit rows, in their order: problems first, then the slowest.
-func mostNotable(rows []stepRow, limit int) []stepRow {
-	if len(rows) <= limit {
-		return rows
+func stepSummary(_ view, s *stepRow) page.Table {
+	measured := s.measurements
+	if s.Verdict == result.Skipped {
+		measured = nil
 	}
-	ranked := slices.Clone(rows)
-	slices.SortStableFunc(ranked, func(a, b stepRow) int {
-		switch {
-		case isProblem(a.Verdict) == isProblem(b.Verdict):
-			return cmp.Compare(b.Seconds, a.Seconds)
-		case isProblem(a.Verdict):
-			return -1
-		}
-		return 1
-	})
-	return where(rows, func(row stepRow) bool { return slices.Contains(ranked[:limit], row) })
-}
-
-func where[T any](list []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
-}
-
-// mainSpan is the latency that best describes a step, if it has one.
-func mainSpan(step *result.Step) (result.NamedSpan, bool) {
-	for _, span := range step.Latency.Spans() {
-		if span.Name == "podReady" || span.Name == "podDeleted" {
-			return span, true
-		}
+	var p50, p99, checks string
+	if span, ok := s.Latency.Main(); ok {
+		p50, p99 = seconds(span.P50), seconds(span.P99)
 	}
-	return result.NamedSpan{}, false
-}
-
-func stepTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(
-		page.Columns("Step", "Verdict"), page.Numbers("Time"), page.Columns("Pods"), page.Numbers("Pods/s", "p50", "p99", "Checks"))}
-	for _, row := range rows {
-		var length, rate, p50, p99, checks string
-		if row.Verdict != result.Skipped {
-			length = seconds(row.Seconds)
-		}
-		if row.PodsPerSecond > 0 {
-			rate = fmt.Sprintf("%.1f", row.PodsPerSecond)
-		}
-		if span, ok := mainSpan(row.Step); ok {
-			p50, p99 = metric.Seconds.Format(span.P50), metric.Seconds.Format(span.P99)
-		}
-		if len(row.Checks) > 0 {
-			passed := where(row.Checks, func(c result.Check) bool { return c.Verdict == result.Passed })
-			checks = fmt.Sprintf("%d/%d", len(passed), len(row.Checks))
-		}
-		table.Add([]page.Cell{{Text: row.label}, verdictCell(row.Verdict)}, page.Cells(length, podCounts(row.Step), rate, p50, p99, checks))
+	if len(s.Checks) > 0 {
+		passed := where(s.Checks, func(c result.Check) bool { return c.Verdict == result.Passed })
+		checks = fmt.Sprintf("%d/%d", len(passed), len(s.Checks))
 	}
-	return table
+	return page.Table{slices.Concat(page.Row{verdictCell(s.Verdict), page.Text("Pods", podCounts(s.Step))}, measured.cells(metric.StepTable, ""),
+		page.Row{page.Number("p50", p50), page.Number("p99", p99), page.Number("Checks", checks)})}
 }
 
 func podCounts(step *result.Step) string {
@@ -116,14 +58,17 @@ func podCounts(step *result.Step) string {
 	return strings.Join(counts, ", ")
 }
 
-func checkTable(rows []stepRow, include func(result.Check) bool) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Check", "Want", "Got"), page.Numbers("Saw"), page.Columns("Verdict"))}
-	for _, row := range rows {
-		for _, check := range where(row.Checks, include) {
-			table.Add(page.Cells(row.label, checkName(check), check.Want, check.Got, recorded(check.Saw)), []page.Cell{verdictCell(check.Verdict)})
+func checkRows(include func(result.Verdict) bool) func(view, *stepRow) page.Table {
+	return func(_ view, s *stepRow) (table page.Table) {
+		for _, c := range s.Checks {
+			if include(c.Verdict) {
+				table = append(table, page.Row{
+					page.Text("Check", checkName(c)), page.Text("Want", c.Want), page.Text("Got", c.Got), page.Number("Saw", recorded(c.Saw)), verdictCell(c.Verdict),
+				})
+			}
 		}
+		return table
 	}
-	return table
 }
 
 // recorded writes a count that older results lack.
@@ -136,66 +81,126 @@ func recorded(count *int) string {
 
 func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + c.Name) }
 
-func faultTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Fault"), page.Numbers("Victims", "Pods hit", "Detection", "Recovery", "Lowest availability"))}
-	for _, row := range rows {
-		if f := row.Fault; f != nil {
-			table.Add(page.Cells(row.label, strings.TrimSpace(row.Verb+" "+text.Few(row.Domains)), text.Number(f.Victims), recorded(f.Pods),
-				optional(metric.Seconds, f.Detection), optional(metric.Seconds, f.Recovery), optional(metric.Percent, f.Availability)))
+// copyRows says how far a copy of a cluster differs from its source.
+func copyRows(_ view, s *stepRow) (table page.Table) {
+	for _, total := range s.Likeness {
+		change, difference := total.Copy-total.Source, page.Number("Difference", "none")
+		if change != 0 {
+			difference.Text, difference.Tone = total.Format(change), page.Warn
+			if change > 0 {
+				difference.Text = "+" + difference.Text
+			}
+			if total.Source > 0 {
+				difference.Text += fmt.Sprintf(" (%+.1f%%)", 100*change/total.Source)
+			}
+		}
+		table = append(table, page.Row{page.Text("Total", total.Name), page.Number("Source", total.Format(total.Source)), page.Number("Copy", total.Format(total.Copy)), difference})
+	}
+	return table
+}
+
+func faultRows(_ view, s *stepRow) page.Table {
+	if s.Fault == nil {
+		return nil
+	}
+	row := page.Row{page.Text("Fault", strings.TrimSpace(s.Verb+" "+text.Few(s.Domains))), count("Victims", s.Fault.Victims), page.Number("Pods hit", recorded(s.Fault.Pods))}
+	return page.Table{append(row, s.cells(metric.FaultTable, "")...)}
+}
+
+// recoveryRows gives the verdict on the workloads of a fault, the worst first.
+func recoveryRows(v view, s *stepRow) (table page.Table) {
+	if s.Fault == nil || len(s.Fault.Workloads) == 0 {
+		return nil
+	}
+	add := func(w result.Recovery, pods string, recovered page.Cell) {
+		var lacks []string
+		for _, name := range slices.Sorted(maps.Keys(w.Lacks)) {
+			lacks = append(lacks, w.Lacks[name]+" "+name)
+		}
+		why := strings.Join(w.Reasons, "; ")
+		if len(w.Causes) > 0 {
+			why = cmp.Or(why, w.Causes[0].String())
+		}
+		table = append(table, page.Row{
+			page.Text("Workload", w.Workload), page.Text("Namespace", w.Namespace), page.Number("Pods", pods), recovered,
+			page.Text("Short of", strings.Join(lacks, ", ")), page.Text("Why not", why),
+		})
+	}
+	all := s.Fault.Workloads
+	shown := all[:min(len(all), limits{15, 40, 200}[v.format])]
+	for _, w := range shown {
+		recovered := page.Text("Recovered", "no").In(page.Bad)
+		if w.Recovered {
+			recovered.Text, recovered.Tone = "yes", page.Good
+		}
+		if w.Seconds != nil {
+			recovered.Text = "after " + seconds(*w.Seconds)
+		}
+		add(w, text.Number(w.Working)+"/"+text.Number(w.Wanted), recovered)
+	}
+	if more := len(all) - len(shown) + s.Fault.WorkloadsOmitted; more > 0 {
+		rest := page.Text("Recovered", "")
+		if all[min(len(shown), len(all)-1)].Recovered {
+			rest.Text = "yes"
+		}
+		add(result.Recovery{Workload: "and " + text.Number(more) + " more"}, "", rest)
+	}
+	return table
+}
+
+func degradedRows(_ view, s *stepRow) page.Table {
+	d := s.Degraded
+	if d == nil {
+		return nil
+	}
+	return page.Table{{
+		page.Text("API degraded for", d.Process), count("Requests", d.Requests), count("Slowed", d.Delayed),
+		count("Errors", d.Errors), count("Conflicts", d.Conflicts), count("Late events", d.LateEvents),
+	}}
+}
+
+// otherRows has the metrics that the catalogue puts in no table.
+func otherRows(_ view, s *stepRow) (table page.Table) {
+	for _, value := range s.measurements {
+		if value.Table == metric.OtherTable && s.Verdict != result.Skipped {
+			table = append(table, page.Row{page.Text("Metric", value.Name), page.Number("Value", formatValue(value))})
 		}
 	}
 	return table
 }
 
-func degradedTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "API degraded for"), page.Numbers("Requests", "Slowed", "Errors", "Conflicts", "Late events"))}
-	for _, row := range rows {
-		if d := row.Degraded; d != nil {
-			table.Add(page.Cells(row.label, d.Process), numbers(d.Requests, d.Delayed, d.Errors, d.Conflicts, d.LateEvents))
-		}
+func stateRows(_ view, s *stepRow) (table page.Table) {
+	for _, span := range s.States {
+		table = append(table, page.Row{
+			page.Text("Kind", span.Kind), page.Text("State", span.State), count("Entered", span.Entered),
+			page.Number("First at", seconds(span.First)), page.Number("Last at", seconds(span.Last)),
+		})
 	}
 	return table
 }
 
-func numbers(counts ...int) (cells []page.Cell) {
-	for _, count := range counts {
-		cells = append(cells, page.Cell{Text: text.Number(count)})
-	}
-	return cells
-}
+func hasLatency(s *stepRow) bool { return len(s.Latency.Spans()) > 0 }
 
-func latencyTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Span"), page.Numbers("Pods", "p50", "p90", "p99", "Max", "Seen late"))}
-	format := metric.Seconds.Format
-	for _, row := range rows {
-		for _, span := range row.Latency.Spans() {
-			late := ""
-			if span.Late > 0 {
-				late = text.Number(span.Late)
-			}
-			table.Add(page.Cells(row.label, span.Name, text.Number(span.Count),
-				format(span.P50), format(span.P90), format(span.P99), format(span.Max), late))
-		}
+func latencyRows(_ view, s *stepRow) (table page.Table) {
+	for _, span := range s.Latency.Spans() {
+		table = append(table, slices.Concat(page.Row{page.Text("Span", span.Name), count("Pods", span.Count)},
+			s.cells(metric.LatencyTable, span.Name), page.Row{unlessZero("Seen late", span.Late)}))
 	}
 	return table
 }
 
-func anyClient(string) bool { return true }
+// repeatsOthers is true of a degradeAPI beside other steps, whose figures are theirs. A terminal has no room for them.
+func repeatsOthers(v view, s *stepRow) bool {
+	return v.format == asText && s.Degraded != nil && strings.Contains(s.Name, "/")
+}
 
-func apiTable(rows []stepRow, wanted func(client string) bool) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Client"),
-		page.Numbers("Requests", "Writes", "Writes per pod", "Conflicts", "Errors"), page.Columns("Most frequent"))}
-	for _, row := range rows {
-		for _, cost := range row.APIWithTotal() {
-			if !wanted(cost.Client) {
-				continue
-			}
-			perPod := ""
-			if pods := row.PodsTouched(); pods > 0 {
-				perPod = fmt.Sprintf("%.2f", float64(cost.Writes)/float64(pods))
-			}
-			table.Add(page.Cells(row.label, cost.Client, text.Number(cost.Requests), text.Number(cost.Writes),
-				perPod, text.Number(cost.Conflicts), text.Number(cost.Errors), frequentCalls(cost.Calls)))
+func apiRows(v view, s *stepRow) (table page.Table) {
+	for _, cost := range s.APIWithTotal() {
+		// Every client would fill the screen.
+		wanted := v.format != asText || cost.Client == result.AllClients || slices.Contains(v.underTest, cost.Client)
+		if wanted && !repeatsOthers(v, s) {
+			table = append(table, slices.Concat(page.Row{page.Text("Client", cost.Client)},
+				s.cells(metric.APITable, cost.Client), page.Row{page.Text("Most frequent", frequentCalls(cost.Calls))}))
 		}
 	}
 	return table
@@ -210,74 +215,31 @@ func frequentCalls(calls []result.Call) string {
 	return strings.Join(texts, ", ")
 }
 
-func usageTable(r *result.Result) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Process"), page.Numbers("CPU time", "Peak memory"))}
-	for _, usage := range r.Components {
-		table.Add(page.Cells(usage.Name, metric.Seconds.Format(usage.CPUSeconds), metric.Bytes.Format(float64(usage.PeakMemoryBytes))))
-	}
-	return table
-}
-
-func stepUsageTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process"), page.Numbers("CPU time", "Peak memory"))}
-	for _, row := range rows {
-		for _, usage := range row.Components {
-			table.Add(page.Cells(row.label, usage.Name, metric.Seconds.Format(usage.CPUSeconds), metric.Bytes.Format(float64(usage.PeakMemoryBytes))))
+// controllerRows lists the controllers that had work, since an operator can have dozens.
+func controllerRows(v view, s *stepRow) (table page.Table) {
+	for _, c := range s.Controllers {
+		reconciles, each := ptr.Deref(c.Reconciles, 0), page.Number("Time each", "")
+		if c.Seconds != nil && reconciles > 0 {
+			each.Text = seconds(*c.Seconds / reconciles)
+		}
+		if reconciles+ptr.Deref(c.QueueDepth, 0) > 0 && !repeatsOthers(v, s) {
+			table = append(table, slices.Concat(page.Row{page.Text("Process", c.Process), page.Text("Controller", c.Name)},
+				s.cells(metric.ControllerTable, c.Process+"."+c.Name), page.Row{each}))
 		}
 	}
 	return table
 }
 
-func scrapedTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process", "Metric"), page.Numbers("Value"))}
-	for _, row := range rows {
-		for _, scraped := range row.Scraped {
-			table.Add(page.Cells(row.label, scraped.Process, scraped.Name, metric.Count.Format(scraped.Value)))
-		}
+func usageRows(_ view, s *stepRow) (table page.Table) {
+	for _, usage := range s.Components {
+		table = append(table, append(page.Row{page.Text("Process", usage.Name)}, s.cells(metric.UsageTable, usage.Name)...))
 	}
 	return table
 }
 
-// controllerTable lists the controllers that had work, since an operator can have dozens.
-func controllerTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Process", "Controller"), page.Numbers("Reconciles", "Errors", "Time", "Time each", "Deepest queue"))}
-	for _, row := range rows {
-		for _, c := range where(row.Controllers, hadWork) {
-			var each *float64
-			if c.Seconds != nil && ptr.Deref(c.Reconciles, 0) > 0 {
-				each = new(*c.Seconds / *c.Reconciles)
-			}
-			table.Add(page.Cells(row.label, c.Process, c.Name, whole(c.Reconciles), whole(c.Errors),
-				optional(metric.Seconds, c.Seconds), optional(metric.Seconds, each), whole(c.QueueDepth)))
-		}
-	}
-	return table
-}
-
-func hadWork(c result.Controller) bool {
-	return ptr.Deref(c.Reconciles, 0)+ptr.Deref(c.QueueDepth, 0) > 0
-}
-
-func whole(count *float64) string {
-	if count == nil {
-		return ""
-	}
-	return text.Number(int(*count))
-}
-
-func optional(unit metric.Unit, value *float64) string {
-	if value == nil {
-		return ""
-	}
-	return unit.Format(*value)
-}
-
-func stateTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Kind", "State"), page.Numbers("Entered", "First at", "Last at"))}
-	for _, row := range rows {
-		for _, span := range row.States {
-			table.Add(page.Cells(row.label, span.Kind, span.State, text.Number(span.Entered), seconds(span.First), seconds(span.Last)))
-		}
+func scrapedRows(_ view, s *stepRow) (table page.Table) {
+	for _, m := range s.Scraped {
+		table = append(table, append(page.Row{page.Text("Process", m.Process), page.Text("Metric", m.Name)}, s.cells(metric.ScrapedTable, m.Process+"."+m.Name)...))
 	}
 	return table
 }

@@ -113,12 +113,12 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 		c.Outcome, c.Reasons = HeadFailed, append(c.Reasons, c.baseFailures...)
 		return c
 	}
-	c.Reasons = obstacles(base, head, o)
+	c.Reasons = refusals(base, head, o)
 	if len(c.Reasons) > 0 {
 		c.Outcome, c.Reasons = Incomparable, append(c.Reasons, c.baseFailures...)
 		return c
 	}
-	c.warnings = append(c.warnings, cautions(base, head)...)
+	c.warnings = append(c.warnings, warnings(base, head)...)
 
 	for _, series := range digest.Collect(slices.Concat(base, head)) {
 		c.changes = append(c.changes, &change{
@@ -158,7 +158,7 @@ func (c *Comparison) conclude(base []result.Stored) {
 		}
 	}
 	for _, ch := range c.changes {
-		if !ch.Headline {
+		if !ch.Gated {
 			continue
 		}
 		name := ch.Step + " " + ch.Metric

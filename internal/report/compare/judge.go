@@ -87,7 +87,7 @@ func judge(changes []*change, o Options) {
 	var family []*change
 	var rises, falls []float64
 	for _, c := range changes {
-		if c.Headline && min(len(c.base), len(c.head)) >= MinRuns {
+		if c.Gated && min(len(c.base), len(c.head)) >= MinRuns {
 			base, head := c.costs(c.base), c.costs(c.head)
 			family = append(family, c)
 			rises, falls = append(rises, costRose(base, head, 0)), append(falls, costRose(head, base, 0))
@@ -131,9 +131,9 @@ func (c *change) classify() status {
 	switch {
 	case !large:
 		return unchanged
-	case !c.Headline && digest.Median(c.head) > from:
+	case !c.Gated && digest.Median(c.head) > from:
 		return higher
-	case !c.Headline:
+	case !c.Gated:
 		return lower
 	case worsening > 0 && beyondNoise:
 		return regressed

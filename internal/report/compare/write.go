@@ -23,74 +23,66 @@ const maxUngatedShown = 12
 
 // Text writes the comparison for a terminal, which cannot fold: what did not change is only counted.
 func (c *Comparison) Text(w io.Writer, color bool) error {
-	p := page.Terminal(color)
-	if rest := c.lead(p); len(rest) > 0 {
-		p.Paragraph("Not shown: " + text.Plural(len(rest), "metric") + ". `scalesim compare --all` lists those that are not zero.")
+	p, rest := c.opening()
+	if len(rest) > 0 {
+		p.Sections = append(p.Sections, page.Section{Note: "Not shown: " + text.Plural(len(rest), "metric") + ". `scalesim compare --all` lists those that are not zero."})
 	}
-	_, err := io.WriteString(w, p.String())
-	return err
+	return page.WriteText(w, color, p)
 }
 
 // AllText is Text with every metric. Since that is long, the outcome is repeated after it.
 func (c *Comparison) AllText(w io.Writer, color bool) error {
-	p := page.Terminal(color)
-	c.LayOut(p)
-	if len(c.changes) > 0 {
-		c.verdict(p)
+	if len(c.changes) == 0 {
+		return page.WriteText(w, color, c.Page())
 	}
-	_, err := io.WriteString(w, p.String())
-	return err
+	return page.WriteText(w, color, c.Page(), c.verdict())
 }
 
 // Markdown writes the comparison for a job summary or a pull request.
-func (c *Comparison) Markdown(w io.Writer) error {
-	p := page.Markdown()
-	c.LayOut(p)
-	_, err := io.WriteString(w, p.String())
-	return err
-}
+func (c *Comparison) Markdown(w io.Writer) error { return page.WriteMarkdown(w, c.Page()) }
 
-// LayOut writes the whole comparison, with what did not change folded.
-func (c *Comparison) LayOut(p page.Page) {
+// Page is the whole comparison, with what did not change folded.
+func (c *Comparison) Page() page.Page {
+	p, rest := c.opening()
 	var gated, others []*change
-	zeros := 0
-	for _, ch := range c.lead(p) {
+	for _, ch := range rest {
 		switch {
 		case ch.alwaysZero():
-			zeros++
-		case ch.Headline:
+		case ch.Gated:
 			gated = append(gated, ch)
 		default:
 			others = append(others, ch)
 		}
 	}
-	p.Folded(text.Plural(len(gated), "gated metric")+" with no change that counts", table(gated))
-	p.Folded(text.Plural(len(others), "other metric")+", not gated", table(others))
-	if zeros > 0 {
-		p.Paragraph("Zero in every run, and not listed: " + text.Plural(zeros, "metric") + ".")
+	p.Sections = append(p.Sections,
+		page.Section{Title: text.Plural(len(gated), "gated metric") + " with no change that counts", Folded: true, Table: table(gated)},
+		page.Section{Title: text.Plural(len(others), "other metric") + ", not gated", Folded: true, Table: table(others)})
+	if zeros := len(rest) - len(gated) - len(others); zeros > 0 {
+		p.Sections = append(p.Sections, page.Section{Note: "Zero in every run, and not listed: " + text.Plural(zeros, "metric") + "."})
+	}
+	return p
+}
+
+func (c *Comparison) verdict() page.Page {
+	return page.Page{
+		Verdict:  page.Cell{Text: string(c.Outcome), Tone: outcomeTones[c.Outcome]},
+		Subject:  fmt.Sprintf("%s, %s against %s", c.scenario, text.Plural(c.headRuns, "head run"), text.Plural(c.baseRuns, "base run")),
+		Sections: []page.Section{{Title: "Why", Items: c.Reasons}},
 	}
 }
 
-func (c *Comparison) verdict(p page.Page) {
-	p.Title(page.Cell{Text: string(c.Outcome), Tone: outcomeTones[c.Outcome]},
-		fmt.Sprintf("%s, %s against %s", c.scenario, text.Plural(c.headRuns, "head run"), text.Plural(c.baseRuns, "base run")))
-	p.List(page.Cell{Text: "Why"}, c.Reasons)
-}
-
-// lead writes the verdict, what changed and the warnings. It returns the metrics that it left out.
-func (c *Comparison) lead(p page.Page) (rest []*change) {
-	c.verdict(p)
-	shown := c.notable()
+// opening has the verdict, what changed and the warnings. It also returns the metrics that it left out.
+func (c *Comparison) opening() (p page.Page, rest []*change) {
+	p, shown := c.verdict(), c.notable()
+	changed := page.Section{Table: table(shown)}
 	if len(shown) > 0 {
-		p.Heading("What changed")
-		p.Table(table(shown))
+		changed.Title = "What changed"
 	}
 	if len(c.changes) > 0 {
-		p.Paragraph(c.rule(shown))
+		changed.Note = c.rule(shown)
 	}
-	p.List(page.Cell{Text: "Sides"}, c.sides)
-	p.List(page.Cell{Text: "Warnings", Tone: page.Warn}, c.warnings)
-	return slices.DeleteFunc(slices.Clone(c.changes), func(ch *change) bool { return slices.Contains(shown, ch) })
+	p.Sections = append(p.Sections, changed, page.Section{Title: "Sides", Items: c.sides}, page.Section{Title: "Warnings", Tone: page.Warn, Items: c.warnings})
+	return p, slices.DeleteFunc(slices.Clone(c.changes), func(ch *change) bool { return slices.Contains(shown, ch) })
 }
 
 func (c *Comparison) rule(shown []*change) string {
@@ -98,7 +90,7 @@ func (c *Comparison) rule(shown []*change) string {
 	if slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.tested }) {
 		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", alpha)
 	}
-	if !slices.ContainsFunc(shown, func(ch *change) bool { return ch.Headline }) {
+	if !slices.ContainsFunc(shown, func(ch *change) bool { return ch.Gated }) {
 		return "No gated metric has a change that counts. " + rule + "."
 	}
 	return rule + "."
@@ -110,7 +102,7 @@ func (c *Comparison) notable() []*change {
 	for _, ch := range c.changes {
 		switch {
 		case ch.status == unchanged:
-		case ch.Headline:
+		case ch.Gated:
 			gated = append(gated, ch)
 		case !ch.alwaysZero() && ch.sidesApart():
 			others = append(others, ch)
@@ -139,21 +131,20 @@ func (c *change) excess() float64 {
 	return math.Abs(c.worsening()) / c.tolerance
 }
 
-func table(changes []*change) page.Table {
-	t := page.Table{Columns: slices.Concat(page.Columns("Step", "Metric"), page.Numbers("Base", "Head", "Change", "Allowed", "p"), page.Columns("Status"))}
+func table(changes []*change) (t page.Table) {
 	for _, ch := range changes {
-		t.Add(ch.row())
+		t = append(t, ch.row())
 	}
 	return t
 }
 
-func (c *change) row() []page.Cell {
+func (c *change) row() page.Row {
 	var delta, allowed, p string
 	if len(c.base) > 0 && len(c.head) > 0 {
 		delta = c.delta()
 	}
 	switch {
-	case !c.Headline || len(c.base) == 0:
+	case !c.Gated || len(c.base) == 0:
 	case c.Unit == metric.Percent:
 		allowed = fmt.Sprintf("%.1f points", c.tolerance)
 	default:
@@ -165,8 +156,10 @@ func (c *change) row() []page.Cell {
 	case c.tested:
 		p = fmt.Sprintf("%.3f", c.p)
 	}
-	return append(page.Cells(c.Step, c.Metric, c.spread(c.base), c.spread(c.head), delta, allowed, p),
-		page.Cell{Text: string(c.status), Tone: statusTones[c.status]})
+	return page.Row{
+		page.Text("Step", c.Step), page.Text("Metric", c.Metric), page.Number("Base", c.spread(c.base)), page.Number("Head", c.spread(c.head)),
+		page.Number("Change", delta), page.Number("Allowed", allowed), page.Number("p", p), page.Text("Status", string(c.status)).In(statusTones[c.status]),
+	}
 }
 
 // spread writes the median and how far the furthest run is from it.

@@ -15,7 +15,7 @@ import (
 )
 
 // Param writes a parameter's value as JSON, so that the integer of a result in
-// memory equals the float of one that was loaded, and 1 differs from "1".
+// memory equals the float of one that was read from a file, and 1 differs from "1".
 func Param(r *result.Result, name string) string {
 	value, ok := r.Params[name]
 	if !ok {

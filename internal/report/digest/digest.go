@@ -57,9 +57,9 @@ type Key struct{ Step, Metric string }
 type Series struct {
 	Key
 	*metric.Entry
-	// Headline marks the few metrics that say whether the step got worse. The
+	// Gated marks the few metrics that say whether the step got worse. The
 	// others explain why.
-	Headline bool
+	Gated bool
 	// ByRun maps the index of each run that measured it to the value. A
 	// repeated step's value is the median of its iterations, which share a
 	// cluster and so are not independent samples.
@@ -100,7 +100,7 @@ func Collect(runs []result.Stored) []*Series {
 						series = &Series{Key: key, Entry: value.Entry, ByRun: map[int]float64{}}
 						byKey[key], all = series, append(all, series)
 					}
-					series.Headline = series.Headline || value.GatedIn(step.Verb, tested)
+					series.Gated = series.Gated || value.GatedIn(step.Verb, tested)
 					iterations[series] = append(iterations[series], value.Value)
 				}
 			}

@@ -2,6 +2,7 @@ package page
 
 import (
 	"html"
+	"io"
 	"regexp"
 	"strings"
 )
@@ -14,13 +15,26 @@ var (
 	)
 	// blockStart is what would open a list or a rule at the start of a line.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=.)])`)
+	backticks  = regexp.MustCompile("`+")
 	icons      = map[Tone]string{Good: "✅ ", Bad: "❌ ", Warn: "⚠️ "}
 )
 
 type markdown struct{ strings.Builder }
 
-// Markdown starts a page in GitHub's dialect.
-func Markdown() Page { return &markdown{} }
+// WriteMarkdown writes pages in GitHub's dialect.
+func WriteMarkdown(w io.Writer, pages ...Page) error {
+	var m markdown
+	for _, p := range pages {
+		m.block("## " + icons[p.Verdict.Tone] + inline(p.Verdict.Text+": "+p.Subject))
+		for _, s := range p.Sections {
+			if s.Figures = nil; !s.Empty() {
+				m.section(s)
+			}
+		}
+	}
+	_, err := io.WriteString(w, m.String())
+	return err
+}
 
 func inline(text string) string { return markup.Replace(strings.TrimSpace(Line(text))) }
 
@@ -29,72 +43,48 @@ func leading(text string) string { return blockStart.ReplaceAllString(inline(tex
 // block ends with an empty line, so that pages can be appended to one another.
 func (m *markdown) block(lines ...string) { m.WriteString(strings.Join(lines, "\n") + "\n\n") }
 
-func (m *markdown) Title(verdict Cell, subject string) {
-	m.block("## " + icons[verdict.Tone] + inline(verdict.Text+": "+subject))
-}
-
-func (m *markdown) Heading(text string) { m.block("### " + inline(text)) }
-
-func (m *markdown) Paragraph(text string) { m.block(leading(text)) }
-
-func (m *markdown) Verbatim(text string) {
-	longest, run := 2, 0
-	for _, r := range text {
-		run++
-		if r != '`' {
-			run = 0
+func (m *markdown) section(s Section) {
+	switch {
+	case s.Folded:
+		m.block("<details><summary>" + html.EscapeString(Line(s.Title)) + "</summary>")
+		defer m.block("</details>")
+	case s.Title != "":
+		m.block("### " + icons[s.Tone] + inline(s.Title))
+	}
+	if s.Verbatim != "" {
+		length := 3
+		for _, run := range backticks.FindAllString(s.Verbatim, -1) {
+			length = max(length, len(run)+1)
 		}
-		longest = max(longest, run)
+		fence := strings.Repeat("`", length)
+		m.block(fence+"text", Lines(s.Verbatim), fence)
 	}
-	fence := strings.Repeat("`", longest+1)
-	m.block(fence+"text", Lines(text), fence)
-}
-
-func (m *markdown) List(label Cell, items []string) {
-	if len(items) == 0 {
-		return
-	}
-	m.block(icons[label.Tone] + "**" + inline(label.Text) + "**")
-	lines := make([]string, len(items))
-	for i, item := range items {
-		lines[i] = "- " + leading(item)
-	}
-	m.block(lines...)
-}
-
-func (m *markdown) Folded(label string, t Table) {
-	if len(t.Rows) == 0 {
-		return
-	}
-	m.block("<details><summary>" + html.EscapeString(Line(label)) + "</summary>")
-	m.Table(t)
-	m.block("</details>")
-}
-
-func (m *markdown) Table(t Table) {
-	if len(t.Rows) == 0 {
-		return
-	}
-	t = t.Compact()
-	join := func(cells []string) string { return "| " + strings.Join(cells, " | ") + " |" }
-	var names, rules []string
-	for _, column := range t.Columns {
-		rule := "---"
-		if column.Numeric {
-			rule = "--:"
+	if len(s.Items) > 0 {
+		for _, item := range s.Items {
+			m.WriteString("- " + leading(item) + "\n")
 		}
-		names, rules = append(names, inline(column.Name)), append(rules, rule)
+		m.WriteByte('\n')
 	}
-	lines := []string{join(names), join(rules)}
-	for _, row := range t.Rows {
-		cells := make([]string, len(row))
-		for c, cell := range row {
-			cells[c] = inline(cell.Text)
-			if cells[c] != "" {
-				cells[c] = icons[cell.Tone] + cells[c]
-			}
+	if len(s.Table) > 0 {
+		m.table(s.Table.Compact())
+	}
+	if s.Note != "" {
+		m.block(leading(s.Note))
+	}
+}
+
+func (m *markdown) table(t Table) {
+	line := func(row Row, write func(Cell) string) string {
+		text := "|"
+		for _, cell := range row {
+			text += " " + write(cell) + " |"
 		}
-		lines = append(lines, join(cells))
+		return text
+	}
+	rules := map[bool]string{false: "---", true: "--:"}
+	lines := []string{line(t[0], func(c Cell) string { return inline(c.Column) }), line(t[0], func(c Cell) string { return rules[c.Numeric] })}
+	for _, row := range t {
+		lines = append(lines, line(row, func(c Cell) string { return icons[c.Tone] + inline(c.Text) }))
 	}
 	m.block(lines...)
 }

@@ -1,32 +1,48 @@
-// Package page lays out headings, lists and tables for a terminal or as
-// Markdown. Every string given to it is treated as a user's text: it is never
+// Package page writes a document of sections for a terminal, as Markdown or as
+// HTML. Every string given to it is treated as a user's text: it is never
 // read as markup, a terminal escape or a CI command.
 package page
 
 import (
 	"fmt"
+	"html/template"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// Page is a document being written in one format.
-type Page interface {
-	// Title opens the page with a verdict and what it is about.
-	Title(verdict Cell, subject string)
-	Heading(text string)
-	Paragraph(text string)
-	// Verbatim keeps the text's lines and indentation.
-	Verbatim(text string)
-	// List writes nothing when there are no items.
-	List(label Cell, items []string)
-	// Table writes nothing when there are no rows.
-	Table(t Table)
-	// Folded is a table of lesser interest, closed at first where the format can.
-	Folded(label string, t Table)
-	// String is the page so far.
-	String() string
+// Page is a verdict, what it is about, and the sections that explain it.
+type Page struct {
+	Verdict  Cell
+	Subject  string
+	Sections []Section
+}
+
+// Section shows its parts in the order of its fields. One with only a title is left out.
+type Section struct {
+	Title string
+	Tone  Tone
+	// Folded is closed at first, where the format can do that.
+	Folded bool
+	// Verbatim keeps its lines and indentation.
+	Verbatim string
+	Items    []string
+	// Figures appear only in HTML.
+	Figures []Figure
+	Table   Table
+	Note    string
+}
+
+// Figure is a drawing. It escapes its own text.
+type Figure interface {
+	HTML() (template.HTML, error)
+}
+
+// Empty reports whether the section has nothing to show.
+func (s Section) Empty() bool {
+	return len(s.Verbatim)+len(s.Items)+len(s.Figures)+len(s.Table)+len(s.Note) == 0
 }
 
 // Tone is the colour of a cell. Its values are the HTML report's class names.
@@ -43,68 +59,40 @@ const (
 
 // Cell is one line of text.
 type Cell struct {
-	Text string
-	Tone Tone
-}
-
-// Cells makes plain cells.
-func Cells(texts ...string) []Cell {
-	cells := make([]Cell, len(texts))
-	for i, text := range texts {
-		cells[i].Text = text
-	}
-	return cells
-}
-
-// Column is a table's column. Numeric columns are aligned right.
-type Column struct {
-	Name    string
+	Column, Text string
+	Tone         Tone
+	// Numeric cells are aligned right.
 	Numeric bool
+	// Link is followed only in HTML: Markdown is mostly read in a CI job's summary, away from the files.
+	Link string
 }
 
-// Columns makes columns of text.
-func Columns(names ...string) []Column { return columns(names, false) }
+// Text makes a cell of words.
+func Text(column, text string) Cell { return Cell{Column: column, Text: text} }
 
-// Numbers makes numeric columns.
-func Numbers(names ...string) []Column { return columns(names, true) }
+// Number makes a numeric cell.
+func Number(column, text string) Cell { return Cell{Column: column, Text: text, Numeric: true} }
 
-func columns(names []string, numeric bool) []Column {
-	list := make([]Column, len(names))
-	for i, name := range names {
-		list[i] = Column{name, numeric}
-	}
-	return list
+// In gives the cell a tone.
+func (c Cell) In(tone Tone) Cell {
+	c.Tone = tone
+	return c
 }
 
-// Table has a cell for each column in each row.
-type Table struct {
-	Columns []Column
-	Rows    [][]Cell
-}
+// Row is a row of a table.
+type Row []Cell
 
-// Add appends a row made of the given runs of cells.
-func (t *Table) Add(cells ...[]Cell) {
-	var row []Cell
-	for _, run := range cells {
-		row = append(row, run...)
-	}
-	t.Rows = append(t.Rows, row)
-}
+// Table has the same columns in each row.
+type Table []Row
 
 // Compact drops the columns that are empty in every row.
 func (t Table) Compact() Table {
-	compact := Table{Rows: make([][]Cell, len(t.Rows))}
-	for c, column := range t.Columns {
-		used := false
-		for _, row := range t.Rows {
-			used = used || row[c].Text != ""
-		}
-		if !used {
-			continue
-		}
-		compact.Columns = append(compact.Columns, column)
-		for r, row := range t.Rows {
-			compact.Rows[r] = append(compact.Rows[r], row[c])
+	compact := make(Table, len(t))
+	for c := 0; len(t) > 0 && c < len(t[0]); c++ {
+		if slices.ContainsFunc(t, func(row Row) bool { return row[c].Text != "" }) {
+			for r, row := range t {
+				compact[r] = append(compact[r], row[c])
+			}
 		}
 	}
 	return compact

@@ -20,16 +20,17 @@ var awkward = []string{
 	"::error::x", "x\n  ::error::x", "##[error]x", "日本語",
 }
 
-func fill(p Page, text string) string {
-	table := Table{Columns: Columns(text, "last"), Rows: [][]Cell{Cells(text, "end")}}
-	p.Title(Cell{Text: "passed"}, text)
-	p.Heading(text)
-	p.Paragraph(text)
-	p.List(Cell{Text: "label"}, []string{text})
-	p.Table(table)
-	p.Verbatim(text)
-	return p.String()
+func fill(t *testing.T, write func(io.Writer, ...Page) error, text string) string {
+	t.Helper()
+	section := Section{Title: text, Verbatim: text, Items: []string{text}, Table: Table{{Text(text, text), Text("last", "end")}}, Note: text}
+	var out strings.Builder
+	if err := write(&out, Page{Verdict: Cell{Text: "passed"}, Subject: text, Sections: []Section{section}}); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
 }
+
+func plainText(w io.Writer, pages ...Page) error { return WriteText(w, false, pages...) }
 
 // FuzzMarkdown renders the page with a real Markdown parser: the structure must
 // be the one that a plain word gives, and the text must come back.
@@ -39,7 +40,7 @@ func FuzzMarkdown(f *testing.F) {
 	}
 	parse := func(t *testing.T, text string) (tags, texts []string) {
 		var rendered bytes.Buffer
-		if err := goldmark.New(goldmark.WithExtensions(extension.GFM)).Convert([]byte(fill(Markdown(), text)), &rendered); err != nil {
+		if err := goldmark.New(goldmark.WithExtensions(extension.GFM)).Convert([]byte(fill(t, WriteMarkdown, text)), &rendered); err != nil {
 			t.Fatal(err)
 		}
 		for tokens := html.NewTokenizer(&rendered); tokens.Err() != io.EOF; { //nolint:errorlint // Err returns io.EOF itself
@@ -63,7 +64,7 @@ func FuzzMarkdown(f *testing.F) {
 			t.Fatalf("%q changed the structure to %v", text, tags)
 		}
 		if whole := len(slices.DeleteFunc(texts, func(s string) bool { return s != line })); whole < 5 {
-			t.Fatalf("%q came back in only %d of 5 places:\n%s", text, whole, fill(Markdown(), text))
+			t.Fatalf("%q came back in only %d of 5 places:\n%s", text, whole, fill(t, WriteMarkdown, text))
 		}
 	})
 }
@@ -73,7 +74,7 @@ func FuzzTerminal(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for line := range strings.SplitSeq(fill(Terminal(false), text), "\n") {
+		for line := range strings.SplitSeq(fill(t, plainText, text), "\n") {
 			if strings.ContainsFunc(line, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }) {
 				t.Errorf("control character in %q", line)
 			}
@@ -85,11 +86,11 @@ func FuzzTerminal(f *testing.F) {
 }
 
 func TestTerminalAlignsWideAndColouredText(t *testing.T) {
-	p := Terminal(true)
-	p.Table(Table{
-		Columns: slices.Concat(Columns("Name", "Unused"), Numbers("N")),
-		Rows:    [][]Cell{Cells("日本語", "", "1"), {{"e\u0301", Good}, {}, {Text: "100"}}},
-	})
+	p := terminal{color: true}
+	p.section(Section{Table: Table{
+		{Text("Name", "日本語"), Text("Unused", ""), Number("N", "1")},
+		{Text("Name", "e\u0301").In(Good), Text("Unused", ""), Number("N", "100")},
+	}})
 	want := "\x1b[2mNAME\x1b[0m      \x1b[2mN\x1b[0m\n日本語    1\n\x1b[32me\u0301\x1b[0m       100\n"
 	if got := p.String(); got != want {
 		t.Errorf("got  %q\nwant %q", got, want)

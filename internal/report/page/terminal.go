@@ -1,6 +1,7 @@
 package page
 
 import (
+	"io"
 	"strings"
 	"unicode"
 
@@ -17,56 +18,51 @@ type terminal struct {
 	color bool
 }
 
-// Terminal starts a page of aligned text, coloured or not.
-func Terminal(color bool) Page { return &terminal{color: color} }
-
-func (t *terminal) Title(verdict Cell, subject string) {
-	t.gap()
-	t.line(t.paint(verdict.Tone, strings.ToUpper(Line(verdict.Text))) + "  " + Line(subject))
-}
-
-func (t *terminal) Heading(text string) { t.Paragraph(text) }
-
-func (t *terminal) Paragraph(text string) {
-	t.gap()
-	t.line(Line(text))
-}
-
-func (t *terminal) Verbatim(text string) {
-	t.gap()
-	for line := range strings.SplitSeq(Lines(text), "\n") {
-		t.line(line)
+// WriteText writes pages as aligned text, coloured or not.
+func WriteText(w io.Writer, color bool, pages ...Page) error {
+	t := terminal{color: color}
+	for _, p := range pages {
+		t.gap()
+		t.line(t.paint(p.Verdict.Tone, strings.ToUpper(Line(p.Verdict.Text))) + "  " + Line(p.Subject))
+		for _, s := range p.Sections {
+			if s.Figures = nil; !s.Empty() {
+				t.section(s)
+			}
+		}
 	}
+	_, err := io.WriteString(w, t.String())
+	return err
 }
 
-func (t *terminal) List(label Cell, items []string) {
-	if len(items) == 0 {
-		return
+func (t *terminal) section(s Section) {
+	if s.Title != "" {
+		t.gap()
+		t.line(t.paint(s.Tone, Line(s.Title)+":"))
 	}
-	t.gap()
-	t.line(t.paint(label.Tone, Line(label.Text)+":"))
-	for _, item := range items {
+	if s.Verbatim != "" {
+		t.gap()
+		for line := range strings.SplitSeq(Lines(s.Verbatim), "\n") {
+			t.line(line)
+		}
+	}
+	for _, item := range s.Items {
 		t.line("  - " + Line(item))
 	}
-}
-
-func (t *terminal) Folded(label string, table Table) {
-	if len(table.Rows) > 0 {
-		t.Paragraph(label + ":")
-		t.Table(table)
+	if len(s.Table) > 0 {
+		t.table(s.Table.Compact())
+	}
+	if s.Note != "" {
+		t.gap()
+		t.line(Line(s.Note))
 	}
 }
 
-func (t *terminal) Table(table Table) {
-	if len(table.Rows) == 0 {
-		return
+func (t *terminal) table(table Table) {
+	var header Row
+	for _, cell := range table[0] {
+		header = append(header, Cell{Text: strings.ToUpper(cell.Column), Tone: Faint, Numeric: cell.Numeric})
 	}
-	table = table.Compact()
-	header := make([]Cell, len(table.Columns))
-	for c, column := range table.Columns {
-		header[c] = Cell{strings.ToUpper(column.Name), Faint}
-	}
-	rows := append([][]Cell{header}, table.Rows...)
+	rows := append(Table{header}, table...)
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for c := range row {
@@ -82,7 +78,7 @@ func (t *terminal) Table(table Table) {
 		texts := make([]string, len(row))
 		for c, cell := range row {
 			text, padding := t.paint(cell.Tone, cell.Text), strings.Repeat(" ", widths[c]-displayWidth(cell.Text))
-			if table.Columns[c].Numeric {
+			if cell.Numeric {
 				texts[c] = padding + text
 			} else {
 				texts[c] = text + padding

@@ -25,11 +25,47 @@ type Entry struct {
 	Exempt []string
 	Range  Range
 	Needs  Need
+	// Table and Column say where the reports show the metric. With neither, every
+	// report lists it by name. With only a table, it is left to limits and comparisons.
+	Table  Table
+	Column string
+	// Headline labels a metric that is shown at the top of a run's report.
+	Headline string
 
+	// row is the metric's row in its table, if the user's words do not name one.
+	row     string
 	read    func(*result.Step) []reading
 	pattern *regexp.Regexp
 	// parts is the name without its placeholders.
 	parts []string
+}
+
+// Table is a table of the reports.
+type Table int
+
+// The tables.
+const (
+	OtherTable Table = iota
+	StepTable
+	LatencyTable
+	NodeTable
+	FaultTable
+	APITable
+	UsageTable
+	ScrapedTable
+	ControllerTable
+	WorkloadTable
+	CapacityTable
+)
+
+// Columns lists the table's columns, in order.
+func (t Table) Columns() (columns []string) {
+	for _, entry := range catalogue {
+		if entry.Table == t && entry.Column != "" && !slices.Contains(columns, entry.Column) {
+			columns = append(columns, entry.Column)
+		}
+	}
+	return columns
 }
 
 // Gate says for whom a change in a metric decides a comparison.
@@ -104,7 +140,9 @@ type Value struct {
 	*Entry
 	// Name is the entry's, with the user's words filled in. Owner is its client or process.
 	Name, Owner string
-	Value       float64
+	// Row is its row in the entry's table: the user's words, joined by dots.
+	Row   string
+	Value float64
 	// Saw counts what the value rests on, such as the pods behind a percentile.
 	Saw int
 }
@@ -145,8 +183,10 @@ var (
 
 var catalogue = compile(slices.Concat(
 	[]Entry{
-		{Name: Duration, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: fixedLength, Range: Positive, read: duration},
-		{Name: "podsPerSecond", Unit: PerSecond, HigherIsBetter: true, Threshold: usual, Floor: 1, Needs: Pods, read: throughput},
+		{Name: Duration, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: fixedLength, Range: Positive,
+			Table: StepTable, Column: "Time", read: duration},
+		{Name: "podsPerSecond", Unit: PerSecond, HigherIsBetter: true, Threshold: usual, Floor: 1, Needs: Pods,
+			Table: StepTable, Column: "Rate", Headline: "pod rate, best step", read: throughput},
 	},
 	span("podCreated", Starts),
 	span("podBound", Starts),
@@ -156,33 +196,35 @@ var catalogue = compile(slices.Concat(
 	nodeEntries,
 	[]Entry{
 		{Name: "detection", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Fault | Detection,
-			read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},
+			Table: FaultTable, Column: "Detection", read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},
 		{Name: Recovery, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: openEnded, Needs: Fault | Whole,
-			read: ofFault(func(f *result.Fault) *float64 { return f.Recovery })},
+			Table: FaultTable, Column: "Recovery", read: ofFault(func(f *result.Fault) *float64 { return f.Recovery })},
 		{Name: "availability", Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Exempt: openEnded, Needs: Fault,
-			read: ofFault(func(f *result.Fault) *float64 { return f.Availability })},
+			Table: FaultTable, Column: "Lowest availability", read: ofFault(func(f *result.Fault) *float64 { return f.Availability })},
 		{Name: "api.CLIENT.requests", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
-			read: ofClients(func(c result.ClientCost) int { return c.Requests })},
+			Table: APITable, Column: "Requests", read: ofClients(func(c result.ClientCost) int { return c.Requests })},
 		{Name: "api.CLIENT.writes", Unit: Count, Threshold: usual, Floor: countFloor, Gate: GatedUnderTest, Exempt: openEnded, Needs: Requests,
-			read: writes},
+			Table: APITable, Column: "Writes", read: writes},
 		{Name: "api.CLIENT.conflicts", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
-			read: ofClients(func(c result.ClientCost) int { return c.Conflicts })},
+			Table: APITable, Column: "Conflicts", read: ofClients(func(c result.ClientCost) int { return c.Conflicts })},
 		{Name: "api.CLIENT.errors", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
-			read: ofClients(func(c result.ClientCost) int { return c.Errors })},
-		{Name: "api.CLIENT.writesPerPod", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests | Pods, read: writesPerPod},
+			Table: APITable, Column: "Errors", read: ofClients(func(c result.ClientCost) int { return c.Errors })},
+		{Name: "api.CLIENT.writesPerPod", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests | Pods,
+			Table: APITable, Column: "Writes per pod", read: writesPerPod},
 		{Name: "cpu.PROCESS", Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: GatedUnderTest, Exempt: openEnded, Needs: Usage,
-			read: ofProcesses(func(u result.Usage) float64 { return u.CPUSeconds })},
+			Table: UsageTable, Column: "CPU time", read: ofProcesses(func(u result.Usage) float64 { return u.CPUSeconds })},
 		{Name: "memory.PROCESS", Unit: Bytes, Threshold: usual, Floor: 16 << 20, Gate: GatedUnderTest, Range: Positive, Needs: Usage,
-			read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
-		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape, read: scraped},
+			Table: UsageTable, Column: "Peak memory", read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
+		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape,
+			Table: ScrapedTable, Column: "Value", read: scraped},
 		{Name: "controller.PROCESS.NAME.reconciles", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
-			read: ofControllers(func(c result.Controller) *float64 { return c.Reconciles })},
+			Table: ControllerTable, Column: "Reconciles", read: ofControllers(func(c result.Controller) *float64 { return c.Reconciles })},
 		{Name: "controller.PROCESS.NAME.errors", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
-			read: ofControllers(func(c result.Controller) *float64 { return c.Errors })},
+			Table: ControllerTable, Column: "Errors", read: ofControllers(func(c result.Controller) *float64 { return c.Errors })},
 		{Name: "controller.PROCESS.NAME.time", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Controllers,
-			read: ofControllers(func(c result.Controller) *float64 { return c.Seconds })},
+			Table: ControllerTable, Column: "Time", read: ofControllers(func(c result.Controller) *float64 { return c.Seconds })},
 		{Name: "controller.PROCESS.NAME.queueDepth", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
-			read: ofControllers(func(c result.Controller) *float64 { return c.QueueDepth })},
+			Table: ControllerTable, Column: "Deepest queue", read: ofControllers(func(c result.Controller) *float64 { return c.QueueDepth })},
 	},
 	queueEntries(),
 ))
@@ -232,11 +274,18 @@ func Of(step *result.Step) []Value {
 	for _, entry := range catalogue {
 		for _, r := range entry.read(step) {
 			value := Value{Entry: entry.inStep(step, r), Name: entry.NameFor(r.words...), Value: r.value, Saw: r.saw}
+			value.Row = entry.row
 			if len(r.words) > 0 {
-				value.Owner = r.words[0]
+				value.Owner, value.Row = r.words[0], strings.Join(r.words, ".")
 			}
 			values = append(values, value)
 		}
 	}
 	return values
+}
+
+// OfRun lists what was measured over the whole run.
+func OfRun(r *result.Result) []Value {
+	values := Of(&result.Step{NodeUse: r.NodeUse, Components: r.Components})
+	return slices.DeleteFunc(values, func(v Value) bool { return v.Needs&(Nodes|Usage) == 0 })
 }

@@ -1,6 +1,7 @@
 package metric
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func queueEntries() []Entry {
 	for _, m := range workloadMeasures() {
 		entry := m.Entry
 		entry.Needs |= Workloads
-		entry.Exempt = openEnded
+		entry.Exempt, entry.Table = openEnded, cmp.Or(entry.Table, WorkloadTable)
 		entry.read = func(step *result.Step) []reading {
 			if step.Workloads == nil {
 				return nil
@@ -52,8 +53,9 @@ func queueEntries() []Entry {
 	}
 	return slices.Concat(whole, []Entry{
 		{Name: "utilization.RESOURCE", Unit: Percent, HigherIsBetter: true, Floor: 5, Gate: GatedInQueues, Exempt: openEnded, Needs: Capacity,
+			Table: CapacityTable, Column: "Utilisation",
 			read: func(step *result.Step) []reading { return byResource(step.Utilization, step.Utilization, 1) }},
-		{Name: "idleWhileWaiting.RESOURCE", Unit: Percent, Floor: 5, Needs: Capacity | Workloads,
+		{Name: "idleWhileWaiting.RESOURCE", Unit: Percent, Floor: 5, Needs: Capacity | Workloads, Table: CapacityTable, Column: "Idle while work waited",
 			read: func(step *result.Step) []reading { return byResource(step.IdleWhileWaiting, step.IdleWhileWaiting, 1) }},
 	}, grouped)
 }
@@ -67,25 +69,26 @@ type workloadMeasure struct {
 
 func workloadMeasures() []workloadMeasure {
 	seen := func(s result.WorkloadStats) int { return max(s.Count, s.Preemptions+s.Evictions) }
-	count := func(name string, gate Gate, needs Need, field func(result.WorkloadStats) float64) workloadMeasure {
+	count := func(name, column string, gate Gate, needs Need, field func(result.WorkloadStats) float64) workloadMeasure {
 		return workloadMeasure{
-			Entry: Entry{Name: name, Unit: Count, Threshold: usual, Floor: 2, Gate: gate, Needs: needs},
+			Entry: Entry{Name: name, Unit: Count, Threshold: usual, Floor: 2, Gate: gate, Needs: needs, Column: column},
 			of: func(_ *result.Step, s result.WorkloadStats) []reading {
 				return []reading{{value: field(s), saw: seen(s)}}
 			},
 		}
 	}
 	return slices.Concat(
-		workloadTimes("wait", Waits, func(s result.WorkloadStats) *result.Distribution { return s.Wait }, "mean", "p99"),
-		workloadTimes("completion", Completions, func(s result.WorkloadStats) *result.Distribution { return s.Completion }, "p99"),
-		workloadTimes("controllerLatency", 0, func(s result.WorkloadStats) *result.Distribution { return s.ControllerLatency }),
+		workloadTimes("wait", "Wait", Waits, func(s result.WorkloadStats) *result.Distribution { return s.Wait }, "mean", "p99"),
+		workloadTimes("completion", "Done", Completions, func(s result.WorkloadStats) *result.Distribution { return s.Completion }, "p99"),
+		workloadTimes("controllerLatency", "", 0, func(s result.WorkloadStats) *result.Distribution { return s.ControllerLatency }),
 		[]workloadMeasure{
-			count("preemptions", GatedInQueues, Disruptions, func(s result.WorkloadStats) float64 { return float64(s.Preemptions) }),
-			count("evictions", Ungated, Disruptions, func(s result.WorkloadStats) float64 { return float64(s.Evictions) }),
-			count("queueDepth.mean", Ungated, 0, func(s result.WorkloadStats) float64 { return s.QueueDepth.Mean }),
-			count("queueDepth.max", Ungated, 0, func(s result.WorkloadStats) float64 { return float64(s.QueueDepth.Max) }),
+			count("preemptions", "Preempted", GatedInQueues, Disruptions, func(s result.WorkloadStats) float64 { return float64(s.Preemptions) }),
+			count("evictions", "Evicted", Ungated, Disruptions, func(s result.WorkloadStats) float64 { return float64(s.Evictions) }),
+			count("queueDepth.mean", "", Ungated, 0, func(s result.WorkloadStats) float64 { return s.QueueDepth.Mean }),
+			count("queueDepth.max", "", Ungated, 0, func(s result.WorkloadStats) float64 { return float64(s.QueueDepth.Max) }),
 			{
-				Entry: Entry{Name: "wasted.RESOURCE", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Disruptions | Capacity},
+				Entry: Entry{Name: "wasted.RESOURCE", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Disruptions | Capacity,
+					Table: CapacityTable, Column: "Wasted unit-seconds"},
 				of: func(step *result.Step, s result.WorkloadStats) []reading {
 					return byResource(step.Utilization, s.Wasted, seen(s))
 				},
@@ -98,9 +101,12 @@ func workloadMeasures() []workloadMeasure {
 	)
 }
 
-func workloadTimes(name string, needs Need, field func(result.WorkloadStats) *result.Distribution, gated ...string) (measures []workloadMeasure) {
+func workloadTimes(name, column string, needs Need, field func(result.WorkloadStats) *result.Distribution, gated ...string) (measures []workloadMeasure) {
 	for i, statistic := range []string{"mean", "p50", "p90", "p99", "max"} {
 		m := workloadMeasure{Entry: Entry{Name: name + "." + statistic, Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: needs}}
+		if column != "" && (statistic == "p50" || statistic == "p99") {
+			m.Column = column + " " + statistic
+		}
 		if slices.Contains(gated, statistic) {
 			m.Gate = GatedInQueues
 		}

@@ -19,9 +19,13 @@ func throughput(step *result.Step) []reading {
 func span(name string, needs Need, gated ...string) []Entry {
 	var entries []Entry
 	for i, percentile := range []string{"p50", "p90", "p99", "max"} {
-		entry := Entry{Name: name + "." + percentile, Unit: Seconds, Threshold: usual, Floor: timeFloor, Range: Positive, Needs: needs}
+		entry := Entry{Name: name + "." + percentile, Unit: Seconds, Threshold: usual, Floor: timeFloor, Range: Positive, Needs: needs,
+			Table: LatencyTable, Column: percentile, row: name}
 		if slices.Contains(gated, percentile) {
 			entry.Gate, entry.Exempt = Gated, openEnded
+			if percentile == "p99" {
+				entry.Headline = name + " p99, worst step"
+			}
 		}
 		entry.read = func(step *result.Step) []reading {
 			for _, s := range step.Latency.Spans() {

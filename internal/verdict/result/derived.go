@@ -40,12 +40,18 @@ func (s *Step) APIWithTotal() []ClientCost {
 	return append(slices.Clone(s.API), total)
 }
 
+// Main is the span that best describes a step: its pods' start or, if none started, their deletion.
+func (l Latency) Main() (NamedSpan, bool) {
+	if spans := (Latency{PodReady: l.PodReady, PodDeleted: l.PodDeleted}).Spans(); len(spans) > 0 {
+		return spans[0], true
+	}
+	return NamedSpan{}, false
+}
+
 // Pods is how many pods were seen to start or, if none, to go.
 func (l Latency) Pods() int {
-	for _, d := range []*Distribution{l.PodReady, l.PodDeleted} {
-		if d != nil && d.Count > 0 {
-			return d.Count
-		}
+	if span, ok := l.Main(); ok {
+		return span.Count
 	}
 	return 0
 }

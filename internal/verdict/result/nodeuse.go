@@ -7,3 +7,6 @@ type NodeUse struct {
 	// NodeHours is in real time, whatever the run's time scale.
 	NodeHours *float64 `json:"nodeHours,omitempty"`
 }
+
+// NodesGrew reports whether the run ever had more nodes than it began with.
+func (r *Result) NodesGrew() bool { return r.PeakNodes != nil && *r.PeakNodes > r.Nodes }

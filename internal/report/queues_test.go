@@ -61,7 +61,7 @@ func TestAStepWithNoWorkloadsHasASectionOnlyIfPodsHeldSomething(t *testing.T) {
 	for utilization, want := range map[float64]int{0: 0, 40: 1} {
 		r := queueRun(20)
 		r.Steps[0].Workloads, r.Steps[0].Utilization = nil, map[string]float64{"cpu": utilization}
-		if got := len(queueSections(stepRows(r))); got != want {
+		if got := strings.Count(rendered(t, HTML, r), "<h2>Queues and nodes"); got != want {
 			t.Errorf("at %v%% there are %d sections, want %d", utilization, got, want)
 		}
 	}
@@ -69,15 +69,15 @@ func TestAStepWithNoWorkloadsHasASectionOnlyIfPodsHeldSomething(t *testing.T) {
 
 func TestGroupsAreStacked(t *testing.T) {
 	got := map[string][]float64{}
-	charts := queueSections(stepRows(queueRun(20)))[0].Charts
-	for _, l := range charts[0].Lines {
+	charts := queueFigures(stepRows(queueRun(20)))
+	for _, l := range charts[0].(*chart).Lines {
 		got[l.Name] = l.y
 	}
 	want := map[string][]float64{"speech": {10, 10, 20, 20}, "vision": {50, 50, 50, 50}, "other pods": {50, 50, 75, 75}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if waits := charts[2].Lines[0]; fmt.Sprint(waits.x, waits.y) != "[0 60 120 180] [0 50 50 100]" {
+	if waits := charts[2].(*chart).Lines[0]; fmt.Sprint(waits.x, waits.y) != "[0 60 120 180] [0 50 50 100]" {
 		t.Errorf("the waits are drawn as %v, %v", waits.x, waits.y)
 	}
 }
@@ -91,7 +91,7 @@ func TestNodeMap(t *testing.T) {
 		r := queueRun(nodes)
 		m := nodeMaps(r.Steps[0].NodeMap)[0]
 		block := m.Rows[0].Blocks[0]
-		got := fmt.Sprintf("%s: %d rows, the first of %d blocks: %s has %d nodes at %s", m.Size, len(m.Rows), len(m.Rows[0].Blocks), block.Name, len(block.Cells), block.Load())
+		got := fmt.Sprintf("%s: %d rows, the first of %d blocks: %s has %d nodes at %s", m.Size, len(m.Rows), len(m.Rows[0].Blocks), block.Name, len(block.Cells), block.Utilization())
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

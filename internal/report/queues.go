@@ -13,62 +13,25 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
-const (
-	// groupColours is how many the style sheet has, and so how many groups a plot or a terminal shows.
-	groupColours  = 12
-	maxQueueSteps = 4
-)
+// groupColours is how many the style sheet has, and so how many groups a plot or a terminal shows.
+const groupColours = 12
 
 // isAboutQueues leaves out steps such as a plain rollout, whose workloads only repeat what its pods say,
 // and those that have nothing to show, such as one that creates the queues.
-func isAboutQueues(row stepRow) bool {
+func isAboutQueues(row *stepRow) bool {
 	if row.Workloads == nil {
 		return row.History != nil && len(usedResources(row.Step)) > 0
 	}
 	return row.History != nil || row.Workloads.GroupBy != ""
 }
 
-// queueSection is what the page shows of one such step.
-type queueSection struct {
-	Title, Note       string
-	Groups, Resources page.Table
-	Charts            []*chart
-	Maps              []*nodeMap
-}
-
-func queueSections(rows []stepRow) (sections []queueSection) {
-	for _, row := range mostNotable(where(rows, isAboutQueues), maxQueueSteps) {
-		one := []stepRow{row}
-		section := queueSection{Title: row.label, Note: scaleNote(one), Groups: groupTable(one, maxHTMLRows), Resources: resourceTable(one), Maps: nodeMaps(row.NodeMap)}
-		for _, table := range []page.Table{section.Groups, section.Resources} {
-			for _, cells := range table.Rows {
-				cells[0].Text = "" // the heading names the step
-			}
-		}
-		colours := groupClasses(row.Step)
-		section.Charts = append(courseCharts(row.History, colours), waitCharts(row.Workloads, colours)...)
-		sections = append(sections, section)
-	}
-	return sections
-}
-
-// writeQueues is the part of a summary that is about them.
-func writeQueues(p page.Page, rows []stepRow, steps, groups int) {
-	rows = mostNotable(where(rows, isAboutQueues), steps)
-	p.Table(groupTable(rows, groups))
-	p.Table(resourceTable(rows))
-	if note := scaleNote(rows); note != "" {
-		p.Paragraph(note)
-	}
-}
-
-func scaleNote(rows []stepRow) string {
-	for _, row := range rows {
-		if w := row.Workloads; w != nil && w.TimeScale != 0 {
-			return fmt.Sprintf("Workloads' times are the scenario's, %s to a real second.", metric.Count.Format(w.TimeScale)+"s")
+func timeScaleNote(v view) (s page.Section) {
+	for i := range v.Steps {
+		if w := v.Steps[i].Workloads; w != nil && w.TimeScale != 0 {
+			s.Note = "Workloads' times are the scenario's, " + metric.Count.Format(w.TimeScale) + "s to a real second."
 		}
 	}
-	return ""
+	return s
 }
 
 // byInterest puts accelerators and devices, whose names have a domain, before CPU and memory.
@@ -93,72 +56,62 @@ func largestGroups(w *result.Workloads, n int) []string {
 	return slices.Sorted(slices.Values(names[:min(len(names), n)]))
 }
 
-func groupTable(rows []stepRow, maxGroups int) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Group"),
-		page.Numbers("Workloads", "Unstarted", "Unfinished", "Wait p50", "Wait p99", "Done p50", "Done p99", "Preempted", "Evicted"), page.Columns("Share"))}
-	for _, row := range rows {
-		w, resources := row.Workloads, usedResources(row.Step)
-		if w == nil {
-			continue
-		}
-		add := func(group string, stats result.WorkloadStats) {
-			var share string
-			if len(resources) > 0 && stats.Share != nil {
-				share = fmt.Sprintf("%.0f%% of %s", stats.Share[resources[0]], resources[0])
+func workloadRows(v view, s *stepRow) (table page.Table) {
+	w, resources := s.Workloads, usedResources(s.Step)
+	if w == nil {
+		return nil
+	}
+	add := func(label, group string, stats result.WorkloadStats) {
+		cells := s.cells(metric.WorkloadTable, group)
+		for _, value := range s.measurements {
+			// Workloads that were still going make a time a lower bound.
+			open := value.Needs&metric.Waits != 0 && stats.Unstarted > 0 || value.Needs&metric.Completions != 0 && stats.Unfinished > 0
+			if i := slices.IndexFunc(cells, func(c page.Cell) bool { return c.Column == value.Column }); open && value.Row == group && i >= 0 {
+				cells[i].Text = "≥ " + cells[i].Text
 			}
-			table.Add(page.Cells(row.label, group, text.Number(stats.Count), unlessZero(stats.Unstarted), unlessZero(stats.Unfinished)),
-				percentiles(stats.Wait, stats.Unstarted), percentiles(stats.Completion, stats.Unfinished),
-				page.Cells(text.Number(stats.Preemptions), unlessZero(stats.Evictions), share))
 		}
-		shown := largestGroups(w, maxGroups)
-		for _, group := range shown {
-			add(group, w.Groups[group])
+		share := page.Text("Share", "")
+		if len(resources) > 0 && stats.Share != nil {
+			share.Text = fmt.Sprintf("%.0f%% of %s", stats.Share[resources[0]], resources[0])
 		}
-		switch {
-		case len(shown) < len(w.Groups):
-			add(fmt.Sprintf("(all %d)", len(w.Groups)), w.WorkloadStats)
-		case len(shown) > 1:
-			add("(all)", w.WorkloadStats)
-		case len(shown) == 0:
-			add("", w.WorkloadStats)
-		}
+		counts := page.Row{page.Text("Group", label), count("Workloads", stats.Count), unlessZero("Unstarted", stats.Unstarted), unlessZero("Unfinished", stats.Unfinished)}
+		table = append(table, slices.Concat(counts, cells, page.Row{share}))
 	}
-	return table
-}
-
-func unlessZero(n int) string {
-	if n == 0 {
-		return ""
+	shown := largestGroups(w, limits{groupColours, 40, 200}[v.format])
+	for _, group := range shown {
+		add(group, group, w.Groups[group])
 	}
-	return text.Number(n)
-}
-
-// percentiles marks them as lower bounds if some workloads were still going.
-func percentiles(d *result.Distribution, outstanding int) []page.Cell {
 	switch {
-	case d == nil:
-		return page.Cells("", "")
-	case outstanding > 0:
-		return page.Cells("≥ "+seconds(d.P50), "≥ "+seconds(d.P99))
-	}
-	return page.Cells(seconds(d.P50), seconds(d.P99))
-}
-
-func resourceTable(rows []stepRow) page.Table {
-	table := page.Table{Columns: slices.Concat(page.Columns("Step", "Resource"), page.Numbers("Utilisation", "Idle while work waited", "Wasted unit-seconds"))}
-	for _, row := range rows {
-		for _, resource := range usedResources(row.Step) {
-			var idle, wasted string
-			if value, measured := row.IdleWhileWaiting[resource]; measured {
-				idle = metric.Percent.Format(value)
-			}
-			if w := row.Workloads; w != nil && w.Wasted[resource] > 0 {
-				wasted = text.Number(int(w.Wasted[resource] + 0.5))
-			}
-			table.Add(page.Cells(row.label, resource, metric.Percent.Format(row.Utilization[resource]), idle, wasted))
-		}
+	case len(shown) < len(w.Groups):
+		add(fmt.Sprintf("(all %d)", len(w.Groups)), "", w.WorkloadStats)
+	case len(shown) > 1:
+		add("(all)", "", w.WorkloadStats)
+	case len(shown) == 0:
+		add("", "", w.WorkloadStats)
 	}
 	return table
+}
+
+func capacityRows(_ view, s *stepRow) (table page.Table) {
+	for _, resource := range usedResources(s.Step) {
+		table = append(table, append(page.Row{page.Text("Resource", resource)}, s.cells(metric.CapacityTable, resource)...))
+	}
+	return table
+}
+
+func queueFigures(rows []*stepRow) (figures []page.Figure) {
+	for _, row := range rows {
+		colours := groupClasses(row.Step)
+		for _, c := range append(usageCharts(row.History, colours), waitCharts(row.Workloads, colours)...) {
+			c.Title = row.label + ": " + c.Title
+			figures = append(figures, c)
+		}
+		for _, m := range nodeMaps(row.NodeMap) {
+			m.Title = row.label + ": " + m.Title
+			figures = append(figures, m)
+		}
+	}
+	return figures
 }
 
 // groupClasses gives each plotted group one colour for all of a step's charts.
@@ -179,8 +132,8 @@ func groupClasses(step *result.Step) map[string]string {
 	return classes
 }
 
-// courseCharts plots utilisation and queue depth, with the groups stacked.
-func courseCharts(h *result.History, colours map[string]string) (charts []*chart) {
+// usageCharts plots utilisation and queue depth, with the groups stacked.
+func usageCharts(h *result.History, colours map[string]string) (charts []*chart) {
 	if h == nil || h.Interval <= 0 {
 		return nil
 	}

@@ -62,8 +62,8 @@ func variedParams(runs []result.Stored) []string {
 	})
 }
 
-// obstacles lists the reasons why comparing the numbers would mislead.
-func obstacles(base, head []result.Stored, o Options) []string {
+// refusals lists the reasons why comparing the numbers would mislead.
+func refusals(base, head []result.Stored, o Options) []string {
 	if err := o.Validate(); err != nil {
 		return []string{err.Error()}
 	}
@@ -121,8 +121,8 @@ func impossibleFigures(runs []result.Stored) (found []string) {
 	return found
 }
 
-// cautions lists what may explain a change, or hide one, without forbidding the comparison.
-func cautions(base, head []result.Stored) []string {
+// warnings lists what may explain a change, or hide one, without forbidding the comparison.
+func warnings(base, head []result.Stored) []string {
 	all := slices.Concat(base, head)
 	properties := []property{
 		{"the machine", digest.Machine},
