@@ -34,9 +34,12 @@ type Record struct {
 	// Nodes and Pods are what `up` was last asked for.
 	Nodes *int `json:"nodes,omitempty"`
 	Pods  *int `json:"pods,omitempty"`
-	// Port and Settings are the embedded control plane's.
-	Port     int      `json:"port,omitempty"`
-	Settings Settings `json:"settings,omitzero"`
+	// Host names the embedded cluster that a run is a guest of.
+	Host string `json:"host,omitempty"`
+	// Port and Settings are the embedded control plane's, and StartedBy is the version of scalesim that started it.
+	Port      int      `json:"port,omitempty"`
+	Settings  Settings `json:"settings,omitzero"`
+	StartedBy string   `json:"startedBy,omitempty"`
 }
 
 // Cluster is one cluster's state directory and the processes started from it.
@@ -53,6 +56,8 @@ type Cluster struct {
 	processes map[string]*proc.Process
 	died      context.Context
 	die       context.CancelCauseFunc
+	// activity is what the control plane has done while it was waited for.
+	activity []activity
 }
 
 func (h Home) newCluster(dir string, record Record) *Cluster {
@@ -63,12 +68,16 @@ func (h Home) newCluster(dir string, record Record) *Cluster {
 
 func recordPath(dir string) string { return filepath.Join(dir, "cluster.json") }
 
+// ErrDamaged says that a cluster's record cannot be read. Home.Discard can still remove it.
+var ErrDamaged = errors.New("the cluster's record is damaged")
+
 func (h Home) open(dir string) (*Cluster, error) {
 	data, err := os.ReadFile(recordPath(dir))
-	if errors.Is(err, fs.ErrNotExist) {
+	// Data that has lost its record must not pass for a new cluster.
+	if errors.Is(err, fs.ErrNotExist) && !exists(filepath.Join(dir, EtcdData)) {
 		return nil, ErrNotFound
 	} else if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	// The version is read alone: a later format may give other keys other types.
 	var format struct {
@@ -79,11 +88,15 @@ func (h Home) open(dir string) (*Cluster, error) {
 			recordPath(dir), format.Version, FormatVersion)
 	}
 	var record Record
-	if err := json.Unmarshal(data, &record); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; restore it, or stop the processes listed in %s and delete the directory",
-			recordPath(dir), err, filepath.Join(dir, "run"))
+	if err := json.Unmarshal(data, &record); err != nil || record.Name == "" {
+		return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, recordPath(dir), cmp.Or(err, errors.New("it names no cluster")))
 	}
 	return h.newCluster(dir, record), nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // ReadRecord is for a component, which runs in its cluster's state directory.
@@ -245,6 +258,10 @@ func (c *Cluster) Unlock() {
 func (c *Cluster) Remove() error {
 	defer c.Unlock()
 	if err := c.Stop(); err != nil {
+		return err
+	}
+	// The data goes first: if this is cut short, the record still says whose the rest is.
+	if err := os.RemoveAll(filepath.Join(c.Dir, EtcdData)); err != nil {
 		return err
 	}
 	return os.RemoveAll(c.Dir)

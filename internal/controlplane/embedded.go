@@ -20,6 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane/certs"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/version"
 )
 
 // AdminUser is who the cluster's kubeconfig authenticates as.
@@ -36,8 +37,12 @@ func (c *Cluster) ControlPlaneRunning() bool {
 	return !slices.ContainsFunc(ControlPlane, func(name string) bool { return c.ProcessOf(name) == nil })
 }
 
-// StartControlPlane starts the embedded components on whatever data the
-// directory holds, after stopping any that survive from before. They all start
+// Outdated reports whether another version of scalesim started the control plane,
+// which may then lack what this one asks of it.
+func (c *Cluster) Outdated() bool { return c.StartedBy != version.Scalesim() }
+
+// StartControlPlane starts the embedded components on the cluster's data,
+// after stopping any that survive from before. They all start
 // at once and wait for each other; it returns when the API server takes writes.
 func (c *Cluster) StartControlPlane(ctx context.Context) error {
 	if err := c.Stop(); err != nil {
@@ -48,6 +53,7 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	c.StartedBy, c.activity = version.Scalesim(), []activity{{at: time.Now()}}
 	if err := c.writeFiles(); err != nil {
 		return fmt.Errorf("write the cluster's state: %w", err)
 	}
@@ -64,7 +70,10 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.await(ctx, "the API server", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
+	if err := c.await(ctx, Etcd, "become ready", c.appeared(EtcdReady)); err != nil {
+		return err
+	}
+	return c.await(ctx, APIServer, "become ready", func(ctx context.Context, client *kube.Client) error {
 		for _, name := range []string{metav1.NamespaceSystem, "kube-node-lease", metav1.NamespaceDefault} {
 			if _, err := client.Typed.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err != nil {
 				return err
@@ -91,7 +100,7 @@ func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error)
 		return nil, err
 	}
 	// It shows that it is at work by putting this back.
-	err := c.await(ctx, "the API server", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
+	err := c.await(ctx, APIServer, "answer", func(ctx context.Context, client *kube.Client) error {
 		return kube.IgnoreNotFound(client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Delete(ctx, "default", metav1.DeleteOptions{}))
 	})
 	if err == nil {
@@ -106,10 +115,10 @@ func (c *Cluster) RestartControllers(ctx context.Context) (*proc.Process, error)
 // AwaitControllers waits until the controller manager and the scheduler are at
 // work, so that their start-up is not measured as the first step's latency.
 func (c *Cluster) AwaitControllers(ctx context.Context) error {
-	return c.await(ctx, "the controller manager and the scheduler", []string{ControllerManager, Scheduler}, func(ctx context.Context, client *kube.Client) error {
-		if _, err := os.Stat(filepath.Join(c.Dir, SchedulerReady)); err != nil {
-			return err
-		}
+	if err := c.await(ctx, Scheduler, "become ready", c.appeared(SchedulerReady)); err != nil {
+		return err
+	}
+	return c.await(ctx, ControllerManager, "become ready", func(ctx context.Context, client *kube.Client) error {
 		_, err := client.Typed.CoreV1().ServiceAccounts(metav1.NamespacePublic).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
@@ -121,50 +130,13 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 	if err := c.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	return c.await(ctx, "the API server to be ready", []string{APIServer}, func(ctx context.Context, client *kube.Client) error {
+	return c.await(ctx, APIServer, "become ready", func(ctx context.Context, client *kube.Client) error {
 		// It makes this last, once it has found itself ready.
 		if _, err := client.Typed.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{}); err != nil {
 			return err
 		}
 		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
-}
-
-// startTimeout is generous: a component that fails ends the wait by itself.
-const startTimeout = 5 * time.Minute
-
-// await quotes the components' logs if time runs out: one that runs but cannot work says why only there.
-func (c *Cluster) await(ctx context.Context, what string, components []string, check func(context.Context, *kube.Client) error) error {
-	config, err := c.Config()
-	if err != nil {
-		return err
-	}
-	client, err := kube.New(config)
-	if err != nil {
-		return err
-	}
-	ctx, stop := c.Supervise(ctx)
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		err := check(ctx, client)
-		if err == nil {
-			return nil
-		}
-		if cause := kube.Sleep(ctx, 15*time.Millisecond); cause != nil {
-			if died := c.Died(); died != nil {
-				return died
-			}
-			var logs strings.Builder
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				for _, name := range components {
-					logs.WriteString(proc.QuoteTail("\nthe log of "+name, proc.LogTail(c.Dir, c.LogOf(name))))
-				}
-			}
-			return fmt.Errorf("wait for %s: %w (last seen: %w)%s", what, cause, err, logs.String())
-		}
-	}
 }
 
 // listen opens the API server's socket here and hands it down, so no other
@@ -192,12 +164,18 @@ func componentEnv() []string {
 }
 
 func (c *Cluster) writeFiles() error {
+	if !exists(recordPath(c.Dir)) {
+		if err := os.WriteFile(filepath.Join(c.Dir, EtcdUnused), nil, 0o600); err != nil {
+			return err
+		}
+	}
 	if err := c.Save(); err != nil {
 		return err
 	}
 	// Left by a killed cluster, these would pass for signs of life.
-	_ = os.Remove(filepath.Join(c.Dir, EtcdSocket))
-	_ = os.Remove(filepath.Join(c.Dir, SchedulerReady))
+	for _, name := range []string{etcdSocket, EtcdReady, SchedulerReady} {
+		_ = os.Remove(filepath.Join(c.Dir, name))
+	}
 	scheduler, err := c.Settings.schedulerConfig()
 	if err != nil {
 		return err
@@ -213,8 +191,12 @@ func (c *Cluster) writeCredentials() error {
 	if err != nil {
 		return err
 	}
-	// This key stays: tokens that it signed are stored in the cluster.
-	if _, _, err := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, serviceAccountKey)); err != nil {
+	// This key stays, unless a kill left it half-written: tokens that it signed are stored in the cluster.
+	key := filepath.Join(c.Dir, serviceAccountKey)
+	if _, err := keyutil.PrivateKeyFromFile(key); err != nil {
+		_ = os.Remove(key)
+	}
+	if _, _, err := keyutil.LoadOrGenerateKeyFile(key); err != nil {
 		return err
 	}
 	var tokens strings.Builder
@@ -239,17 +221,4 @@ func (c *Cluster) writeCredentials() error {
 		}
 	}
 	return os.WriteFile(filepath.Join(c.Dir, tokenFile), []byte(tokens.String()), 0o600)
-}
-
-// SetAsideData moves etcd's data out of the way, for when etcd cannot open it,
-// and returns where it went. It forgets the death that showed the damage.
-func (c *Cluster) SetAsideData() (string, error) {
-	if err := c.Stop(); err != nil {
-		return "", err
-	}
-	c.mu.Lock()
-	c.died, c.die = context.WithCancelCause(context.Background())
-	c.mu.Unlock()
-	aside := filepath.Join(c.Dir, EtcdData+"-damaged-"+time.Now().Format("20060102-150405"))
-	return aside, os.Rename(filepath.Join(c.Dir, EtcdData), aside)
 }

@@ -137,6 +137,19 @@ func (h Home) Acquire(ctx context.Context, ref Ref, waiting func()) (*Cluster, e
 	return c, nil
 }
 
+// Discard stops a cluster's processes and deletes its state, without reading its record.
+func (h Home) Discard(ref Ref) error {
+	dir, err := h.dirOf(ref)
+	if err != nil {
+		return err
+	}
+	c := h.newCluster(dir, Record{Ref: ref})
+	if c.lock, err = tryLock(dir); err != nil {
+		return fmt.Errorf("lock cluster %q: %w", ref.Name, err)
+	}
+	return c.Remove()
+}
+
 // tryLock locks the directory itself, so that removing it leaves nothing behind.
 func tryLock(dir string) (*os.File, error) {
 	for range 100 {
@@ -169,11 +182,11 @@ func tryLock(dir string) (*os.File, error) {
 }
 
 // Abandoned locks and returns the state of runs that ended without cleaning
-// up. The caller removes or unlocks each.
-func (h Home) Abandoned(ctx context.Context) []*Cluster {
+// up, of those that picks accepts. The caller removes or unlocks each.
+func (h Home) Abandoned(ctx context.Context, picks func(*Cluster) bool) []*Cluster {
 	var abandoned []*Cluster
 	for _, listed := range h.List() {
-		if !listed.Transient {
+		if !listed.Transient || !picks(listed) {
 			continue
 		}
 		c, err := h.Acquire(ctx, listed.Ref, nil)

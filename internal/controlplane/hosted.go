@@ -66,7 +66,7 @@ func (c *Cluster) LogOf(component string) string {
 }
 
 func (c *Cluster) tellHost(ctx context.Context, method, component string) error {
-	return c.await(ctx, "the control plane to start or stop "+component, []string{APIServer, component}, func(ctx context.Context, client *kube.Client) error {
+	return c.await(ctx, APIServer, "start or stop "+component, func(ctx context.Context, client *kube.Client) error {
 		return client.Typed.Discovery().RESTClient().Verb(method).AbsPath(HostPath).Param("name", component).Do(ctx).Error()
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -84,17 +85,38 @@ func (s Settings) LeaseSeconds() int { return max(1, int(s.GracePeriod().Seconds
 const (
 	// EtcdURL is a Unix socket, which the directory's permissions protect.
 	EtcdURL = "unix://etcd.sock:0"
-	// EtcdSocket is the file behind EtcdURL, and EtcdData etcd's directory.
-	EtcdSocket = "etcd.sock:0"
-	EtcdData   = "etcd"
+	// EtcdData is etcd's directory.
+	EtcdData = "etcd"
+	// EtcdUnused exists from a cluster's creation until just before its first write.
+	// Only then may etcd start on no data.
+	EtcdUnused = "etcd.unused"
+	// EtcdReady appears once etcd has checked its data and takes writes.
+	EtcdReady = "run/etcd.ready"
 	// SchedulerReady appears once the scheduler's caches are full.
 	SchedulerReady = "run/kube-scheduler.ready"
 
+	etcdSocket          = "etcd.sock:0"
 	pkiDir              = "pki"
 	serviceAccountKey   = pkiDir + "/service-account.key"
 	tokenFile           = pkiDir + "/tokens.csv"
 	schedulerConfigFile = "scheduler.json"
 )
+
+// EtcdQuotaVariable sets the most that etcd stores.
+const EtcdQuotaVariable = "SCALESIM_ETCD_QUOTA_BYTES"
+
+// EtcdQuota is by default four times etcd's own. A full etcd refuses even deletes.
+func EtcdQuota() (int64, error) {
+	text := os.Getenv(EtcdQuotaVariable)
+	if text == "" {
+		return 8 << 30, nil
+	}
+	quota, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || quota <= 0 {
+		return 0, fmt.Errorf("%s is %.40q and must be a number of bytes, such as 16000000000", EtcdQuotaVariable, text)
+	}
+	return quota, nil
+}
 
 // ComponentKubeconfig is a control-plane component's own kubeconfig.
 func ComponentKubeconfig(component string) string { return pkiDir + "/" + component + ".kubeconfig" }

@@ -4,12 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/fakenode/installer"
 )
 
 // Down removes what scalesim made for the target, and says what it did.
 func Down(ctx context.Context, t Target) (string, error) {
-	t.sweep(ctx, t.ref().Server)
+	t.sweep(ctx, func(run *controlplane.Cluster) bool { return run.Embedded() || run.Server == t.ref().Server })
 	s, err := t.acquire(ctx, t.ref())
+	if errors.Is(err, controlplane.ErrDamaged) {
+		if err := t.Home.Discard(t.ref()); err != nil {
+			return "", err
+		}
+		if t.Existing == nil {
+			t.dropGuests(ctx, &controlplane.Cluster{Record: controlplane.Record{Ref: t.ref()}})
+			return fmt.Sprintf("Cluster %q is removed.", t.ref().Name), nil
+		}
+		// What was made on an existing cluster is found by its labels.
+		s, err = t.acquire(ctx, t.ref())
+	}
 	if err != nil {
 		return "", err
 	}
@@ -18,25 +32,13 @@ func Down(ctx context.Context, t Target) (string, error) {
 		return fmt.Sprintf("There is no embedded cluster %q; nothing to remove.%s", s.state.Name, t.others()), err
 	}
 	if s.state.Embedded() {
-		// Runs that were guests of the cluster have nothing left to clean up.
-		defer t.dropGuests(ctx, s.state.URL())
+		defer t.dropGuests(ctx, s.state)
 		return fmt.Sprintf("Cluster %q is removed.", s.state.Name), s.state.Remove()
 	}
-	if err := remove(ctx, s.state, t.Existing, t.Progress.Phase); err != nil {
+	if err := remove(ctx, s.state, t.Existing, installer.ReleaseOptions{Progress: t.Progress.Phase}); err != nil {
 		return "", errors.Join(err, s.stopIfUnreachable(ctx))
 	}
 	return fmt.Sprintf("Everything that %q made on %s is removed.", s.state.Name, s.state.Server), nil
-}
-
-func (t Target) dropGuests(ctx context.Context, server string) {
-	for _, guest := range t.Home.List() {
-		if guest.Server != server {
-			continue
-		}
-		if locked, err := t.Home.Acquire(ctx, guest.Ref, nil); err == nil {
-			_ = locked.Remove() // a later sweep or down gets what this leaves
-		}
-	}
 }
 
 // stopIfUnreachable ends local controllers whose cluster has gone for good, or

@@ -21,9 +21,13 @@ import (
 func (t Target) open() (*controlplane.Cluster, error) {
 	state, err := t.Home.Open(t.ref())
 	if !errors.Is(err, controlplane.ErrNotFound) {
-		return state, err
+		return state, t.explainDamage(err)
 	}
 	return nil, fmt.Errorf("%w %q: start it with `%s`%s", err, t.ref().Name, t.Command("up"), t.others())
+}
+
+func (t Target) errOutdated() error {
+	return fmt.Errorf("another version of scalesim started cluster %q: `%s` restarts it on its data", t.ref().Name, t.Command("up"))
 }
 
 func (t Target) others() string {
@@ -104,6 +108,9 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 		status.Kubeconfig = state.Kubeconfig()
 		if state.Embedded() {
 			status.Cluster, status.Server, status.Profile = "embedded", state.URL(), state.Settings.Profile
+			if state.ControlPlaneRunning() && state.Outdated() {
+				status.Warnings = append(status.Warnings, t.errOutdated().Error())
+			}
 			connect = func() (*kube.Client, error) { return clientOf(state) }
 		}
 	}

@@ -72,7 +72,10 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", text.Plural(nodes, "node"), text.Number(installer.MaxNodes)))
 	}
 	host, err := t.host(keep)
-	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkProfile(plan, host), t.checkDegradations(plan))
+	if errors.Is(err, controlplane.ErrDamaged) {
+		return t.explainDamage(err)
+	}
+	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkProfile(plan, host), t.checkDegradations(plan), checkScheduler(plan))
 	if t.Existing != nil || host != nil {
 		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
 			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
@@ -164,6 +167,9 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 		if !host.ControlPlaneRunning() {
 			return nil, fmt.Errorf("cluster %q is not running: `%s` restarts it", t.Name, t.Command("up"))
 		}
+		if host.Outdated() {
+			return nil, t.errOutdated()
+		}
 		if t.Existing, err = controlplane.LoadExisting(host.Kubeconfig(), ""); err != nil {
 			return nil, err
 		}
@@ -177,8 +183,14 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 	if err != nil {
 		return nil, err
 	}
+	// A run may remove its own cluster, so it never takes over another command's.
+	if s.state.Embedded() && !s.state.Created {
+		s.state.Unlock()
+		return nil, fmt.Errorf("another command has just made cluster %q: run again to use it", t.Name)
+	}
 	s.host, s.state.Transient, s.onUpNodes = host, true, hostName != "" && t.Existing != nil
 	if host != nil {
+		s.state.Host = host.Name
 		s.Name = hostName // whose `down` removes what the run leaves
 	}
 	return s, nil
@@ -291,6 +303,11 @@ func (s *session) finishRun(ctx context.Context, engine *engine.Runner, keep boo
 		}
 		return engine.Close()
 	}
+	if s.host != nil && !s.host.ControlPlaneRunning() {
+		// The run's objects are in the host's data, and `up` removes them once it has restarted it.
+		_ = stopProcesses()
+		return s.keepForLater()
+	}
 	if keep && s.client != nil {
 		return errors.Join(stopProcesses(), s.keep(ctx))
 	}
@@ -313,9 +330,6 @@ func (s *session) finishRun(ctx context.Context, engine *engine.Runner, keep boo
 }
 
 func (s *session) release(ctx context.Context) error {
-	if s.host != nil && !s.host.ControlPlaneRunning() {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	return installer.Release(ctx, s.client, installer.ReleaseOptions{Owner: s.state.Owner, Local: controllers{s.state}})
@@ -323,7 +337,9 @@ func (s *session) release(ctx context.Context) error {
 
 // keepForLater leaves the state of a failed cleanup for a later command to sweep.
 func (s *session) keepForLater() error {
-	s.installation.Close()
+	if s.installation != nil {
+		s.installation.Close()
+	}
 	defer s.state.Unlock()
 	return s.state.Stop()
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -24,6 +25,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/version"
@@ -102,10 +104,18 @@ func (t Target) acquire(ctx context.Context, ref controlplane.Ref) (*session, er
 		t.Progress.Phase(fmt.Sprintf("waiting for another scalesim command that is using cluster %q", ref.Name))
 	})
 	if err != nil {
-		return nil, err
+		return nil, t.explainDamage(err)
 	}
 	state.Owner = cmp.Or(state.Owner, ownerOf(ref))
 	return &session{Target: t, start: start, state: state}, nil
+}
+
+// explainDamage says what to do about a record that cannot be read.
+func (t Target) explainDamage(err error) error {
+	if !errors.Is(err, controlplane.ErrDamaged) {
+		return err
+	}
+	return fmt.Errorf("%w\nnothing was changed: restore the file, or discard all that scalesim keeps of the cluster with `%s`", err, t.Command("down"))
 }
 
 // supervise ends a context as soon as a local component dies.
@@ -120,7 +130,25 @@ func (s *session) supervise(ctx context.Context) (context.Context, context.Cance
 
 // connect starts the embedded control plane if it is not running as asked, or
 // stores the way to an existing one.
-func (s *session) connect(ctx context.Context, settings controlplane.Settings) error {
+func (s *session) connect(ctx context.Context, settings controlplane.Settings) (err error) {
+	switch running := s.state.Settings; {
+	case !s.state.Embedded():
+		s.adopt()
+		err = s.state.Connect(s.Existing)
+	case !s.state.ControlPlaneRunning(), s.state.Outdated(), settings.Profile != running.Profile, settings.Events != running.Events:
+		err = s.startControlPlane(ctx, settings)
+	default:
+		s.adopt()
+	}
+	if err != nil {
+		return err
+	}
+	s.client, err = clientOf(s.state)
+	return err
+}
+
+// adopt supervises the processes that an earlier command left, and resumes those that are frozen.
+func (s *session) adopt() {
 	s.state.Adopt()
 	for _, p := range s.state.Processes() {
 		if p.Frozen() {
@@ -128,18 +156,6 @@ func (s *session) connect(ctx context.Context, settings controlplane.Settings) e
 			_ = syscall.Kill(p.PID, syscall.SIGCONT) // fails only if it has died, which is noticed
 		}
 	}
-	var err error
-	if !s.state.Embedded() {
-		err = s.state.Connect(s.Existing)
-	} else if s.state.Created || !s.state.ControlPlaneRunning() ||
-		settings.Profile != s.state.Settings.Profile || settings.Events != s.state.Settings.Events {
-		err = s.startControlPlane(ctx, settings)
-	}
-	if err != nil {
-		return err
-	}
-	s.client, err = clientOf(s.state)
-	return err
 }
 
 func clientOf(state *controlplane.Cluster) (*kube.Client, error) {
@@ -151,30 +167,29 @@ func clientOf(state *controlplane.Cluster) (*kube.Client, error) {
 }
 
 func (s *session) startControlPlane(ctx context.Context, settings controlplane.Settings) error {
+	if _, err := controlplane.EtcdQuota(); err != nil {
+		return &outcome.InputError{Err: err}
+	}
 	began := time.Now()
 	s.empty = s.state.Created
 	if !s.empty {
 		s.Progress.Phase("restarting the control plane on the cluster's data")
 	}
 	s.state.Settings = settings
-	err := s.state.StartControlPlane(ctx)
-	// Without fsync, a power cut can leave data that etcd cannot open.
-	if exit, died := errors.AsType[*proc.ExitError](err); died && exit.Name == controlplane.Etcd && !s.empty && !diskIsFull(s.state.Dir) {
-		aside, moveErr := s.state.SetAsideData()
-		if moveErr != nil {
-			return errors.Join(err, moveErr)
+	if err := s.state.StartControlPlane(ctx); err != nil {
+		if s.empty || ctx.Err() != nil {
+			return err
 		}
-		s.Progress.Warn("etcd could not open its data, so the cluster starts empty; the data is now in " + aside)
-		s.empty, err = true, s.state.StartControlPlane(ctx)
+		// What still runs would wait for the rest for ever.
+		return errors.Join(err, s.state.Stop(), fmt.Errorf("the cluster's data stays in %s: `%s` tries again, and `%s` discards it",
+			filepath.Join(s.state.Dir, controlplane.EtcdData), s.Command("up"), s.Command("down")))
 	}
-	if err == nil {
-		release := version.Kubernetes()
-		if settings.Emulates() {
-			release = settings.Release() + ", emulated by " + release + ","
-		}
-		s.Progress.Phase(fmt.Sprintf("Kubernetes %s is up, %s profile (%s)", release, settings.Profile, since(began)))
+	release := version.Kubernetes()
+	if settings.Emulates() {
+		release = settings.Release() + ", emulated by " + release + ","
 	}
-	return err
+	s.Progress.Phase(fmt.Sprintf("Kubernetes %s is up, %s profile (%s)", release, settings.Profile, since(began)))
+	return nil
 }
 
 func since(t time.Time) string { return metric.Seconds.Format(time.Since(t).Seconds()) }
@@ -216,7 +231,23 @@ func (s *session) awaitReady(ctx context.Context) error {
 	if !s.state.Embedded() {
 		return nil
 	}
-	return s.state.AwaitReady(ctx)
+	return s.blameSettings(s.state.AwaitReady(ctx))
+}
+
+// blameSettings adds, to a failure of the start-up, the scenario's settings that can have caused it.
+func (s *session) blameSettings(err error) error {
+	_, late := errors.AsType[*outcome.Deadline](err)
+	_, invalid := errors.AsType[*outcome.InputError](err)
+	if err == nil || !s.state.Embedded() || late || invalid || errors.Is(err, outcome.ErrInterrupted) {
+		return err
+	}
+	if died := s.state.Died(); died != nil && !errors.Is(err, died) {
+		err = died
+	}
+	if suspects := s.state.Settings.Suspects(err.Error()); len(suspects) > 0 {
+		return fmt.Errorf("%w\nthe likely cause is the scenario's %s", err, text.Or(suspects))
+	}
+	return err
 }
 
 // controlPlane is the state of the embedded cluster in use, or nil.
@@ -275,7 +306,7 @@ func (s *session) rootCause(err error) error {
 		return err
 	}
 	for _, state := range []*controlplane.Cluster{s.state, s.host} {
-		if state != nil && state.Died() != nil {
+		if state != nil && state.Died() != nil && !errors.Is(err, state.Died()) {
 			err = state.Died()
 		}
 	}
@@ -294,36 +325,4 @@ func diskIsFull(dir string) bool {
 	var fs syscall.Statfs_t
 	// etcd reserves its log 64 MB at a time, and gives up when it cannot.
 	return syscall.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < 64<<20
-}
-
-// sweep removes what killed runs left: their state here and, if this command is
-// about the same cluster, their objects there.
-func (t Target) sweep(ctx context.Context, server string) {
-	for _, abandoned := range t.Home.Abandoned(ctx) {
-		if !abandoned.Embedded() && abandoned.Server != server {
-			abandoned.Unlock()
-			continue
-		}
-		t.Progress.Phase("removing what " + abandoned.Name + " left behind")
-		if err := remove(ctx, abandoned, t.Existing, nil); err != nil {
-			t.Progress.Warn(fmt.Sprintf("could not remove what %s left: %v", abandoned.Name, err))
-		}
-	}
-}
-
-// remove deletes what a state's owner made, and then the state. It stays if that fails.
-func remove(ctx context.Context, state *controlplane.Cluster, existing *controlplane.Existing, progress func(string)) error {
-	if !state.Embedded() {
-		client, err := existing.Client()
-		if err == nil {
-			err = installer.Release(ctx, client, installer.ReleaseOptions{
-				Owner: state.Owner, Dead: true, Local: controllers{state}, Progress: progress,
-			})
-		}
-		if err != nil {
-			state.Unlock()
-			return err
-		}
-	}
-	return state.Remove()
 }

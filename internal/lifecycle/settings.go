@@ -2,11 +2,18 @@ package lifecycle
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulerv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
@@ -45,6 +52,33 @@ func (t Target) checkSettings(wanted scenario.Cluster, host *controlplane.Cluste
 	return nil
 }
 
+// checkScheduler refuses a step that would wait for pods which the configured scheduler passes over in silence.
+func checkScheduler(plan *scenario.Plan) (err error) {
+	var config schedulerv1.KubeSchedulerConfiguration
+	_ = json.Unmarshal(plan.Cluster.Scheduler, &config) // with none, there are no profiles
+	served := len(config.Profiles) == 0 || len(plan.Processes) > 0 || slices.ContainsFunc(config.Profiles, func(p schedulerv1.KubeSchedulerProfile) bool {
+		return p.SchedulerName == nil || *p.SchedulerName == corev1.DefaultSchedulerName
+	})
+	scenario.Walk(plan.Steps, func(step scenario.Step) {
+		action, applies := step.Action.(*verb.Apply)
+		if !applies || served {
+			return
+		}
+		waits := !step.NoWait && !step.Expect.HasCounts() && step.Expect.State == ""
+		objects, _ := action.Objects(0) // the step itself reports an error
+		for _, object := range objects {
+			served = served || object.GetKind() == "MutatingAdmissionPolicy" // it may give pods a scheduler
+			input.PodTemplates(object.Object, func(_, spec map[string]any) {
+				if name := spec["schedulerName"]; waits && !served && spec["nodeName"] == nil && (name == nil || name == corev1.DefaultSchedulerName) {
+					err = cmp.Or(err, fmt.Errorf("%s: cluster.scheduler has no profile named %s, so nothing would schedule the pods of %s %s: add that profile, or give them a schedulerName",
+						object.Source, corev1.DefaultSchedulerName, object.GetKind(), object.GetName()))
+				}
+			})
+		}
+	})
+	return err
+}
+
 // requestScoring has the embedded scheduler score as upstream's does for as
 // long as a plan runs whose verdict can depend on where pods land.
 func (s *session) requestScoring(plan *scenario.Plan) (release func(), err error) {
@@ -52,12 +86,7 @@ func (s *session) requestScoring(plan *scenario.Plan) (release func(), err error
 	if plane == nil || !dependsOnPlacement(plan) {
 		return func() {}, nil
 	}
-	release, err = plane.RequestFullScoring()
-	if errors.Is(err, controlplane.ErrFixedScoring) {
-		s.Progress.Warn(fmt.Sprintf("%v: make it anew with `%s` and `%s`", err, s.Command("down"), s.Command("up")))
-		return func() {}, nil
-	}
-	return release, err
+	return plane.RequestFullScoring()
 }
 
 func dependsOnPlacement(plan *scenario.Plan) (depends bool) {

@@ -154,14 +154,17 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 
 // prepare gets to a proven KWOK that suits a plan, and returns a context that a component's death ends.
 func (s *session) prepare(ctx context.Context, settings controlplane.Settings, plan *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
-	s.sweep(ctx, s.state.Server)
+	s.sweep(ctx, func(run *controlplane.Cluster) bool {
+		return run.Embedded() || s.host == nil && run.Server == s.state.Server
+	})
 	if err := s.connect(ctx, settings); err != nil {
-		return nil, nil, err
+		return nil, nil, s.blameSettings(err)
 	}
 	ctx, stop := s.supervise(ctx)
+	s.sweepGuests(ctx)
 	if err := s.install(ctx, plan, transient); err != nil {
 		stop()
-		return nil, nil, err
+		return nil, nil, s.blameSettings(err)
 	}
 	return ctx, stop, nil
 }
@@ -186,11 +189,11 @@ func (s *session) tearDown(ctx context.Context) error {
 	if s.installation != nil {
 		defer s.installation.Close()
 	}
-	// A cluster that never answered, or has died, has nothing to be removed from.
-	if !s.state.Embedded() && (s.host != nil && !s.host.ControlPlaneRunning() || s.installation == nil && !s.answers(ctx)) {
+	// A cluster that never answered has nothing to be removed from.
+	if !s.state.Embedded() && s.host == nil && s.installation == nil && !s.answers(ctx) {
 		return s.state.Remove()
 	}
-	return remove(ctx, s.state, s.Existing, nil)
+	return remove(ctx, s.state, s.Existing, installer.ReleaseOptions{})
 }
 
 func (s *session) answers(ctx context.Context) bool {

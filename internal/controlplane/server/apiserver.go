@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"time"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	registry "k8s.io/apiserver/pkg/registry/generic"
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -98,14 +98,11 @@ func (c component) runAPIServer(ctx context.Context) error {
 	return prepared.Run(ctx)
 }
 
-// awaitEtcd spares the first connection gRPC's back-off of a whole second.
+// awaitEtcd keeps writes away until etcd has checked its data, however long that takes.
 func awaitEtcd(ctx context.Context) error {
-	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		connection, err := net.Dial("unix", controlplane.EtcdSocket)
-		if err != nil {
-			return false, nil
-		}
-		return true, connection.Close()
+	return controlplane.Poll(ctx, 5*time.Millisecond, func() error {
+		_, err := os.Stat(controlplane.EtcdReady)
+		return err
 	})
 }
 

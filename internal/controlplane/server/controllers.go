@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/component-base/configz"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 	schedulerapp "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
@@ -27,6 +29,9 @@ func (c component) runControllerManager(ctx context.Context) error {
 	config, err := opts.Config(ctx, known, disabled, aliases)
 	if err != nil {
 		return err
+	}
+	if !(app.ControllerContext{ComponentConfig: config.ComponentConfig}).IsControllerEnabled(app.NewControllerDescriptors()[names.ServiceAccountController]) {
+		return fmt.Errorf(`--controllers leaves out %s, without which no pod can be created: name it, or begin the list with "*"`, names.ServiceAccountController)
 	}
 	c.host.connect(config.Kubeconfig, c.name)
 	if dropsNormalEvents(c.record.Settings) {
@@ -82,6 +87,8 @@ func (c component) runScheduler(ctx context.Context) error {
 	}
 	go func() {
 		if scheduler.WaitForHandlersSync(ctx) == nil {
+			// It also waits for kinds that have no handler, and for ever if one is not served.
+			config.InformerFactory.WaitForCacheSync(ctx.Done())
 			_ = os.WriteFile(controlplane.SchedulerReady, nil, 0o600) // the parent's wait reports its absence
 		}
 	}()

@@ -1,25 +1,25 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
-	"strconv"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/logutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/server/etcddata"
 )
 
-// etcdQuota is four times etcd's default. A full etcd refuses even deletes.
-const etcdQuota = 8 << 30
-
-func (c component) runEtcd() error {
+func (c component) runEtcd(ctx context.Context) error {
 	socket, err := url.Parse(controlplane.EtcdURL)
 	if err != nil {
 		return err
@@ -39,45 +39,88 @@ func (c component) runEtcd() error {
 	config.UnsafeNoFsync = c.record.Settings.SkipsWork()
 	// A lone member still sits out most of an election timeout before it leads.
 	config.TickMs, config.ElectionMs = 20, 100
-	config.QuotaBackendBytes = etcdQuota
-	if quota := os.Getenv("SCALESIM_ETCD_QUOTA_BYTES"); quota != "" {
-		if config.QuotaBackendBytes, err = strconv.ParseInt(quota, 10, 64); err != nil {
-			return fmt.Errorf("SCALESIM_ETCD_QUOTA_BYTES: %w", err)
+	if config.QuotaBackendBytes, err = controlplane.EtcdQuota(); err != nil {
+		return err
+	}
+	if err := etcddata.Check(config.Dir); err != nil {
+		if _, statErr := os.Stat(controlplane.EtcdUnused); statErr != nil {
+			return fmt.Errorf("the stored data is damaged: %w", err)
+		}
+		// At most, this is what a first start had written when it was killed.
+		if err := os.RemoveAll(config.Dir); err != nil {
+			return err
 		}
 	}
-	server, err := embed.StartEtcd(config)
+	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
 	}
-	if c.host != nil {
-		go func() {
-			<-server.Server.ReadyNotify()
-			c.host.etcd.give(server.Server)
-		}()
-	}
+	failed := make(chan error, 1)
+	go func() { failed <- c.serveEtcd(ctx, etcd.Server) }()
 	select {
-	case err := <-server.Err():
+	case err := <-etcd.Err():
 		return err
-	case <-server.Server.StopNotify():
+	case <-etcd.Server.StopNotify():
 		return errors.New("etcd stopped")
-	case err := <-outOfSpace(server):
+	case err := <-failed:
 		return err
 	}
 }
 
-// outOfSpace reports etcd's quota alarm. Controllers would retry their refused
-// writes for ever; ending etcd turns that into an error that names the cause.
-func outOfSpace(server *embed.Etcd) <-chan error {
-	full := make(chan error, 1)
-	go func() {
-		<-server.Server.ReadyNotify()
-		for range time.Tick(250 * time.Millisecond) {
-			if alarms := server.Server.Alarms(); len(alarms) > 0 {
-				full <- fmt.Errorf("etcd raised alarm %s and takes no more writes; its quota is %d bytes: raise it with SCALESIM_ETCD_QUOTA_BYTES or store less",
-					alarms[0].Alarm, server.Config().QuotaBackendBytes)
-				return
-			}
+// serveEtcd lets the API server in, and returns when etcd raises an alarm. Controllers
+// would retry their refused writes for ever; ending etcd turns that into an error that names the cause.
+func (c component) serveEtcd(ctx context.Context, server etcdServer) error {
+	<-server.ReadyNotify()
+	if err := makeRoom(ctx, server); err != nil {
+		return err
+	}
+	server.KV().Commit() // so that the data passes its check from here on
+	if err := os.RemoveAll(controlplane.EtcdUnused); err != nil {
+		return err
+	}
+	if err := os.WriteFile(controlplane.EtcdReady, nil, 0o600); err != nil {
+		return err
+	}
+	if c.host != nil {
+		c.host.etcd.give(server)
+	}
+	for len(server.Alarms()) == 0 {
+		time.Sleep(250 * time.Millisecond)
+	}
+	if alarm := server.Alarms()[0].Alarm; alarm != etcdserverpb.AlarmType_NOSPACE {
+		return fmt.Errorf("etcd raised alarm %s and takes no more writes", alarm)
+	}
+	return errFull(server)
+}
+
+func errFull(server etcdServer) error {
+	return fmt.Errorf("etcd holds %d bytes and has reached its quota of %d, so it takes no more writes: start it again with a larger %s",
+		server.Backend().Size(), server.Cfg.QuotaBackendBytes, controlplane.EtcdQuotaVariable)
+}
+
+// makeRoom lifts the alarm that a full etcd has stored. If the quota is still
+// tight, it first gives back the space of objects' past versions.
+func makeRoom(ctx context.Context, server etcdServer) error {
+	size, quota := server.Backend().Size(), server.Cfg.QuotaBackendBytes
+	if size >= quota || size >= quota/2 && len(server.Alarms()) > 0 {
+		_, err := server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: server.KV().Rev(), Physical: true})
+		if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+			return fmt.Errorf("compact: %w", err)
 		}
-	}()
-	return full
+		if err := server.Defragment(); err != nil {
+			return fmt.Errorf("defragment: %w", err)
+		}
+		if server.Backend().Size() >= quota {
+			return errFull(server)
+		}
+	}
+	for _, alarm := range server.Alarms() {
+		if alarm.Alarm != etcdserverpb.AlarmType_NOSPACE {
+			continue
+		}
+		if _, err := server.Alarm(ctx, &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+			return fmt.Errorf("lift the alarm %s: %w", alarm.Alarm, err)
+		}
+	}
+	return nil
 }

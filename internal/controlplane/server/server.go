@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/wait"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/component-base/logs"
@@ -74,7 +73,7 @@ type component struct {
 func (c component) run(ctx context.Context) error {
 	switch c.name {
 	case controlplane.Etcd:
-		return c.runEtcd()
+		return c.runEtcd(ctx)
 	case controlplane.APIServer:
 		return c.runAPIServer(ctx)
 	case controlplane.ControllerManager:
@@ -146,8 +145,8 @@ func (c component) awaitAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error() == nil, nil
+	return controlplane.Poll(ctx, 25*time.Millisecond, func() error {
+		return client.Typed.Discovery().RESTClient().Get().AbsPath("/readyz/informer-sync").MaxRetries(0).Do(ctx).Error()
 	})
 }
 

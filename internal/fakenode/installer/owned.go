@@ -223,7 +223,7 @@ func (o *ownerTeardown) pods(ctx context.Context, match func(*corev1.Pod) bool) 
 					elsewhere[node] = append(elsewhere[node], len(items))
 				}
 				pod.ManagedFields = nil
-				items = append(items, item{ObjectMeta: pod.ObjectMeta, kind: podKind, force: o.fakeNodes.Has(pod.Spec.NodeName)})
+				items = append(items, item{ObjectMeta: pod.ObjectMeta, kind: podKind, force: o.force || o.fakeNodes.Has(pod.Spec.NodeName)})
 			}
 		}
 		return page.Continue, nil

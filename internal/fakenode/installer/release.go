@@ -22,6 +22,9 @@ type ReleaseOptions struct {
 	// Dead says that no other process of this owner lives, so that Release need
 	// not wait for a lock that one was killed holding.
 	Dead bool
+	// Force is for the embedded cluster, where nothing real waits to be cleaned up:
+	// pods get no grace period, and finalizers that nobody removes are stripped.
+	Force bool
 	// Local holds the owner's local controllers, which are stopped. It may be nil.
 	Local    LocalControllers
 	Progress func(string)
@@ -61,6 +64,7 @@ func (r *release) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.force = r.options.Force
 	// This needs no lock, so that a long teardown holds nobody up.
 	if err := t.removeOwned(ctx, r.options.Owner, all.where(func(c claim) bool { return c.owner != r.options.Owner })); err != nil {
 		return err

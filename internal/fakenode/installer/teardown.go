@@ -31,7 +31,9 @@ type teardown struct {
 	client   *kube.Client
 	progress func(string, ...any)
 	patience time.Duration
-	kinds    []kube.Resource
+	// force is ReleaseOptions.Force.
+	force bool
+	kinds []kube.Resource
 	// namespaces are searched one by one where the cluster as a whole may not be.
 	namespaces []string
 	unlistable sets.Set[schema.GroupVersionResource]
@@ -101,7 +103,7 @@ func (e *stuckError) Error() string {
 func (t *teardown) drain(ctx context.Context, what string, remaining func() ([]item, error)) error {
 	var items []item
 	start := time.Now()
-	fewest, progressed := -1, start
+	fewest, progressed, stripped := -1, start, start
 	for round := 0; ; round++ {
 		latest, err := remaining()
 		if ctx.Err() != nil {
@@ -116,6 +118,11 @@ func (t *teardown) drain(ctx context.Context, what string, remaining func() ([]i
 		} else if time.Since(progressed) > t.patience {
 			t.patience = min(t.patience, shortPatience)
 			return t.stuck(ctx, what, items)
+		} else if t.force && min(time.Since(progressed), time.Since(stripped)) > finalizerPatience {
+			if err := t.stripFinalizers(ctx, items); err != nil {
+				return err
+			}
+			stripped = time.Now()
 		}
 		if round == 0 {
 			t.progress("Removing %s", what)

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -75,14 +73,6 @@ func TestLifeOfATurboCluster(t *testing.T) {
 		e2e.Equal(t, "problems", len(status(t, user, 3).Problems), 5)
 		user.Run(t, 0, "up", "--pods", "40").Says("restarting the control plane", "turbo profile", "3 nodes and 40 pods Ready")
 		e2e.Equal(t, "Ready pods", len(e2e.ReadyPods(t, user.Client(t, "default"), "")), 40)
-	})
-	t.Run("up recovers from damaged data", func(t *testing.T) {
-		kill(t, user, controlplane.Host)
-		database := filepath.Join(user.Home, "clusters", "default", "etcd", "member", "snap", "db")
-		if err := os.WriteFile(database, []byte(strings.Repeat("damaged ", 4096)), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		user.Run(t, 0, "up", "--pods", "5").Says("etcd could not open its data", "3 nodes and 5 pods Ready")
 	})
 	t.Run("down leaves nothing", func(t *testing.T) {
 		host := user.Processes()[controlplane.Host]

@@ -124,14 +124,6 @@ func TestLifeOfAnEmbeddedCluster(t *testing.T) {
 		user.Run(t, 0, "up").Says("restarting the control plane", "2 nodes and 60 pods Ready")
 		e2e.Equal(t, "Ready pods", len(e2e.ReadyPods(t, user.Client(t, "default"), "")), 60)
 	})
-	t.Run("up recovers from damaged data", func(t *testing.T) {
-		kill(t, user, "etcd")
-		database := filepath.Join(user.Home, "clusters", "default", "etcd", "member", "snap", "db")
-		if err := os.WriteFile(database, []byte(strings.Repeat("damaged ", 4096)), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		user.Run(t, 0, "up", "--pods", "5").Says("etcd could not open its data", "2 nodes and 5 pods Ready")
-	})
 	t.Run("down leaves nothing", func(t *testing.T) {
 		processes, address := user.Processes(), strings.TrimPrefix(status(t, user, 0).Server, "https://")
 		user.Run(t, 0, "down")
