@@ -1,8 +1,6 @@
 package controlplane
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -13,18 +11,13 @@ import (
 // profile. A lock takes effect at once, and ends with its run however that ends.
 const scoringFile = "run/scoring.lock"
 
-// ErrFixedScoring says that the scheduler was started by a release that cannot change its scoring.
-var ErrFixedScoring = errors.New("the cluster was started by an older scalesim, whose fast profile does not spread replicas")
-
 // RequestFullScoring has the scheduler score nodes as upstream's does, at any size, until release is called.
 func (c *Cluster) RequestFullScoring() (release func(), err error) {
 	if !c.Settings.SavesOnScoring() {
 		return func() {}, nil
 	}
 	lock := flock.New(filepath.Join(c.Dir, scoringFile), flock.SetFlag(os.O_RDONLY))
-	if err := lock.RLock(); errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrFixedScoring
-	} else if err != nil {
+	if err := lock.RLock(); err != nil {
 		return nil, err
 	}
 	return func() { _ = lock.Close() }, nil

@@ -30,9 +30,6 @@ func TestParseRelease(t *testing.T) {
 func TestFullScoringLastsUntilTheLastRunReleasesIt(t *testing.T) {
 	c := &Cluster{Dir: t.TempDir(), Record: Record{Settings: Settings{Profile: Fast}}}
 	t.Chdir(c.Dir)
-	if _, err := c.RequestFullScoring(); !errors.Is(err, ErrFixedScoring) {
-		t.Fatalf("with no scheduler watching: %v", err)
-	}
 	mkdirErr := os.Mkdir("run", 0o700)
 	requested, watchErr := WatchFullScoring()
 	if err := errors.Join(mkdirErr, watchErr); err != nil {

@@ -4,11 +4,8 @@ package degrade
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/verdict/result"
@@ -46,9 +43,6 @@ func Impose(ctx context.Context, client *kube.Client, conditions Conditions) (en
 	stream, err := server.Post().AbsPath(Path).Body(body).Stream(holding)
 	if err == nil {
 		err = json.NewDecoder(stream).Decode(&id)
-	}
-	if apierrors.IsNotFound(err) {
-		err = errors.New("an older scalesim started this cluster: take it down and bring it up again")
 	}
 	if err != nil {
 		release()

@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
@@ -36,9 +35,8 @@ type Scraper struct {
 	// found is the address that probing came upon, and probes counts the failures at each port.
 	found  string
 	probes map[int]int
-	// token is the metrics reader's, once asked is set and if the cluster has one.
+	// token is the metrics reader's, if the cluster has one.
 	token string
-	asked bool
 	// refusal is the answer of a port that may have had the metrics.
 	refusal error
 	// settled says that a page has been read, and hasQueues that it was controller-runtime's.
@@ -169,12 +167,11 @@ func (s *Scraper) probe(ctx context.Context, port int) (address string, page []b
 
 // readerToken is empty on a user's cluster. No other token is sent to a port that the scenario does not name.
 func (s *Scraper) readerToken(ctx context.Context) string {
-	if env := s.process.env; env.Embedded && !s.asked {
+	if env := s.process.env; env.Embedded && s.token == "" {
 		token, err := env.Client.Typed.Discovery().RESTClient().Get().AbsPath(apicost.ReaderPath).DoRaw(ctx)
 		if err == nil {
 			s.token = string(token)
 		}
-		s.asked = kube.IgnoreNotFound(err) == nil // an older scalesim's cluster has none
 	}
 	return s.token
 }

@@ -50,12 +50,11 @@ func readLoad(d *scenario.Draft, keys *loadKeys) engine.Action {
 }
 
 // Preflight implements engine.Preflighter.
-func (a *load) Preflight(ctx context.Context, c *engine.Cluster, _ *scenario.Plan) error {
-	why, err := whyNoMetrics(ctx, c)
-	if why != "" {
-		return outcome.BadInput("the load on %s cannot be simulated: %s", a.Target, why)
+func (a *load) Preflight(_ context.Context, c *engine.Cluster, _ *scenario.Plan) error {
+	if c.Real {
+		return outcome.BadInput("the load on %s cannot be simulated: %s", a.Target, noMetrics)
 	}
-	return err
+	return nil
 }
 
 // Do implements engine.Action.

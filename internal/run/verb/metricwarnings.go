@@ -9,40 +9,29 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
-	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
-// whyNoMetrics says why the cluster does not report what fake pods use, if it does not.
-func whyNoMetrics(ctx context.Context, c *engine.Cluster) (string, error) {
-	if c.Real {
-		return "only the embedded cluster serves metrics of fake pods", nil
-	}
-	_, err := c.Client.Resource(ctx, metricsv1beta1.SchemeGroupVersion.WithKind("PodMetrics"))
-	if kube.IsNotServed(err) {
-		return "an earlier scalesim started this cluster, which therefore serves no metrics: take it down and bring it up again", nil
-	}
-	return "", err
-}
+// noMetrics is why a user's own cluster does not report what fake pods use.
+const noMetrics = "only the embedded cluster serves metrics of fake pods"
 
 // Preflight warns of usage that nothing will report, and of autoscalers that will
 // have no metrics. Their own status would say so only after 15 seconds.
-func (a *Apply) Preflight(ctx context.Context, c *engine.Cluster, plan *scenario.Plan) error {
+func (a *Apply) Preflight(_ context.Context, c *engine.Cluster, plan *scenario.Plan) error {
 	objects, _ := a.Objects(0) // the step itself reports an error
 	autoscalers := autoscalersIn(objects)
 	hasUsage := slices.ContainsFunc(workloadsIn(objects), func(w plannedPods) bool { return len(w.used) > 0 })
 	if len(autoscalers) == 0 && !hasUsage {
 		return nil
 	}
-	unserved, err := whyNoMetrics(ctx, c)
-	if err != nil {
-		unserved = err.Error()
+	unserved := ""
+	if c.Real {
+		unserved = noMetrics
 	}
 	if hasUsage && unserved != "" {
 		c.Warn("the pods' usage has no effect: %s", unserved)
