@@ -91,6 +91,15 @@ data:
       enablePodsOnNodeSyncListPager: false
       enablePodsOnNodeSyncStreamWatch: false
 ---
+# KWOK's pod waits for room and evicts nobody. Without a class it would get the
+# cluster's default one, which may preempt.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: scalesim-kwok
+value: 0
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -110,7 +119,7 @@ spec:
         app.kubernetes.io/name: scalesim-kwok
     spec:
       serviceAccountName: scalesim-kwok
-      priorityClassName: system-cluster-critical
+      priorityClassName: scalesim-kwok
       # On a fake node this pod would show as Running and run nothing.
       affinity:
         nodeAffinity:

@@ -13,7 +13,7 @@ import (
 var controller []byte
 
 // KWOK returns multi-document YAML with the Stage CRD and the controller's
-// account, RBAC, FlowSchema, configuration and Deployment.
+// account, RBAC, FlowSchema, configuration, PriorityClass and Deployment.
 func KWOK() []byte {
 	return join(crd.Stage, controller)
 }

@@ -88,7 +88,7 @@ func stageTemplate(name string) string {
 		"Volume": names.Volume, "Fake": names.Fake, "Owner": names.Owner,
 		"Provisioner": names.Provisioner, "StorageClass": names.StorageClass,
 	}))
-	return blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n") + "\n"
+	return UniqueAddresses(blankLines.ReplaceAllString(strings.TrimSpace(out.String()), "\n")) + "\n"
 }
 
 // patchStatus is the step that sends a template to the status subresource.

@@ -128,15 +128,6 @@ func behaviourStages() []stage {
 			Selector: matchJQ(jqPending, jqLive, `(.spec.nodeName // "" | startswith("`+kubelet.GuestPrefix+`"))`, jqMayStray),
 			Steps:    patchPod("hold"),
 		}),
-		// A restarted stock KWOK learns that an address is taken only when it plays
-		// a patch for the pod, even an empty one. A weight that is no number loses
-		// to every other stage, those of weight 0 included.
-		forStockKWOK("scalesim-pod-keep-ip", v1alpha1.StageSpec{
-			ResourceRef: podKind,
-			Selector:    matchCEL(`has(self.status.podIP)`),
-			WeightFrom:  &v1alpha1.ExpressionFrom{JQ: &v1alpha1.ExpressionJQ{Expression: `""`}},
-			Steps:       patchStatus(v1alpha1.StagePatchTypeMergePatch, "{}"),
-		}),
 	}
 }
 

@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
@@ -25,9 +22,13 @@ func Logs(ctx context.Context, t Target, component string, w io.Writer) error {
 	if err == nil {
 		names = proc.Logs(state.Dir)
 	}
-	if t.Existing != nil && len(names) == 0 && (component == "" || component == controlplane.KWOK) {
-		return inClusterLogs(ctx, t.Existing, w)
-	} else if err != nil {
+	// A local controller that has been replaced leaves its log behind.
+	if t.Existing != nil && (component == "" || component == controlplane.KWOK) && (state == nil || len(state.Processes()) == 0) {
+		if err := inClusterLogs(ctx, t.Existing, w); len(names) == 0 || err == nil {
+			return err
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if component != "" {
@@ -57,31 +58,5 @@ func inClusterLogs(ctx context.Context, existing *controlplane.Existing, w io.Wr
 	if err != nil {
 		return err
 	}
-	status, err := installer.Inspect(ctx, client)
-	if err != nil {
-		return err
-	}
-	if len(status.Deployments) == 0 {
-		return errors.New("no KWOK of scalesim's runs on this machine or in the cluster")
-	}
-	for _, controller := range status.Deployments {
-		namespace, name, _ := strings.Cut(controller.Name, "/")
-		deployment, err := client.Typed.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		pods := client.Typed.CoreV1().Pods(namespace)
-		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
-		if err != nil {
-			return err
-		}
-		for _, pod := range list.Items {
-			text, err := pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(ctx)
-			if err != nil {
-				return fmt.Errorf("log of pod %s: %w", pod.Name, err)
-			}
-			fmt.Fprintf(w, "==> %s <==\n%s", pod.Name, text)
-		}
-	}
-	return nil
+	return installer.Logs(ctx, client, w)
 }

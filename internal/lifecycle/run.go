@@ -252,7 +252,7 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	}
 	engine := engine.New(env, plan, res)
 	stopWatching := s.watchForStrays(ctx)
-	err = engine.Run(ctx)
+	err = s.verifyKWOK(ctx, res, engine.Run(ctx))
 	res.Warnings = append(res.Warnings, stopWatching()...)
 	if err == nil {
 		var unbound []string

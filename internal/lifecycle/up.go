@@ -166,7 +166,8 @@ func (s *session) prepare(ctx context.Context, settings controlplane.Settings, p
 		stop()
 		return nil, nil, s.blameSettings(err)
 	}
-	return ctx, stop, nil
+	ctx, stopKWOK := s.superviseKWOK(ctx)
+	return ctx, func() { stopKWOK(); stop() }, nil
 }
 
 // Wait returns when ctx ends or, with its error, when a component dies.

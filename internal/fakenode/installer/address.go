@@ -11,6 +11,7 @@ import (
 // real host. Each claim's slot has a /14 of 240.0.0.0/8 for nodes, and each
 // controller one /12 block of the rest for pods. KWOK counts on past the end
 // of a range, so the blocks are far wider than one controller can fill.
+// From 248.0.0.0 on, addresses are given by manifests.UniqueAddresses.
 const (
 	firstNodeAddress = 240 << 24
 	slotBits         = 18
@@ -18,7 +19,9 @@ const (
 
 	firstPodAddress = 241 << 24
 	blockBits       = 20
-	blocks          = 224
+	blocks          = 112
+	// storedBlocks bounds the blocks that a record may name.
+	storedBlocks = 224
 
 	// MaxNodes is the most nodes that one owner has addresses for.
 	MaxNodes = 1<<slotBits - 1 - MaxShards
@@ -47,7 +50,7 @@ func allocateBlocks(n int, inUse, retired []int) ([]int, error) {
 			free = append(free, block)
 		}
 	}
-	free = slices.DeleteFunc(append(free, retired...), func(block int) bool { return slices.Contains(inUse, block) })
+	free = slices.DeleteFunc(append(free, retired...), func(block int) bool { return block >= blocks || slices.Contains(inUse, block) })
 	if len(free) < n {
 		return nil, errors.New("no pod address range is free: wait for another run to end, or use fewer shards")
 	}

@@ -25,6 +25,8 @@ const (
 	stageCRD = "stages.kwok.x-k8s.io"
 	// holdStage keeps stock KWOK from starting a stray pod.
 	holdStage = "scalesim-pod-hold"
+	// priorityClass never preempts.
+	priorityClass = "scalesim-kwok"
 	// inClusterOnly annotates a stage that local controllers must not play.
 	inClusterOnly = "scalesim/in-cluster-only"
 )
@@ -54,12 +56,18 @@ type bundle struct {
 
 func loadBundle(manifest, stages []input.Object) (*bundle, error) {
 	b := &bundle{version: kwok.Version, manifest: source{Custom: manifest != nil}, stageSource: source{Custom: stages != nil}}
-	var err error
-	if manifest == nil {
-		if manifest, err = input.Parse("the bundled KWOK manifest", manifests.KWOK()); err != nil {
-			return nil, err
-		}
+	standard, err := input.Parse("the bundled KWOK manifest", manifests.KWOK())
+	if err != nil {
+		return nil, err
 	}
+	if manifest == nil {
+		manifest = standard
+	}
+	// Whatever the manifest says, KWOK's pod must not preempt a real one.
+	isClass := func(object input.Object) bool {
+		return object.GetKind() == "PriorityClass" && object.GetName() == priorityClass
+	}
+	manifest = append(slices.DeleteFunc(slices.Clone(manifest), isClass), standard[slices.IndexFunc(standard, isClass)])
 	bundled, err := input.Parse("the bundled stages", manifests.Stages())
 	if err != nil {
 		return nil, err
@@ -121,11 +129,31 @@ func isStage(object *unstructured.Unstructured) bool {
 }
 
 func (b *bundle) addStage(object *unstructured.Unstructured) {
+	if isStage(object) {
+		uniqueAddresses(object.Object["spec"])
+	}
 	if _, only := object.GetAnnotations()[inClusterOnly]; only {
 		b.inClusterStages = append(b.inClusterStages, object)
 	} else {
 		b.stages = append(b.stages, object)
 	}
+}
+
+// uniqueAddresses rewrites the templates of a user's stage in place, wherever they are.
+func uniqueAddresses(value any) any {
+	switch value := value.(type) {
+	case string:
+		return manifests.UniqueAddresses(value)
+	case []any:
+		for i := range value {
+			value[i] = uniqueAddresses(value[i])
+		}
+	case map[string]any:
+		for key := range value {
+			value[key] = uniqueAddresses(value[key])
+		}
+	}
+	return value
 }
 
 func (b *bundle) addToManifest(from input.Object) error {
@@ -135,7 +163,7 @@ func (b *bundle) addToManifest(from input.Object) error {
 		b.crds = append(b.crds, object)
 	case isStage(object):
 		b.addStage(object)
-	case kind == "ConfigMap" || kind == "Service":
+	case kind == "ConfigMap" || kind == "Service" || kind == "PriorityClass":
 		b.companions = append(b.companions, object)
 	case kind == "Deployment":
 		if err := b.setDeployment(object); err != nil {

@@ -48,6 +48,8 @@ type canary struct {
 	name       string
 	nodeLabels map[string]string
 	ip         string
+	// holder is who took its lease.
+	holder string
 }
 
 func (in *install) newCanary(shard int) *canary {
@@ -55,7 +57,7 @@ func (in *install) newCanary(shard int) *canary {
 	maps.Copy(nodeLabels, map[string]string{
 		names.Owner: in.options.Owner, names.Node: names.Fake, "type": "kwok", corev1.LabelNodeExcludeBalancers: "true",
 	})
-	return &canary{in.client, "scalesim-canary-" + rand.String(8), nodeLabels, in.result.NodeIP(MaxNodes + shard)}
+	return &canary{client: in.client, name: "scalesim-canary-" + rand.String(8), nodeLabels: nodeLabels, ip: in.result.NodeIP(MaxNodes + shard)}
 }
 
 // probe reports whether any shared or foreign controller reacts to a new node.
@@ -77,36 +79,55 @@ func (in *install) probe(ctx context.Context, patience time.Duration) (answered 
 	return err == nil, err
 }
 
-// prove sends a canary through every shard.
+// prove sends a canary through every shard, and notes who answered.
 func (in *install) prove(ctx context.Context) error {
 	stages, err := in.listStages(ctx)
 	if err != nil {
 		return err
 	}
-	// A user's own stage may be slow, or pass the canary by, on purpose.
-	leaseOnly := isLent(stages["node-initialize"]) || isLent(stages["pod-ready"])
-	shards := make([]int, in.result.Shards)
-	for shard := range shards {
-		shards[shard] = shard
+	if in.result.Mode != Local {
+		if in.proven.deployments, err = controllerDeployments(ctx, in.client, in.result.Mode == Reused); err != nil {
+			return err
+		}
 	}
-	err = each(ctx, shards, func(ctx context.Context, shard int) (err error) {
+	// A container that exits at once is ready for a moment, and no canary need be waited out for it.
+	flight, land := context.WithCancelCause(ctx)
+	defer land(nil)
+	if in.result.Mode == InCluster {
+		for _, d := range in.proven.deployments {
+			go func() {
+				land(fmt.Errorf("KWOK's Deployment %s/%s does not run: %w", d.Namespace, d.Name, in.followDeployment(flight, &d, false)))
+			}()
+		}
+	}
+	// A user's own stage may be slow, or pass the canary by, on purpose.
+	in.proven.holders, err = in.sendCanaries(flight, isLent(stages["node-initialize"]) || isLent(stages["pod-ready"]))
+	switch {
+	case err == nil:
+		return in.notePods(ctx)
+	case flight.Err() != nil && ctx.Err() == nil:
+		return context.Cause(flight)
+	}
+	return fmt.Errorf("KWOK (%s) failed the canary: %w%s", in.result.Mode, err, in.explain(ctx))
+}
+
+// sendCanaries returns the holder of each shard's canary's lease.
+func (in *install) sendCanaries(ctx context.Context, leaseOnly bool) ([]string, error) {
+	holders := make([]string, in.result.Shards)
+	return holders, kube.Each(ctx, parallelism, len(holders), func(ctx context.Context, shard int) (err error) {
 		for range canaryTries {
 			c := in.newCanary(shard)
 			err = c.fly(ctx, in.result.Mode == Local, leaseOnly, in.wake)
-			err = cmp.Or(err, c.remove(ctx))
+			holders[shard], err = c.holder, cmp.Or(err, c.remove(ctx))
 			if _, again := errors.AsType[*stepError](err); !again || ctx.Err() != nil {
 				break
 			}
 		}
-		if err != nil && len(shards) > 1 {
+		if err != nil && len(holders) > 1 {
 			return fmt.Errorf("shard %d: %w", shard, err)
 		}
 		return err
 	})
-	if err != nil {
-		return fmt.Errorf("KWOK (%s) failed the canary: %w%s", in.result.Mode, err, in.explain(ctx))
-	}
-	return nil
 }
 
 // explain adds a line on each Deployment that should have driven the canary.
@@ -149,7 +170,8 @@ func (c *canary) fly(ctx context.Context, local, leaseOnly bool, wake func(conte
 	if err != nil {
 		return err
 	}
-	if local && !strings.HasPrefix(holder(lease), "scalesim/") {
+	c.holder = holder(lease)
+	if local && !strings.HasPrefix(c.holder, "scalesim/") {
 		return fmt.Errorf("another KWOK, %s, also drives the fake nodes: stop it, or take this installation down so that it can be reused", holder(lease))
 	}
 	if leaseOnly {

@@ -104,7 +104,7 @@ func (in *install) allocate(set *controllerSet) (err error) {
 }
 
 func (in *install) use(set *controllerSet, private bool) {
-	in.result.Mode, in.result.Shards, in.result.private = set.Mode, len(set.Blocks), private
+	in.result.Mode, in.result.Host, in.result.Shards, in.result.private = set.Mode, set.Host, len(set.Blocks), private
 }
 
 // hostedElsewhere reports whether the shared controllers are another owner's

@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,14 +22,8 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 )
 
-const (
-	// startPatience allows for pulling an image.
-	startPatience = 5 * time.Minute
-	// stuckPatience is how long a pod may be unschedulable or backing off.
-	stuckPatience = 45 * time.Second
-	// nodesPerLeaseWorker keeps up with renewals every 7.5 s at 75 ms a request.
-	nodesPerLeaseWorker = 100
-)
+// nodesPerLeaseWorker keeps up with renewals every 7.5 s at 75 ms a request.
+const nodesPerLeaseWorker = 100
 
 // runInCluster applies one Deployment for each shard and waits for them.
 func (in *install) runInCluster(ctx context.Context, set *controllerSet) error {
@@ -83,7 +78,10 @@ func shardDeployment(template *appsv1.Deployment, shard int, config kwok.Config)
 
 	pod := &d.Spec.Template.Spec
 	avoidFakeNodes(pod)
+	// With the policy spelt out, the pod is refused if somebody else's class of that name does preempt.
+	pod.PriorityClassName, pod.Priority, pod.PreemptionPolicy = priorityClass, nil, new(corev1.PreemptNever)
 	container := &pod.Containers[max(kwokContainer(pod), 0)]
+	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	container.Args = append(container.Args,
 		"--manage-all-nodes=false",
 		"--manage-nodes-with-annotation-selector="+config.AnnotationSelector,
@@ -159,6 +157,14 @@ func listDeployments(ctx context.Context, c *kube.Client, selector string) ([]ap
 	return list.Items, nil
 }
 
+// controllerDeployments lists those that drive the fake nodes.
+func controllerDeployments(ctx context.Context, c *kube.Client, foreign bool) ([]appsv1.Deployment, error) {
+	if foreign {
+		return foreignDeployments(ctx, c)
+	}
+	return listDeployments(ctx, c, sharedLabel)
+}
+
 func notReady(d appsv1.Deployment) bool {
 	return d.Status.ObservedGeneration < d.Generation || d.Status.ReadyReplicas == 0 || d.Status.UpdatedReplicas < d.Status.Replicas
 }
@@ -170,22 +176,28 @@ func (in *install) awaitDeployments(ctx context.Context, deployments []appsv1.De
 		in.progress("Waiting for KWOK's Deployment")
 	}
 	return each(ctx, deployments, func(ctx context.Context, d appsv1.Deployment) error {
-		if err := in.awaitDeployment(ctx, &d); err != nil {
+		if err := in.followDeployment(ctx, &d, true); err != nil {
 			return fmt.Errorf("wait for KWOK's Deployment %s/%s: %w", d.Namespace, d.Name, err)
 		}
 		return nil
 	})
 }
 
-func (in *install) awaitDeployment(ctx context.Context, d *appsv1.Deployment) error {
+// followDeployment returns an error once a Deployment is not worth waiting for,
+// or when ctx ends. With untilReady, it returns nil when the Deployment is ready.
+func (in *install) followDeployment(ctx context.Context, d *appsv1.Deployment, untilReady bool) error {
 	why := "it is not ready"
-	var stuckSince time.Time
-	for notReady(*d) {
-		if reason, stuck := diagnose(ctx, in.client, d); ctx.Err() == nil {
-			why = reason
-			if stuck && stuckSince.IsZero() {
-				stuckSince = time.Now()
-			} else if stuck && time.Since(stuckSince) > stuckPatience {
+	// since holds when each kind of trouble began, by its patience.
+	since := map[time.Duration]time.Time{}
+	for {
+		if !notReady(*d) {
+			if untilReady {
+				return nil
+			}
+			clear(since)
+		} else if reason, patience := diagnose(ctx, in.client, d); ctx.Err() == nil {
+			why, since[patience] = reason, cmp.Or(since[patience], time.Now())
+			if time.Since(since[patience]) >= patience {
 				return errors.New(why)
 			}
 		}
@@ -200,5 +212,4 @@ func (in *install) awaitDeployment(ctx context.Context, d *appsv1.Deployment) er
 		}
 		d = latest
 	}
-	return nil
 }

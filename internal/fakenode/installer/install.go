@@ -36,6 +36,7 @@ func Install(ctx context.Context, c *kube.Client, o Options) (*Installation, err
 		client: c, options: o, bundle: b, progress: serial(o.Progress), warn: serial(o.Warn),
 		result: &Installation{owner: o.Owner},
 	}
+	in.result.in = in
 	if err := in.run(ctx); err != nil {
 		in.result.Close()
 		return nil, withCause(ctx, err)
@@ -63,6 +64,7 @@ type install struct {
 	realNode bool
 	// stagesChanged says that this call has added, changed or removed a Stage.
 	stagesChanged bool
+	proven        proven
 
 	// The rest is read anew each time the lock is taken.
 	record     *record
@@ -86,7 +88,9 @@ func (in *install) run(ctx context.Context) (err error) {
 	for {
 		err := exclusive.do(ctx, in.attempt)
 		busy, ok := errors.AsType[*busyError](err)
-		if !ok {
+		if err == nil {
+			return in.awaitTakeover(ctx)
+		} else if !ok {
 			return err
 		}
 		if err := busy.wait(ctx, in.client, in.progress); err != nil {

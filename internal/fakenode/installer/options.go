@@ -135,7 +135,10 @@ type Installation struct {
 	DaemonSets    []DaemonSet
 	// Risks is the warning about real workloads, if there was one.
 	Risks string
+	// Host is the owner whose machine runs the controllers, if they are local.
+	Host string
 
+	in      *install
 	owner   string
 	private bool
 	slot    int

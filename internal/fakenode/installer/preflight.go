@@ -100,7 +100,8 @@ func permissions(mode Mode, b *bundle) []permission {
 		}
 	}
 	if mode == InCluster {
-		return append(needed, permission{"deployments.apps", home, "get create patch delete"}, permission{"replicasets.apps", home, "delete"})
+		return append(needed, permission{"deployments.apps", home, "get create patch delete"}, permission{"replicasets.apps", home, "delete"},
+			permission{"priorityclasses.scheduling.k8s.io", "", manage})
 	}
 	return append(needed, permission{"serviceaccounts/token", home, "create"})
 }

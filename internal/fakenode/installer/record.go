@@ -64,7 +64,7 @@ type controllerSet struct {
 
 func (s *controllerSet) valid() bool {
 	return s == nil || len(s.Blocks) > 0 && (s.Mode == Local || s.Mode == InCluster) &&
-		!slices.ContainsFunc(s.Blocks, func(block int) bool { return block < 0 || block >= blocks })
+		!slices.ContainsFunc(s.Blocks, func(block int) bool { return block < 0 || block >= storedBlocks })
 }
 
 // decodeStored reads the format first, as a newer one may have any shape.

@@ -79,10 +79,7 @@ func Inspect(ctx context.Context, c *kube.Client) (s Status, err error) {
 	}
 	s.Stages = len(stages)
 
-	deployments, err := listDeployments(ctx, c, sharedLabel)
-	if s.Mode == Reused {
-		deployments, err = foreignDeployments(ctx, c)
-	}
+	deployments, err := controllerDeployments(ctx, c, s.Mode == Reused)
 	if err != nil {
 		return s, err
 	}

@@ -193,20 +193,20 @@ func TestRestartedStockKWOKKeepsAddresses(t *testing.T) {
 	f := newFleet(t)
 	f.installController()
 	f.installStages(f.bundle(true))
-	const cidr = "203.0.113.0/24"
-	// Upstream's workers race to create the address pool, and the loser's marks are lost.
-	edits := []string{"100.64.0.0/10", cidr, "podPlayStageParallelism: 32", "podPlayStageParallelism: 1"}
-	stop := f.runStock(edits...)
-	node := f.addNode()
-	pods := f.addPods(node, 5)
+	const cidr = "248.0.0.0/5"
+	stop := f.runStock()
+	plain, ranged := f.addNode(), fmt.Sprintf("node-%d", serial.Add(1))
+	f.addNodeNamed(ranged, func(node *corev1.Node) { node.Spec.PodCIDR = "203.0.113.0/24" })
+	pods := append(f.addPods(plain, 5), f.addPods(ranged, 5)...)
 	f.distinctIPs(cidr, pods)
 	stop()
 
-	// Pods are listed by name, so all the others have been seen when this one recovers.
-	last := f.addPod(node, nil, func(pod *corev1.Pod) { pod.Name, pod.Spec.HostNetwork = "zzz", true })
-	f.runStock(edits...)
-	f.awaitReady(last)
-	f.distinctIPs(cidr, append(pods, f.addPods(node, 5)...))
+	// Pods are listed by name, so the new process meets these before any that has an address.
+	for _, node := range []string{plain, ranged} {
+		pods = append(pods, f.addPod(node, nil, func(pod *corev1.Pod) { pod.Name = "a-" + node }))
+	}
+	f.runStock()
+	f.distinctIPs(cidr, pods)
 }
 
 // proxy serves the shared cluster on loopback and lets a test answer in its place.

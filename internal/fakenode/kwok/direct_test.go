@@ -18,6 +18,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/manifests"
 )
 
 func anyPod(t *rapid.T) *corev1.Pod {
@@ -108,6 +109,7 @@ func TestShortcutsAgreeWithTheStages(t *testing.T) {
 	hostIPs, podIPs := []string{"192.0.2.1", "2001:db8::1"}, []string{"100.64.0.1"}
 	renderer := gotpl.NewRenderer(gotpl.FuncMap{
 		"Now":         func() string { return now.Format(time.RFC3339) },
+		"Version":     func() string { return manifests.LocalVersion },
 		"NodeIPsWith": func(string) []string { return hostIPs },
 		"PodIPsWith":  func(string, bool, string, string, string) []string { return podIPs },
 	})

@@ -171,12 +171,12 @@ func (f fleet) runLocal(config *rest.Config, c Config) func() {
 
 // runStock starts upstream's binary with the bundle's configuration and account.
 // The edits are pairs of old and new text for the configuration.
-func (f fleet) runStock(edits ...string) func() {
+func (f fleet) runStock() func() {
 	f.Helper()
 	dir := f.TempDir()
 	configMap, err := f.Typed.CoreV1().ConfigMaps("kube-system").Get(f.Context(), "scalesim-kwok", metav1.GetOptions{})
 	f.check(err)
-	f.check(os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(strings.NewReplacer(edits...).Replace(configMap.Data["kwok.yaml"])), 0o600))
+	f.check(os.WriteFile(filepath.Join(dir, "kwok.yaml"), []byte(configMap.Data["kwok.yaml"]), 0o600))
 	token, err := (&tokenSource{login: f.Config, namespace: "kube-system", name: "scalesim-kwok"}).get(f.Context())
 	f.check(err)
 	f.check(clientcmd.WriteToFile(clientcmdapi.Config{

@@ -18,6 +18,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/manifests"
 )
 
 const podWorkers = 32
@@ -263,6 +264,7 @@ func (p *pods) templateFuncs() gotpl.FuncMap {
 		return addresses[0], nil
 	}
 	return gotpl.FuncMap{
+		"Version":    func() string { return Version + manifests.LocalVersion },
 		"PodIPsWith": p.podIPs,
 		"PodIPWith": func(node string, hostNetwork bool, uid, name, namespace string) (string, error) {
 			return first(p.podIPs(node, hostNetwork, uid, name, namespace))

@@ -32,6 +32,7 @@ func isClean(t *testing.T, client *kube.Client) {
 		"nodes.v1.", "pods.v1.", "namespaces.v1.", "serviceaccounts.v1.", "configmaps.v1.", "persistentvolumes.v1.", "deployments.v1.apps",
 		"leases.v1.coordination.k8s.io", "clusterroles.v1.rbac.authorization.k8s.io", "clusterrolebindings.v1.rbac.authorization.k8s.io",
 		"storageclasses.v1.storage.k8s.io", "customresourcedefinitions.v1.apiextensions.k8s.io", "flowschemas.v1.flowcontrol.apiserver.k8s.io",
+		"priorityclasses.v1.scheduling.k8s.io",
 	} {
 		gvr, _ := schema.ParseResourceArg(resource)
 		for _, object := range e2e.Must(client.Metadata.Resource(*gvr).List(t.Context(), metav1.ListOptions{}))(t).Items {
