@@ -20,6 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -121,7 +122,7 @@ func parseSet(pairs []string) (map[string]string, error) {
 	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok || name == "" {
-			return nil, outcome.BadInput("--set %q must be name=value", pair)
+			return nil, outcome.BadInput("--set %q must be name=value", redact.Key(pair))
 		}
 		set[name] = value
 	}
@@ -140,7 +141,7 @@ func loadPlans(target scenario.Target, source string, f *runFlags) (plans []*sce
 		name, list, _ := strings.Cut(f.sweep, "=")
 		values := strings.Split(list, ",")
 		if _, alsoSet := set[name]; name == "" || len(values) < 2 || alsoSet {
-			return nil, "", fmt.Errorf("--sweep %q must be name=v1,v2,... for a parameter that --set leaves alone", f.sweep)
+			return nil, "", fmt.Errorf("--sweep %q must be name=v1,v2,... for a parameter that --set leaves alone", redact.Key(f.sweep))
 		}
 		variants, swept = nil, name
 		for _, value := range values {

@@ -16,6 +16,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
@@ -24,7 +25,7 @@ import (
 func planSides(target scenario.Target, source string, f *runFlags) (plans []*scenario.Plan, varied []string, err error) {
 	name, value, ok := strings.Cut(f.versus, "=")
 	if !ok || name == "" {
-		return nil, nil, fmt.Errorf("--versus %q must be name=value, with the base side's value of a parameter", f.versus)
+		return nil, nil, fmt.Errorf("--versus %q must be name=value, with the base side's value of a parameter", redact.Key(f.versus))
 	}
 	set, err := parseSet(f.set)
 	if err := errors.Join(err, checkRepeat(f.repeat, 2)); err != nil {

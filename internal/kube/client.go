@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 
@@ -44,7 +45,9 @@ func New(config *rest.Config) (*Client, error) {
 	if config.WarningHandler == nil && config.WarningHandlerWithContext == nil {
 		config.WarningHandler = rest.NoWarnings{}
 	}
-	httpClient, err := rest.HTTPClientFor(config)
+	redacting := rest.CopyConfig(config)
+	redacting.Wrap(func(next http.RoundTripper) http.RoundTripper { return redactRefusals{next} })
+	httpClient, err := rest.HTTPClientFor(redacting)
 	if err != nil {
 		return nil, fmt.Errorf("client for %s: %w", config.Host, err)
 	}

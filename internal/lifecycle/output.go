@@ -21,6 +21,7 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -188,8 +189,10 @@ func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.P
 		}
 		for _, name := range proc.Logs(state.Dir) {
 			isUsers := strings.HasPrefix(name, "exec-") || slices.ContainsFunc(plan.Processes, func(p scenario.Process) bool { return p.Name == name })
-			if failure != nil || isUsers {
-				errs = append(errs, copyLog(proc.LogPath(state.Dir, name), dir))
+			if path := proc.LogPath(state.Dir, name); isUsers {
+				errs = append(errs, copyLog(path, dir, plan.Secrets.Hide))
+			} else if failure != nil {
+				errs = append(errs, copyLog(path, dir, func(log string) string { return plan.Secrets.Hide(redact.Log(log)) }))
 			}
 		}
 	}
@@ -203,7 +206,7 @@ func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.P
 		errs = append(errs, err)
 	}
 	if _, died := errors.AsType[*proc.ExitError](failure); failure != nil && !died && s.installation != nil {
-		errs = append(errs, s.saveEvents(ctx, dir))
+		errs = append(errs, s.saveEvents(ctx, dir, plan.Secrets))
 	}
 	if err := errors.Join(errs...); err != nil {
 		s.Progress.Warn("not all logs were saved: " + err.Error())
@@ -213,24 +216,27 @@ func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.P
 // maxLogBytes is how much of the end of a log is kept.
 const maxLogBytes = 32 << 20
 
-func copyLog(path, dir string) error {
+func copyLog(path, dir string, hide func(string) string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	_, _ = file.Seek(-maxLogBytes, io.SeekEnd) // a shorter file is read whole
+	start, _ := file.Seek(-maxLogBytes, io.SeekEnd) // a shorter file is read whole
 	data, err := io.ReadAll(file)
 	if err != nil {
 		return err
 	}
-	return writeBeside(dir, filepath.Join(logsDir, filepath.Base(path)), data)
+	if start > 0 { // half a line no longer shows which parts of it are values
+		data = data[bytes.IndexByte(data, '\n')+1:]
+	}
+	return writeBeside(dir, filepath.Join(logsDir, filepath.Base(path)), []byte(hide(string(data))))
 }
 
 // maxEvents bounds events.log.
 const maxEvents = 5000
 
-func (s *session) saveEvents(ctx context.Context, dir string) error {
+func (s *session) saveEvents(ctx context.Context, dir string, secrets *redact.Secrets) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	list, err := s.client.Typed.CoreV1().Events(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning", Limit: maxEvents})
@@ -244,7 +250,7 @@ func (s *session) saveEvents(ctx context.Context, dir string) error {
 		object := event.InvolvedObject
 		if s.controlPlane() != nil || strings.Contains(object.Namespace+"/"+object.Name, "scalesim-") {
 			fmt.Fprintf(&text, "%s\t%s\t%s %s/%s\t%s\n", event.CreationTimestamp.UTC().Format(time.RFC3339),
-				event.Reason, object.Kind, object.Namespace, object.Name, strings.Join(strings.Fields(event.Message), " "))
+				event.Reason, object.Kind, object.Namespace, object.Name, strings.Join(strings.Fields(secrets.Hide(redact.Message(event.Message))), " "))
 		}
 	}
 	return writeBeside(dir, eventsFile, text.Bytes())

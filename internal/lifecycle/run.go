@@ -89,7 +89,7 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 		}
 	})
 	if err := errors.Join(problems...); err != nil {
-		return &outcome.InputError{Err: err}
+		return &outcome.InputError{Err: hideInError(plan.Secrets, err)}
 	}
 	return nil
 }
@@ -112,6 +112,7 @@ func (t Target) host(keep bool) (*controlplane.Cluster, error) {
 // Run runs a scenario once, writes its result and reports whatever the outcome,
 // and cleans up. The error is why the verdict is not Passed.
 func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions) (*result.Result, error) {
+	t.Progress = discreetProgress{t.Progress, plan.Secrets}
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
 		Sweep: options.Sweep, Versus: options.Versus, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
@@ -130,12 +131,13 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 		if err != nil {
 			res.Reason = err.Error()
 		}
+		hideInResult(plan.Secrets, res)
 		if writeErr := report.WriteAll(options.OutDir, res); writeErr != nil {
 			// A verdict that cannot be stored is the environment's failure, whatever it was.
 			res.Verdict, res.Reason = result.Error, strings.TrimSpace(writeErr.Error()+"\n"+res.Reason)
 			return errors.New(res.Reason)
 		}
-		return err
+		return hideInError(plan.Secrets, err)
 	}
 	s, err := t.acquireForRun(ctx, options.Keep)
 	if err != nil {
@@ -247,7 +249,7 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		if err != nil {
 			return nil, err
 		}
-		writer := recording.NewWriter(file)
+		writer := recording.NewWriter(file, plan.Secrets)
 		env.Recorder, closeRecording = writer, func() error { return errors.Join(writer.Close(), file.Close()) }
 	}
 	engine := engine.New(env, plan, res)

@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -53,6 +54,11 @@ type Running struct {
 // Up brings a cluster to the state asked for. Whatever the outcome, what it
 // started keeps running for the user to look at, unless it is in the foreground.
 func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
+	secrets := new(redact.Secrets)
+	for _, object := range options.Objects {
+		secrets.Learn(object.Object)
+	}
+	t.Progress = discreetProgress{t.Progress, secrets}
 	s, err := t.acquire(ctx, t.ref())
 	if err != nil {
 		return nil, err
@@ -71,7 +77,7 @@ func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 		err = errors.Join(err, s.tearDown(ctx))
 	}
 	if err != nil {
-		return nil, err
+		return nil, hideInError(secrets, err)
 	}
 	return running, nil
 }

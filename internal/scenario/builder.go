@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Limits on a scenario. Those on counts are in the format's tags.
@@ -35,12 +36,15 @@ type file struct {
 	// dir is the base of relative paths, as the user wrote it; absDir is absolute.
 	dir, absDir string
 	params      map[string]any
-	rules       *state.Classifier
-	processes   []Process
-	verbs       Verbs
-	seed        int64
-	timeScale   timeScale
-	charts      *chart.Renderer
+	// overridden names the parameters that --set changed.
+	overridden []string
+	rules      *state.Classifier
+	processes  []Process
+	verbs      Verbs
+	seed       int64
+	timeScale  timeScale
+	charts     *chart.Renderer
+	secrets    *redact.Secrets
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
 	// hasOperators says that the scenario has processes, or installed operators.
@@ -79,6 +83,14 @@ func (b *builder) with(name string, value any) *builder {
 	variables[name] = value
 	return &builder{b.file, b.tally, variables}
 }
+
+// privateVariable marks a builder that reads a command, where no text is a name.
+const privateVariable = " private"
+
+func (b *builder) private() *builder { return b.with(privateVariable, true) }
+
+// Learn notes the values in a part of an object, so that no output repeats them.
+func (b *builder) Learn(part any) { b.secrets.Learn(part) }
 
 // fresh returns a builder with its own tally, for use after Load has returned.
 func (b *builder) fresh() *builder { return &builder{b.file, &tally{}, b.variables} }

@@ -109,6 +109,7 @@ func (b *builder) scheduler(node *input.Node) []byte {
 	}
 	document := documents[0]
 	config, isMapping := document.Plain().(map[string]any)
+	b.secrets.Learn(config)
 	if !isMapping || len(documents) > 1 {
 		b.Problem(node.Position, "scheduler must be one KubeSchedulerConfiguration")
 		return nil

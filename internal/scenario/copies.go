@@ -127,7 +127,7 @@ func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
 	var documents []*input.Node
 	switch inline := cmp.Or(keys.Object.Node, keys.Objects.Node); {
 	case inline != nil && inline == keys.Objects.Node && inline.Kind != input.List && !isTemplate(inline):
-		d.Problem(inline.Position, "objects %v", mustBe("a list", inline))
+		d.Problem(inline.Position, "objects %v", mustHold("a list", inline))
 	case inline != nil && len(input.Unpack([]*input.Node{inline})) == 0:
 		d.Problem(inline.Position, "there is no object to apply")
 	case inline != nil:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Written is embedded in every struct of the format. It remembers the mapping
@@ -73,7 +74,7 @@ func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Va
 	case kind != reflect.Struct && kind != reflect.Map:
 		err = decodeScalar(node, target, rules)
 	case node.Kind != input.Mapping && node.Kind != input.Null:
-		err = mustBe("a mapping", node)
+		err = mustHold("a mapping", node)
 	case kind == reflect.Struct:
 		b.decodeStruct(key, node, target)
 	case len(node.Fields) > maxMapEntries:
@@ -83,12 +84,19 @@ func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Va
 	}
 	if err != nil {
 		b.reject(node.Position, "%s %v", key, err)
+	} else if text, isText := node.Value.(string); isText && b.variables[privateVariable] == nil && b.variables["index"] == nil {
+		b.secrets.Allow(text)
 	}
 	return err == nil
 }
 
 func mustBe(want string, node *input.Node) error {
 	return fmt.Errorf("must be %s, not %s", want, node.Describe())
+}
+
+// mustHold is mustBe for a list or mapping. Text in its place may be what it was to hold, such as a variable.
+func mustHold(want string, node *input.Node) error {
+	return fmt.Errorf("must be %s, not %s", want, node.DescribeSafely())
 }
 
 // leadingZero matches numbers that YAML reads as octal and people as decimal.
@@ -135,7 +143,7 @@ func (b *builder) decodeList(key string, node *input.Node, target reflect.Value,
 	items := node.Items
 	if node.Kind != input.List && node.Kind != input.Null {
 		if _, single := target.Interface().(interface{ allowsSingle() }); !single {
-			return mustBe("a list", node)
+			return mustHold("a list", node)
 		}
 		items = []*input.Node{node}
 	}
@@ -188,7 +196,7 @@ func (b *builder) decodeStruct(key string, node *input.Node, target reflect.Valu
 		if hint == "" {
 			hint = "; the keys are " + strings.Join(names, ", ")
 		}
-		b.problems.Add(field.Position, "unknown key %.60q in %s%s", field.Key, key, hint)
+		b.problems.Add(field.Position, "unknown key %.60q in %s%s", redact.Key(field.Key), key, hint)
 		// What the key was meant to be is now missing, and need not be reported too.
 		b.silence(node.Position)
 	}

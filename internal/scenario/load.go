@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/scenarios"
 )
 
@@ -52,7 +53,7 @@ func Parse(name string, data []byte, set map[string]string, verbs Verbs) (*Plan,
 
 func parse(target Target, name string, data []byte, set map[string]string, verbs Verbs) (*Plan, error) {
 	params := map[string]any{}
-	b := &builder{&file{dir: filepath.Dir(name), params: params, verbs: verbs, charts: target.renderer(Cluster{})}, &tally{}, map[string]any{"params": params}}
+	b := &builder{&file{dir: filepath.Dir(name), params: params, verbs: verbs, secrets: new(redact.Secrets), charts: target.renderer(Cluster{})}, &tally{}, map[string]any{"params": params}}
 	start := input.Position{File: name, Line: 1, Column: 1}
 	var err error
 	b.absDir, err = filepath.Abs(b.dir)
@@ -77,8 +78,9 @@ func parse(target Target, name string, data []byte, set map[string]string, verbs
 		return nil, err
 	}
 	if len(b.problems) > 0 {
-		return nil, b.problems.Err()
+		return nil, b.problems.Hiding(b.secrets).Err()
 	}
+	plan.Params = b.shownParams()
 	return plan, nil
 }
 
@@ -95,7 +97,7 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 	if spec == nil {
 		return nil
 	}
-	plan := &Plan{Params: b.params, Seed: 1}
+	plan := &Plan{Secrets: b.secrets, Seed: 1}
 	if spec.Metadata != nil {
 		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(string(spec.Metadata.Description))
 		b.checkLabelValue("name", plan.Name, spec.Metadata.At("name"))
@@ -157,6 +159,12 @@ func (b *builder) objects(documents []*input.Node) []input.Object {
 	}
 	b.problems.Include(input.Position{}, err)
 	b.problems.Include(input.Position{}, stage.Check(objects))
+	// Later copies differ in little but their numbers, and there may be a million.
+	if index, _ := b.variables["index"].(int); index < copiesCheckedInFull {
+		for _, object := range objects {
+			b.secrets.Learn(object.Object)
+		}
+	}
 	return objects
 }
 

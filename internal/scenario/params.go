@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -24,7 +26,7 @@ func (b *builder) readParams(document *input.Node, set map[string]string) {
 		params = &input.Node{Position: document.Position}
 	}
 	if params.Kind != input.Mapping && params.Kind != input.Null {
-		b.reject(params.Position, "params %v", mustBe("a mapping", params))
+		b.reject(params.Position, "params %v", mustHold("a mapping", params))
 	}
 	for _, field := range params.Fields {
 		if !identifier.MatchString(field.Key) {
@@ -36,10 +38,15 @@ func (b *builder) readParams(document *input.Node, set map[string]string) {
 		if !overridden {
 			continue
 		}
-		if value, err := overrideValue(b.params[field.Key], text); err != nil {
+		value, err := overrideValue(b.params[field.Key], text)
+		if err != nil {
+			if !redact.Harmless(text) {
+				text = redact.Hidden
+			}
 			b.Problem(field.Position, "--set %s=%.60s: %v", field.Key, text, err)
-		} else {
-			b.params[field.Key] = value
+		} else if !reflect.DeepEqual(value, b.params[field.Key]) {
+			b.params[field.Key], b.overridden = value, append(b.overridden, field.Key)
+			redact.MapTexts(value, func(text string) string { b.secrets.Withhold(text); return text })
 		}
 	}
 	names := slices.Sorted(maps.Keys(b.params))
@@ -53,6 +60,21 @@ func (b *builder) readParams(document *input.Node, set map[string]string) {
 		}
 		b.problems.Add(params.Position, "--set %s: the scenario has no such parameter%s", name, hint)
 	}
+}
+
+// shownParams is what results say of the parameters. Text from --set is shown only if it is
+// harmless or shown anyway, as a name is. A default is shown unless it went where secrets go.
+func (b *builder) shownParams() map[string]any {
+	shown := map[string]any{}
+	for name, value := range b.params {
+		shown[name] = redact.MapTexts(value, func(text string) string {
+			if b.secrets.Shows(text) || !slices.Contains(b.overridden, name) && b.secrets.Hide(text) == text {
+				return text
+			}
+			return redact.Fingerprint(name, text)
+		})
+	}
+	return shown
 }
 
 func (b *builder) defaultValue(name string, node *input.Node) any {

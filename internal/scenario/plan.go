@@ -9,14 +9,17 @@ import (
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Plan is a valid scenario with its parameters and defaults filled in.
 type Plan struct {
 	Name        string
 	Description string
-	// Params holds every parameter's final value.
+	// Params holds every parameter's final value, with a fingerprint for text that may be a secret.
 	Params map[string]any
+	// Secrets knows the input's values that no output may hold.
+	Secrets *redact.Secrets
 	// Seed drives every random choice of the run.
 	Seed int64
 	// TimeScale is how many of the scenario's seconds pass in a real one: 1 unless

@@ -17,6 +17,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -186,9 +187,10 @@ func (b *builder) launch(spec *processSpec, runtime Runtime) Launch {
 	if spec.Has("binary") {
 		var args []string
 		if spec.Args.Node != nil {
-			b.decode("args", spec.Args.Node, &args)
+			b.private().decode("args", spec.Args.Node, &args)
 		}
 		launch.Args = append([]string{spec.Binary}, args...)
+		b.secrets.LearnCommand(launch.Args)
 	}
 	if spec.Metrics != nil {
 		launch.MetricsURL = b.loopbackURL("url", spec.Metrics.URL.Node)
@@ -197,8 +199,9 @@ func (b *builder) launch(spec *processSpec, runtime Runtime) Launch {
 		launch.PprofURL = b.loopbackURL("url", spec.Pprof.URL.Node)
 	}
 	if files := spec.Files.Node; files != nil {
-		b.decode("files", files, &launch.Files)
-		for name := range launch.Files {
+		b.private().decode("files", files, &launch.Files)
+		for name, content := range launch.Files {
+			b.secrets.Withhold(content)
 			if !filepath.IsLocal(name) || name == "." || strings.ContainsAny(name, "/\\\x00") {
 				b.Problem(files.KeyAt(name), "%.60q must be a file's name without a folder", name)
 			}
@@ -214,16 +217,18 @@ func (b *builder) Command(args, env *input.Node, dir string) Command {
 		b.reject(args.Position, "command must be a list such as [./manager, --verbose]; no shell is used unless you write [sh, -c, ...]")
 	} else if args != nil {
 		before := b.rejections
-		b.decode("command", args, &command.Args)
+		b.private().decode("command", args, &command.Args)
+		b.secrets.LearnCommand(command.Args)
 		if b.rejections == before && (len(command.Args) == 0 || command.Args[0] == "") {
 			b.Problem(args.Position, "command must start with the program to run")
 		}
 	}
 	if env != nil {
-		b.decode("env", env, &command.Env)
-		for name := range command.Env {
+		b.private().decode("env", env, &command.Env)
+		for name, value := range command.Env {
+			b.secrets.Withhold(value)
 			if name == "" || strings.ContainsAny(name, "=\x00") {
-				b.Problem(env.KeyAt(name), "%.60q is not the name of an environment variable", name)
+				b.Problem(env.KeyAt(name), "%.60q is not the name of an environment variable", redact.Key(name))
 			}
 		}
 	}

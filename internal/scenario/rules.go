@@ -7,6 +7,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // LoadRules returns the built-in state rules with those of the given files or
@@ -30,6 +31,9 @@ func (b *builder) classifier(entries []Deferred[fileOrInline]) *state.Classifier
 	var documents []*input.Node
 	for _, entry := range entries {
 		documents = append(documents, b.fileOrInline("an item of rules", entry.Node)...)
+	}
+	for _, document := range documents {
+		redact.MapTexts(document.Plain(), func(text string) string { b.secrets.AllowLiterals(text); return text })
 	}
 	return compileRules(documents, &b.problems)
 }

@@ -104,7 +104,7 @@ func (b *builder) chartValues(spec *chartSpec) (values chart.Values) {
 	}
 	set, ok := b.Expand(spec.Set.Node)
 	if ok && set.Kind != input.Mapping && set.Kind != input.Null {
-		b.reject(set.Position, "set %v", mustBe("a mapping such as {image.tag: v2}", set))
+		b.reject(set.Position, "set %v", mustHold("a mapping such as {image.tag: v2}", set))
 	}
 	for _, field := range set.Fields {
 		b.include(field.Position, values.Set(field.Key, field.Value.Plain()))

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Sizes in bytes. A reason has room for a cause in front of the whole quoted status.
@@ -118,13 +120,13 @@ func byReadyCondition(gk schema.GroupKind, object map[string]any) Reading {
 		reading.State = met
 	}
 	if why := explain(condition); why != "" {
-		reading.Reason += " " + why
+		reading.Reason += " " + redact.Message(why)
 	}
 	return reading
 }
 
 func undefined(object map[string]any, cause string) Reading {
-	status, err := json.Marshal(object["status"])
+	status, err := json.Marshal(redact.Object(object)["status"])
 	if err != nil {
 		status = []byte(err.Error())
 	}

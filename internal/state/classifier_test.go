@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 type testCase struct {
@@ -68,6 +70,16 @@ func newCase(heading, situation string, object map[string]any) testCase {
 		}
 	}
 	return testCase{name: heading + " " + situation, is: State(take("is")), goal: State(take("goal")), reason: take("reason"), object: object}
+}
+
+// A recording holds redacted objects, and must replay to the same states.
+func TestRedactedObjectsKeepTheirStatesAndGoals(t *testing.T) {
+	for _, c := range loadCases(t) {
+		kept := redact.Object(c.object)
+		if is, goal := Builtin().Classify(kept), Builtin().Goal(kept); is.State != c.is || goal != Builtin().Goal(c.object) {
+			t.Errorf("%s is %v with the goal %s", c.name, is, goal)
+		}
+	}
 }
 
 func TestCases(t *testing.T) {
@@ -166,8 +178,8 @@ func TestKinds(t *testing.T) {
 }
 
 func TestUndefinedQuotesABoundedStatus(t *testing.T) {
-	got := Builtin().Classify(parse(t, "{apiVersion: a.io/v1, kind: A, status: {log: "+strings.Repeat("é", 5000)+"}}"))
-	if got.State != Undefined || len(got.Reason) > maxReason || !utf8.ValidString(got.Reason) || !strings.Contains(got.Reason, `{"log":"éé`) {
+	got := Builtin().Classify(parse(t, "{apiVersion: a.io/v1, kind: A, status: {message: "+strings.Repeat("é", 5000)+"}}"))
+	if got.State != Undefined || len(got.Reason) > maxReason || !utf8.ValidString(got.Reason) || !strings.Contains(got.Reason, `{"message":"éé`) {
 		t.Errorf("got %v", got)
 	}
 	if got := Builtin().Classify(nil); got.State != Undefined {

@@ -11,6 +11,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 var objectType = cel.MapType(cel.StringType, cel.DynType)
@@ -68,7 +70,7 @@ func onObject(receiver ref.Val, call func(map[string]any) ref.Val) ref.Val {
 }
 
 func wrongType(path string, value any, want string) ref.Val {
-	return types.NewErr("%s is %s, want %s", path, shorten(fmt.Sprintf("%#v", value), 60), want)
+	return types.NewErr("%s is %s, want %s", path, shorten(redact.Message(fmt.Sprintf("%#v", value)), 60), want)
 }
 
 func count(object map[string]any, path string, absent types.Int) ref.Val {

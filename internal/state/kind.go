@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 const (
@@ -92,7 +94,7 @@ func (k *kindRules) match(self *binding) (reading Reading, matched bool, err err
 				return Reading{}, false, err
 			}
 		}
-		if reading.Reason == "" {
+		if reading.Reason = redact.Message(reading.Reason); reading.Reason == "" {
 			reading.Reason = rule.reason
 		}
 		return reading, true, nil

@@ -3,10 +3,12 @@ package compare
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/report/digest"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -37,6 +39,20 @@ func differences(base, head []result.Stored, properties ...property) []string {
 
 func param(name string) property {
 	return property{"parameter " + name, func(r *result.Result) string { return digest.Param(r, name) }}
+}
+
+// sameHidden reports whether a parameter differs only in that some results hide it and others, such as older ones, do not.
+func sameHidden(runs []result.Stored, name string) bool {
+	var values []any
+	for _, run := range runs {
+		if value := run.Params[name]; !slices.ContainsFunc(values, func(other any) bool { return reflect.DeepEqual(value, other) }) {
+			values = append(values, value)
+		}
+	}
+	hide := func(value any) any {
+		return redact.MapTexts(value, func(text string) string { return redact.Fingerprint(name, text) })
+	}
+	return len(values) == 2 && reflect.DeepEqual(hide(values[0]), hide(values[1]))
 }
 
 func describeSides(base, head []result.Stored, varied []string) (lines []string) {
@@ -84,6 +100,9 @@ func refusals(base, head []result.Stored, o Options) []string {
 	varied := variedParams(slices.Concat(base, head))
 	for _, name := range digest.ParamNames(slices.Concat(base, head)) {
 		p := param(name)
+		if sameHidden(slices.Concat(base, head), name) {
+			continue
+		}
 		if !slices.Contains(varied, name) || len(digest.Distinct(base, p.of)) > 1 || len(digest.Distinct(head, p.of)) > 1 {
 			properties = append(properties, p)
 		}

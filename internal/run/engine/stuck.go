@@ -3,22 +3,22 @@ package engine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
-	"github.com/scalesim/scalesim/internal/verdict/result/recording"
 )
 
 // Bounds on what a failed step saves.
@@ -27,6 +27,16 @@ const (
 	maxStuckBytes   = 2 << 20
 	stuckTimeout    = 10 * time.Second
 )
+
+// toYAML does not go by way of JSON, which leaves bare some characters that YAML must escape.
+func toYAML(object map[string]any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	err := errors.Join(encoder.Encode(object), encoder.Close())
+	return text.Bytes(), err
+}
 
 // saveStuck writes what a failure was waiting for, and its owners, as the cluster has them now.
 func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
@@ -51,8 +61,11 @@ func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
 		if err != nil || object.GetUID() != next.UID { // it has gone, or is not ours to read
 			continue
 		}
-		text, err := yaml.Marshal(recording.Redact(object.Object))
-		if err != nil || documents.Len()+len(text) > maxStuckBytes {
+		text, err := toYAML(s.Cluster.runner.plan.Secrets.Object(object.Object))
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", next.Kind.Kind, next.Name, err)
+		}
+		if documents.Len()+len(text) > maxStuckBytes {
 			text = fmt.Appendf(nil, "# %s %q is too large to save\n", next.Kind.Kind, next.Name)
 		}
 		fmt.Fprintf(&documents, "---\n%s", text)
@@ -66,6 +79,6 @@ func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
 		return ctx.Err()
 	}
 	header := fmt.Sprintf("# Step %s failed with %d objects and pods short of their goal. These are some or all of them, with their owners.\n"+
-		"# Secrets and environment variables are left out.\n", s.Result.Name, all)
+		"# Only names, numbers, scheduling fields and status are shown.\n", s.Result.Name, all)
 	return atomicfile.Write(filepath.Join(s.Cluster.OutDir, result.StuckDir, s.Spec.Name+".yaml"), append([]byte(header), documents.Bytes()...))
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 )
 
@@ -194,7 +195,7 @@ func (o *Observer) ReadRefusals(ctx context.Context) error {
 		// A controller whose every pod is refused has no pod to lead to it.
 		controller := event.InvolvedObject
 		o.climb(controller.APIVersion, controller.Kind, controller.UID)
-		batch.Events = append(batch.Events, world.Refused{UID: controller.UID, Message: refusedPodName.ReplaceAllString(event.Message, "")})
+		batch.Events = append(batch.Events, world.Refused{UID: controller.UID, Message: redact.Message(refusedPodName.ReplaceAllString(event.Message, ""))})
 	}
 	o.mu.Unlock()
 	err = o.awaitOwners(ctx)

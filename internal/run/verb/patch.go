@@ -72,6 +72,7 @@ func readPatch(d *scenario.Draft, keys *patchKeys) engine.Action {
 	}
 	plain := body.Plain()
 	d.ScaleDelays(plain)
+	d.Learn(plain)
 	var err error
 	action.Body, err = json.Marshal(plain)
 	d.Include(body.Position, err)

@@ -174,7 +174,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 		"widget/templates/_h.tpl:2:":                                           {"templates/a.yaml": showing(`{{ include "h" . }}`), "templates/_h.tpl": "{{ define \"h\" }}\n{{ .Values.a.b }}{{ end }}"},
 		"c/templates/NOTES.txt:1:4: bad values":                                {"templates/NOTES.txt": `{{ fail "bad values" }}`},
 		"c/charts/db/templates/a.yaml:1:":                                      {"charts/db/Chart.yaml": chartFile("db"), "charts/db/templates/a.yaml": "{{ end }}"},
-		`; the line reads "b: c: 1"`:                                           {"templates/a.yaml": "a: 1\nb: c: {{ 1 }}\n"},
+		`; the line has the key "b"`:                                           {"templates/a.yaml": "a: 1\nb: c: {{ 1 }}\n"},
 		`c/templates/a.yaml (rendered):7:1: ConfigMap: unknown field "dta"`:    {"templates/a.yaml": showing("") + "dta: {}"},
 		"is given twice":                                                       {"templates/a.yaml": showing(""), "templates/b.yaml": showing("")},
 		"c/crds/w.yaml:2:":                                                     {"crds/w.yaml": "a: 1\nb: c: d"},
@@ -190,6 +190,25 @@ func TestErrorsNameThePlace(t *testing.T) {
 		inFolder(t, content)
 		_, err := read(newRenderer(), "c", Release{})
 		if _, isProblems := errors.AsType[input.Problems](err); !isProblems || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v\nwant %s", err, want)
+		}
+	}
+}
+
+func TestErrorsHoldNoValue(t *testing.T) {
+	const values = `password: "@hunter2"`
+	for want, content := range map[string]files{
+		`(rendered):2:1: invalid YAML`:         {"templates/a.yaml": "a: 1\npassword: {{ .Values.password }}\n"},
+		"unknown anchor":                       {"templates/a.yaml": `a: *{{ trimPrefix "@" .Values.password }}`},
+		"(hidden) is too weak":                 {"templates/a.yaml": `{{ fail (printf "%s is too weak" .Values.password) }}`},
+		"error calling tpl":                    {"templates/a.yaml": `{{ tpl (print .Values.password "{{") . }}`},
+		"data must be a mapping, not text":     {"templates/a.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {{ quote .Values.password }} }"},
+		"expected a Kubernetes object":         {"templates/a.yaml": "{{ quote .Values.password }}"},
+		"(hidden) does not match pattern '^a'": {"values.schema.json": `{"properties": {"password": {"pattern": "^a"}}}`},
+	} {
+		content["values.yaml"] = values
+		inFolder(t, content)
+		if _, err := read(newRenderer(), "c", Release{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 const notesFile = "NOTES.txt"
@@ -54,7 +55,7 @@ func load(path string) (*helm.Chart, error) {
 	}
 	loaded, err := loader.Load(path)
 	if err != nil {
-		return nil, problem(at, "%s", oneLine(err.Error()))
+		return nil, problem(at, "%s", oneLine(redact.Message(err.Error())))
 	}
 	return loaded, nil
 }
@@ -67,6 +68,8 @@ type rendering struct {
 	cluster  Cluster
 	warn     func(format string, args ...any)
 	problems input.Problems
+	// values are those of the release and its charts together.
+	values map[string]any
 }
 
 // render takes Helm's own steps, in Helm's order. It stops after the first that has problems.
@@ -96,6 +99,7 @@ func (r *rendering) render() []*input.Node {
 	top, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, r.release.Values.tree, options, capabilities, true)
 	r.problems.Include(at, err)
 	if values, ok := top["Values"].(common.Values); ok {
+		r.values = values
 		r.checkValues(r.chart, values)
 	}
 	if len(r.problems) > 0 {
@@ -170,6 +174,8 @@ func (r *rendering) crds() (documents []*input.Node) {
 // gluedSeparator matches a "---" that {{- has joined to the next line, which Helm forgives.
 var gluedSeparator = regexp.MustCompile(`(?m)^---[ \t]*([^\s-])`)
 
+var lineKey = regexp.MustCompile(`^[\s-]*([\w./-]+):(?:\s|$)`)
+
 func (r *rendering) parse(files map[string]string) (documents []*input.Node) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, notesFile) {
@@ -182,7 +188,9 @@ func (r *rendering) parse(files map[string]string) (documents []*input.Node) {
 		for _, p := range problems {
 			// The user cannot open the rendered text to find the line.
 			if lines := strings.Split(text, "\n"); p.Line > 0 && p.Line <= len(lines) {
-				p.Message += fmt.Sprintf("; the line reads %.80q", lines[p.Line-1])
+				if key := lineKey.FindStringSubmatch(lines[p.Line-1]); key != nil {
+					p.Message += fmt.Sprintf("; the line has the key %.80q", key[1])
+				}
 			}
 			r.problems = append(r.problems, p)
 		}
@@ -197,12 +205,20 @@ var templateError = regexp.MustCompile(`(?s)^(?:(?:parse|execution) error at \(|
 func (r *rendering) reportTemplateError(err error) {
 	parts := templateError.FindStringSubmatch(err.Error())
 	if parts == nil {
-		r.problems.Add(input.Position{File: r.path}, "%s", oneLine(err.Error()))
+		r.problems.Add(input.Position{File: r.path}, "%s", r.withoutValues(err.Error()))
 		return
 	}
 	line, _ := strconv.Atoi(parts[2])
 	offset, _ := strconv.Atoi(parts[3]) // a parse error has none
-	r.problems.Add(input.Position{File: r.pathOf(parts[1]), Line: line, Column: offset + 1}, "%s", oneLine(parts[4]))
+	r.problems.Add(input.Position{File: r.pathOf(parts[1]), Line: line, Column: offset + 1}, "%s", r.withoutValues(parts[4]))
+}
+
+// withoutValues makes one line of a message that a template or a schema has put values into.
+func (r *rendering) withoutValues(message string) string {
+	var secrets redact.Secrets
+	secrets.Learn(r.values)
+	secrets.Allow(r.chart.Name())
+	return oneLine(redact.Message(secrets.Hide(message)))
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -33,7 +33,7 @@ func (r *rendering) checkValues(c *helm.Chart, values map[string]any) {
 	if err := schema.Validate(values); err != nil {
 		// The first line only names the schema.
 		_, faults, _ := strings.Cut(err.Error(), "\n")
-		r.problems.Add(at, "the values do not fit: %s", oneLine(strings.TrimPrefix(faults, "- ")))
+		r.problems.Add(at, "the values do not fit: %s", r.withoutValues(strings.TrimPrefix(faults, "- ")))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Values are laid over a chart's own. Each method overrides what came before.
@@ -49,13 +50,13 @@ func (v *Values) mergeText(name string, data []byte) error {
 	}
 	for _, document := range documents {
 		if document.Kind != input.Mapping {
-			return problem(document.Position, "values must be a mapping, not %s", document.Describe())
+			return problem(document.Position, "values must be a mapping, not %s", document.DescribeSafely())
 		}
 	}
 	text, textErr := input.Text(name, data)
 	values, err := loader.LoadValues(bytes.NewReader(text))
 	if err := cmp.Or(textErr, err); err != nil {
-		return problem(input.Position{File: name}, "%v", err)
+		return problem(input.Position{File: name}, "%s", redact.Message(err.Error()))
 	}
 	v.tree = loader.MergeMaps(v.tree, values)
 	return nil
@@ -65,7 +66,7 @@ func (v *Values) mergeText(name string, data []byte) error {
 func (v *Values) ParseSet(text string) error {
 	v.tree = loader.MergeMaps(v.tree, nil)
 	if err := strvals.ParseInto(text, v.tree); err != nil {
-		return fmt.Errorf("--set %.80q: %w", text, err)
+		return fmt.Errorf("--set %.80q: %s", redact.Key(text), redact.Message(err.Error()))
 	}
 	return nil
 }

@@ -135,7 +135,7 @@ spec:
 		`"My_Secret" is not a valid name`,
 		`Secret: data.key must be base64`,
 		`unknown field "metadata.lables"; did you mean "labels"?`,
-		`"a": "b c" is not a valid label`,
+		`"a" with the text "b c" is not a valid label`,
 	)
 }
 

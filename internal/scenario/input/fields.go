@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // IsBuiltin reports whether the kind is one of those that client-go knows.
@@ -85,7 +87,7 @@ func (c *fieldChecker) report(format string, args ...any) {
 
 func (c *fieldChecker) require(ok bool, want string, value any) {
 	if !ok {
-		c.report("must be %s, not %s", want, describe(value))
+		c.report("must be %s, not %s", want, describeSafely(value))
 	}
 }
 
@@ -119,7 +121,9 @@ func (c *fieldChecker) check(value any, goType reflect.Type) {
 		}
 	case reflect.String:
 		if _, isText := value.(string); !isText {
-			if node := c.object.node.Get(c.path...); node != nil {
+			if c.kind == "Secret" {
+				c.report("must be text; put it in quotes")
+			} else if node := c.object.node.Get(c.path...); node != nil {
 				c.report("%s", node.mustBeText())
 			} else {
 				c.require(false, "text", value)
@@ -196,7 +200,7 @@ func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
 			at = parent.KeyAt(key)
 		}
 		c.problems.Add(at, "%s: unknown field %q%s", c.kind,
-			strings.Join(append(slices.Clip(c.path), key), "."), Suggest(key, slices.Collect(maps.Keys(known))))
+			strings.Join(append(slices.Clip(c.path), redact.Key(key)), "."), Suggest(key, slices.Collect(maps.Keys(known))))
 	}
 }
 

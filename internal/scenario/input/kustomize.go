@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // kustomizeLock guards the OpenAPI schema, which kustomize keeps in globals.
@@ -45,7 +46,7 @@ func kustomize(dir string) ([]byte, error) {
 		return nil, files.problems.Err()
 	}
 	if err != nil {
-		return nil, problemAt(Position{File: dir}, "kustomize: %v", err)
+		return nil, problemAt(Position{File: dir}, "kustomize: %s", files.explain(err))
 	}
 	return built.AsYaml()
 }
@@ -59,6 +60,13 @@ type localFiles struct {
 	reads, size int
 	// problems are kept here because kustomize discards some read errors.
 	problems Problems
+	secrets  redact.Secrets
+}
+
+// explain is kustomize's error without the values in it. Its single quotes hold paths and whole inner errors.
+func (f *localFiles) explain(err error) string {
+	const stand = "\x00"
+	return strings.ReplaceAll(redact.Message(strings.ReplaceAll(f.secrets.Hide(err.Error()), "'", stand)), stand, "'")
 }
 
 func (f *localFiles) ReadFile(path string) ([]byte, error) {
@@ -80,7 +88,9 @@ func (f *localFiles) ReadFile(path string) ([]byte, error) {
 	if tooLarge || isKustomization(path) || bytes.Contains(data, []byte(konfig.BuiltinPluginApiVersion)) && isManifest(path) {
 		f.problems.Include(Position{File: path}, err)
 	}
+	f.secrets.Allow(path)
 	for _, document := range Unpack(documents) {
+		f.secrets.Learn(document.Plain())
 		if isKustomization(path) || document.Get("apiVersion").str() == konfig.BuiltinPluginApiVersion {
 			f.refuseRemote(document, "", nil)
 		}
@@ -120,8 +130,10 @@ func (f *localFiles) refuseRemote(node *Node, key string, outer *Position) {
 	if outer == nil {
 		outer = &node.Position
 	}
+	f.secrets.Allow(source)
 	if remoteSource.MatchString(source) {
-		f.problems.Add(*outer, "%q is remote, and only local files are read; run `kustomize build` and use its output", source)
+		address, _, _ := strings.Cut(source, "?")
+		f.problems.Add(*outer, "%q is remote, and only local files are read; run `kustomize build` and use its output", redact.Message(address))
 	}
 	if key == "generators" || key == "transformers" || key == "validators" {
 		inline, err := Documents(node.File, []byte(source))

@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // looselyNamedGroups allow names such as system:controller:job-controller.
@@ -28,7 +30,7 @@ func checkMetadata(object Object) Problems {
 	for key, value := range object.GetLabels() {
 		if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 && len(problems) < maxFieldProblems {
 			problems.Add(object.Position("metadata", "labels", key),
-				`%.70q: %.70q is not a valid label: use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end`, key, value)
+				`%.70q with %s is not a valid label: use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end`, redact.Key(key), describeSafely(value))
 		}
 	}
 	return problems

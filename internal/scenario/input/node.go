@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Kind is the shape of a Node.
@@ -157,6 +159,23 @@ func (n *Node) Plain() any {
 // Describe names the value for an error message, such as `the text "three"`.
 func (n *Node) Describe() string { return describe(n.Plain()) }
 
+// DescribeSafely is Describe for a value that may be a secret.
+func (n *Node) DescribeSafely() string { return describeSafely(n.Plain()) }
+
+func describeSafely(value any) string {
+	switch value := value.(type) {
+	case string:
+		if !redact.Harmless(value) {
+			return "text"
+		}
+	case int64, float64:
+		if !redact.Harmless(fmt.Sprint(value)) {
+			return "a number"
+		}
+	}
+	return describe(value)
+}
+
 func describe(value any) string {
 	switch value := value.(type) {
 	case nil:
@@ -175,12 +194,14 @@ func describe(value any) string {
 }
 
 func (n *Node) mustBeText() string {
-	message := "must be text, not " + n.Describe()
+	message := "must be text, not " + n.DescribeSafely()
 	switch {
 	case n.Kind != Scalar:
 		return message
 	case n.Computed:
 		return message + "; wrap the expression in string()"
+	case len(n.Text) > len("false"):
+		return message + "; put it in quotes"
 	default:
 		return fmt.Sprintf("%s; write %q", message, n.Text)
 	}
@@ -232,7 +253,7 @@ func (s *fieldSet) add(field Field, problems *Problems) {
 	if line, repeated := s.lines[field.Key]; repeated && s.lastWins {
 		s.fields = slices.DeleteFunc(s.fields, func(earlier Field) bool { return earlier.Key == field.Key })
 	} else if repeated {
-		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", field.Key, line, separatorHint(field.Key))
+		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", redact.Key(field.Key), line, separatorHint(field.Key))
 		return
 	}
 	if s.lines == nil {

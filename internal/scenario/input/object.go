@@ -137,7 +137,7 @@ func listItems(list *Node) []*Node {
 func checkIdentity(node *Node) Problems {
 	var problems Problems
 	if node.Kind != Mapping {
-		problems.Add(node.Position, "expected a Kubernetes object, not %s", node.Describe())
+		problems.Add(node.Position, "expected a Kubernetes object, not %s", node.DescribeSafely())
 		return problems
 	}
 	if node.Get("apiVersion") == nil && node.Get("kind") == nil && node.Get("metadata") == nil {

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // maxProblemsShown keeps a badly wrong file from burying its first problem.
@@ -70,6 +71,15 @@ func (p *Problems) Include(at Position, err error) {
 	case err != nil:
 		p.Add(at, "%v", err)
 	}
+}
+
+// Hiding returns the problems without the values that secrets knows.
+func (p Problems) Hiding(secrets *redact.Secrets) Problems {
+	hidden := slices.Clone(p)
+	for i := range hidden {
+		hidden[i].Message = secrets.Hide(hidden[i].Message)
+	}
+	return hidden
 }
 
 // Err returns the problems sorted and without repeats, or nil if there are none.

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // oldBooleans are the words that YAML 1.1, and so kubectl, reads as booleans.
@@ -107,7 +109,7 @@ func syntaxProblem(name string, text []byte, err error) error {
 	case strings.Contains(content, "{{"):
 		hint = "; render a Helm or Go template first"
 	}
-	return problemAt(Position{name, line, len(indent) + 1}, "invalid YAML: %s%s", parts[2], hint)
+	return problemAt(Position{name, line, len(indent) + 1}, "invalid YAML: %s%s", redact.Message(parts[2]), hint)
 }
 
 // measured is a node with the size and depth it has once aliases are expanded.
@@ -209,14 +211,14 @@ func (c *converter) fields(source *yaml.Node, children []*Node) []Field {
 		case key.Kind != Scalar:
 			c.problems.Add(key.Position, "a key must be text, not %s", key.Describe())
 		case source.Content[i].Style == 0 && (strings.Trim(key.Text, "\u00A0") != key.Text || strings.Contains(key.Text, ":\u00A0")):
-			c.problems.Add(key.Position, "invalid key %.60q%s", key.Text, noBreakSpaceHint)
+			c.problems.Add(key.Position, "invalid key %.60q%s", redact.Key(key.Text), noBreakSpaceHint)
 		default:
 			own.add(Field{c.position(source.Content[i]), key.Text, value}, &c.problems)
 		}
 	}
 	for _, mapping := range merged {
 		if mapping.Kind != Mapping {
-			c.problems.Add(mapping.Position, "<< merges mappings, not %s", mapping.Describe())
+			c.problems.Add(mapping.Position, "<< merges mappings, not %s", mapping.DescribeSafely())
 		}
 		for _, field := range mapping.Fields {
 			if _, overridden := own.lines[field.Key]; !overridden {
@@ -240,7 +242,7 @@ func (c *converter) scalar(source *yaml.Node, node *Node) {
 	case "!!bool", "!!int", "!!float", "!!binary":
 		var value any
 		if err := source.Decode(&value); err != nil {
-			c.problems.Add(node.Position, "%.60q is not a valid %s", source.Value, tag)
+			c.problems.Add(node.Position, "the value is not a valid %s", tag)
 			return
 		}
 		switch value := value.(type) {

@@ -20,7 +20,7 @@ var (
 
 	// These say by the words before or after it that a quotation is a name.
 	beforeName = regexp.MustCompile(`(?i)(?:\b(?:user|groups?|resources?|namespaces?|webhook|fields?|version|kind|name|named|containers?|volumes?|` +
-		`nodes?|pods?|stage|function|template|include|executing|class|claim|driver|image|port|account|quota|queue|flavor|sync|binding|PodSecurity|replicaset|deployment|statefulset|daemonset|job|\w+Policy|` +
+		`nodes?|pods?|stage|function|template|include|executing|class|claim|driver|image|port|account|quota|queue|flavor|sync|binding|PodSecurity|replica ?set|deployment|statefulset|daemonset|job|\w+Policy|` +
 		`propert(?:y|ies)|types?|at|with|manager|clusterrole|role|rolebinding|clusterrolebinding|plugin)|fulfilled on \S+|\.(?:add|drop)=\[|groups=\[|\[\w+)[ =]?$`)
 	beforeKind = regexp.MustCompile(`(?:^|[\s\[(])(?:[A-Z]\w+|[a-z]+s|secret|configmap|serviceaccount|persistentvolume(?:claim)?|\w+\.[\w.-]+) $`)
 	afterKind  = regexp.MustCompile(`^ (?:not found|is invalid|is forbidden|already exists|is being deleted)`)
@@ -29,7 +29,7 @@ var (
 	// beforeValue finds the field of a validation error.
 	beforeValue = regexp.MustCompile(`(?:(\w+)(?:\[\d+\])?\.)?(\w+)(?:\[\d+\])?: (?:(?:Invalid|Unsupported|Duplicate) value|Not found): $`)
 	beforeList  = regexp.MustCompile(`(?:value: |got |\bmap)$`)
-	beforeLog   = regexp.MustCompile(`(?:\] | [\w.-]+=)$`)
+	beforeLog   = regexp.MustCompile(`(?:\] | [\w.-]+=|desc = )$`)
 	between     = regexp.MustCompile(`^,? *(?:or |and )?$`)
 	// safeQuote is punctuation, a schema's keyword, a field or an address without a query.
 	safeQuote = regexp.MustCompile(`^(?:\W{1,2}|(?:all|any|one)Of|\.?(?:spec|metadata|status|Values)(?:\.\w+|\[[\d*]+\])+|https?://[\w.:\[\]-]+(?:/[\w./-]*)?(?:\?timeout=\w+)?)$`)
@@ -190,6 +190,7 @@ func structure(text, opener, closer string) int {
 	if decoder.Decode(new(json.RawMessage)) == nil {
 		return int(decoder.InputOffset())
 	}
+	text, _, _ = strings.Cut(text, "\n  .") // the next field in a refused apply
 	if strings.Count(text, opener) > strings.Count(text, closer) {
 		return len(text)
 	}

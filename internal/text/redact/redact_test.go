@@ -32,7 +32,8 @@ func TestMessageHidesValues(t *testing.T) {
 		"cannot unmarshal !!str `x` into int":                                                                     "cannot unmarshal !!str (hidden) into int",
 		`cannot reach postgres://me:x@db/shop`:                                                                    `cannot reach postgres://(hidden)@db/shop`,
 		`cut short: {"a":{"b":1},"c":"x`:                                                                          `cut short: (hidden)`,
-		`cut short: "x y`:                                                                                         `cut short: (hidden)`,
+		"errors:\n  .spec.a: expected boolean, got &{x\ny}\n  .spec.b: expected list, got &{x}":                   "errors:\n  .spec.a: expected boolean, got &(hidden)\n  .spec.b: expected list, got &(hidden)",
+		`cut short: "x y`: `cut short: (hidden)`,
 	} {
 		if got := Message(text); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

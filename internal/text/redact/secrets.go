@@ -98,6 +98,18 @@ func (s *Secrets) learn(at place, value any, inVariables bool) {
 	}
 }
 
+// LearnCommand takes in a program's arguments. Those that no flag introduces are mostly names, which its errors need.
+func (s *Secrets) LearnCommand(args []string) {
+	for i, arg := range args {
+		switch {
+		case i == 0:
+			s.Allow(arg)
+		case strings.HasPrefix(args[i-1], "-") || !wordShape.MatchString(arg):
+			s.Withhold(arg)
+		}
+	}
+}
+
 // Withhold takes in a value that is not part of an object, such as a command's variable.
 func (s *Secrets) Withhold(value string) {
 	s.mu.Lock()
@@ -106,8 +118,9 @@ func (s *Secrets) Withhold(value string) {
 }
 
 var (
-	pathShape = regexp.MustCompile(`^(?:\.\.?(?:/[\w.@+-]+)+|/(?:[a-z]+|Users)(?:/[\w.@+-]+)+)/?$`)
-	flagShape = regexp.MustCompile(`^--?[a-zA-Z][\w.-]*(?:=|$)`)
+	pathShape    = regexp.MustCompile(`^(?:\.\.?(?:/[\w.@+-]+)+|/(?:[a-z]+|Users)(?:/[\w.@+-]+)+)/?$`)
+	lettersShape = regexp.MustCompile(`^[A-Za-z ]+$`)
+	flagShape    = regexp.MustCompile(`^--?[a-zA-Z][\w.-]*(?:=|$)`)
 	// part finds what may be repeated by itself: the value of a setting, and a URL's password.
 	part = regexp.MustCompile(`\w=["']?([^\s"'&;,]+)|://[^\s:/]*:([^\s@]+)@`)
 )
@@ -184,7 +197,7 @@ func (s *Secrets) isPublic(value string) bool {
 
 // Harmless reports whether text can be shown wherever it came from: it is ordinary, a path, or too short to be a password.
 func Harmless(text string) bool {
-	return Ordinary(text) || pathShape.MatchString(text) || len(text) < shortest && (wordShape.MatchString(text) || versionShape.MatchString(text))
+	return Ordinary(text) || pathShape.MatchString(text) || len(text) < shortest && (lettersShape.MatchString(text) || versionShape.MatchString(text))
 }
 
 // Shows reports whether a value is harmless, or is shown anyway.
@@ -230,6 +243,27 @@ func found(text string, at int, value string) int {
 		return 0
 	}
 	return n
+}
+
+// MapTexts copies a value that came from JSON or YAML, with each text in it changed.
+func MapTexts(value any, change func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return change(value)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = MapTexts(item, change)
+		}
+		return items
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, child := range value {
+			fields[key] = MapTexts(child, change)
+		}
+		return fields
+	}
+	return value
 }
 
 var fingerprintShape = regexp.MustCompile(`^\(hidden [0-9a-f]{8}\)$`)

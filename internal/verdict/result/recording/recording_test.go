@@ -36,7 +36,7 @@ func readAll(text string) (frames []Frame, err error) {
 func record(t *testing.T, write func(*Writer)) (string, []Frame) {
 	t.Helper()
 	var out bytes.Buffer
-	w := NewWriter(&out)
+	w := NewWriter(&out, nil)
 	write(w)
 	if err := w.Close(); err != nil {
 		t.Fatal(err)
@@ -107,34 +107,9 @@ func TestKeepsOnlyChanges(t *testing.T) {
 }
 
 func TestLeavesSecretsOut(t *testing.T) {
-	const text = `
-metadata:
-  labels: {env: prod}
-  managedFields: [{manager: x}]
-  annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2, keep: me}
-spec:
-  env: [{value: hunter2}]
-  runtimeEnvYAML: hunter2
-  extra: [{kind: Secret, stringData: {a: hunter2}}, {kind: Secret, name: ref}]
-  groups:
-    - replicas: 2
-      template:
-        metadata: {annotations: {scalesim/run-time: forever}}
-        spec: {restartPolicy: Never, containers: [{args: [hunter2]}], initContainers: [{args: [hunter2]}]}
-status: {containers: [up], resolved: {spec: {containers: [{args: [hunter2]}]}}}`
-	want := parse(t, `
-metadata: {labels: {env: prod}, annotations: {keep: me}}
-spec:
-  extra: [{kind: Secret}, {kind: Secret, name: ref}]
-  groups: [{replicas: 2, template: {metadata: {annotations: {scalesim/run-time: forever}}, spec: {restartPolicy: Never}}}]
-status: {containers: [up], resolved: {spec: {}}}`)
-	object := parse(t, text)
-	_, frames := record(t, func(w *Writer) { w.Record(0, object) })
-	if diff := cmp.Diff([]Frame{{Line: 2, Object: want}}, frames); diff != "" {
+	_, frames := record(t, func(w *Writer) { w.Record(0, parse(t, "spec: {replicas: 2, dsn: hunter2, env: [{value: hunter2}]}")) })
+	if diff := cmp.Diff([]Frame{{Line: 2, Object: parse(t, "spec: {replicas: 2, dsn: (hidden 1)}")}}, frames); diff != "" {
 		t.Error(diff)
-	}
-	if diff := cmp.Diff(parse(t, text), object); diff != "" {
-		t.Errorf("Record changed the object: %s", diff)
 	}
 }
 
@@ -159,7 +134,7 @@ func TestCloseReportsAFailedWrite(t *testing.T) {
 	reader, writer := io.Pipe()
 	full := errors.New("disk full")
 	_ = reader.CloseWithError(full)
-	w := NewWriter(writer)
+	w := NewWriter(writer, nil)
 	w.Record(0, map[string]any{"kind": "Job"})
 	if err := w.Close(); !errors.Is(err, full) {
 		t.Errorf("got %v", err)

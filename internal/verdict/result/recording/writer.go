@@ -8,6 +8,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
 // Writer writes a recording. It is safe for concurrent use.
@@ -15,25 +17,26 @@ type Writer struct {
 	mu      sync.Mutex
 	buffer  *bufio.Writer
 	encoder *json.Encoder
+	secrets *redact.Secrets
 	// last holds a digest of each UID's latest frame. It is nil once closed.
 	last map[string][sha256.Size]byte
 	err  error
 }
 
-// NewWriter starts a recording on w. Nothing is sure to reach w before Close.
-func NewWriter(w io.Writer) *Writer {
+// NewWriter starts a recording on w. Nothing is sure to reach w before Close. secrets may be nil.
+func NewWriter(w io.Writer, secrets *redact.Secrets) *Writer {
 	buffer := bufio.NewWriterSize(w, 64<<10)
-	writer := &Writer{buffer: buffer, encoder: json.NewEncoder(buffer), last: map[string][sha256.Size]byte{}}
+	writer := &Writer{buffer: buffer, encoder: json.NewEncoder(buffer), secrets: secrets, last: map[string][sha256.Size]byte{}}
 	writer.encoder.SetEscapeHTML(false)
 	writer.fail(writer.encoder.Encode(header{Format: formatName, SchemaVersion: schemaVersion}))
 	return writer
 }
 
 // Record adds a frame if the object's generation, deletionTimestamp or status
-// differs from its last one. It skips Secrets and leaves out the parts of other
-// objects that tend to hold them. The object is neither changed nor kept.
+// differs from its last one. It skips Secrets, and keeps only what is safe of
+// other objects. The object is neither changed nor kept.
 func (w *Writer) Record(at time.Duration, object map[string]any) {
-	if len(object) == 0 || isSecret(object) {
+	if len(object) == 0 || object["kind"] == "Secret" {
 		return
 	}
 	metadata, _ := object["metadata"].(map[string]any)
@@ -51,7 +54,7 @@ func (w *Writer) Record(at time.Duration, object map[string]any) {
 		return
 	}
 	w.last[uid] = digest
-	w.fail(w.encoder.Encode(Frame{At: float64(at.Microseconds()) / 1e6, Object: scrubObject(object)}))
+	w.fail(w.encoder.Encode(Frame{At: float64(at.Microseconds()) / 1e6, Object: w.secrets.Object(object)}))
 }
 
 // Forget frees what is remembered of a deleted object.
