@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"os"
+	"runtime/debug"
 	"runtime/metrics"
 	"syscall"
 	"time"
@@ -19,12 +20,17 @@ import (
 // for what takes no context too: a read from a pipe, a parser, another's library.
 func (a *app) bounded(ctx context.Context, memoryLimit uint64, work func() error) error {
 	done, tick, before := make(chan error, 1), time.Tick(10*time.Millisecond), memoryInUse()
+	// Garbage must not count, so it is collected harder near the limit.
+	usual := debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(min(usual, int64(before+memoryLimit/4*3)))
+	defer debug.SetMemoryLimit(usual)
 	go func() { done <- work() }()
 	for {
 		select {
 		case err := <-done:
 			return err
 		case <-a.changes:
+			debug.SetMemoryLimit(usual)
 			return <-done
 		case <-ctx.Done():
 			return context.Cause(ctx)

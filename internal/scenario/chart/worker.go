@@ -3,12 +3,14 @@ package chart
 import (
 	"bytes"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -29,8 +31,14 @@ type limits struct {
 
 var defaultLimits = limits{memory: 1 << 30, cpu: 20 * time.Second}
 
-// maxOutput is in bytes, for all the templates of a chart.
-const maxOutput = 32 << 20
+const (
+	// maxOutput is in bytes, for all the templates of a chart.
+	maxOutput = 32 << 20
+	// maxStack has room for the 1,000 levels of include that Helm allows. It sets none for tpl.
+	maxStack = 8 << 20
+	// maxMessage cuts short an error that names each of those levels.
+	maxMessage = 2000
+)
 
 // request and response pass as gob, which keeps integers apart from floats.
 type request struct {
@@ -56,6 +64,7 @@ func init() {
 		return
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // Helm's remarks
+	debug.SetMaxStack(maxStack)
 	var asked request
 	err := gob.NewDecoder(os.Stdin).Decode(&asked)
 	if err == nil {
@@ -82,7 +91,12 @@ func (q request) answer() (a response) {
 	one := rendering{path: q.Path, chart: loaded, release: Release{q.Name, q.Namespace, Values{q.Values}}, cluster: q.Cluster}
 	one.warn = func(format string, args ...any) { a.Warnings = append(a.Warnings, fmt.Sprintf(format, args...)) }
 	a.Documents = one.render()
-	a.Problems = one.problems
+	for _, problem := range one.problems {
+		if whole := []rune(problem.Message); len(whole) > maxMessage {
+			problem.Message = string(whole[:maxMessage/4]) + " ... " + string(whole[len(whole)-maxMessage/4:])
+		}
+		a.Problems = append(a.Problems, problem)
+	}
 	return a
 }
 
@@ -104,9 +118,9 @@ func restoreEmptyLists(value any) any {
 }
 
 // exhausted matches how Go ends when the system refuses it memory before the limit does.
-var exhausted = regexp.MustCompile(`out of memory|cannot allocate memory|stack overflow|pthread_create failed|failed to create new OS thread`)
+var exhausted = regexp.MustCompile(`out of memory|cannot allocate memory|pthread_create failed|failed to create new OS thread`)
 
-const limitHint = "look for a value or template that includes itself, a very long loop, or large files and nested archives"
+const limitHint = "look for a very long loop, a value that includes itself, or large files and nested archives"
 
 // ask has a worker answer the request.
 func (l limits) ask(q request) (a response, err error) {
@@ -144,6 +158,8 @@ func (l limits) ask(q request) (a response, err error) {
 			case err == nil:
 				err = gob.NewDecoder(&stdout).Decode(&a)
 				return a, err
+			case bytes.Contains(stderr.Bytes(), []byte("stack overflow")):
+				return a, errors.New("the chart's templates nest deeper than the limit of about 1,000 levels: look for a tpl value or a template that includes itself")
 			case exhausted.Match(stderr.Bytes()):
 				return a, fmt.Errorf("the chart needs more memory than the limit of %d MiB, or than this machine allows: %s", l.memory>>20, limitHint)
 			}

@@ -28,8 +28,8 @@ func hasKustomization(dir string) bool {
 	return slices.ContainsFunc(konfig.RecognizedKustomizationFileNames(), func(name string) bool { return isFile(filepath.Join(dir, name)) })
 }
 
-// maxKustomizeReads ends bases that each name the next several times, which multiplies them without bound.
-const maxKustomizeReads = 20_000
+// maxUses of one file ends bases that each name the next several times, which multiplies them without bound.
+const maxUses = 1000
 
 // kustomize builds a folder, with Helm and external plugins off.
 func kustomize(dir string) ([]byte, error) {
@@ -40,7 +40,7 @@ func kustomize(dir string) ([]byte, error) {
 	}
 	kustomizeLock.Lock()
 	defer kustomizeLock.Unlock()
-	files := &localFiles{FileSystem: filesys.MakeFsOnDisk(), dir: dir}
+	files := &localFiles{FileSystem: filesys.MakeFsOnDisk(), dir: dir, uses: map[string]int{}}
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, root)
 	if len(files.problems) > 0 {
 		return nil, files.problems.Err()
@@ -55,9 +55,10 @@ func kustomize(dir string) ([]byte, error) {
 // file that names a remote source is withheld before kustomize can act on it.
 type localFiles struct {
 	filesys.FileSystem
-	dir string
-	// reads and size count a file each time that it is used.
-	reads, size int
+	dir  string
+	uses map[string]int
+	// size counts a file each time that it is used.
+	size int
 	// problems are kept here because kustomize discards some read errors.
 	problems Problems
 	secrets  redact.Secrets
@@ -77,10 +78,11 @@ func (f *localFiles) ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.reads, f.size = f.reads+1, f.size+len(data)
-	if f.reads > maxKustomizeReads || f.size > MaxFolderSize {
-		f.problems.Add(Position{File: f.dir}, "the kustomization reads more than the limit of %s files or %d MiB", text.Number(maxKustomizeReads), MaxFolderSize>>20)
-		return nil, f.problems
+	if f.uses[path]++; f.uses[path] > maxUses {
+		f.problems.Add(Position{File: f.dir}, "the kustomization uses %s more often than the limit of %s times", path, text.Number(maxUses))
+	}
+	if f.size += len(data); f.size > MaxFolderSize {
+		f.problems.Add(Position{File: f.dir}, "the kustomization's files are larger than the limit of %d MiB", MaxFolderSize>>20)
 	}
 	documents, err := Documents(path, data)
 	// A file that does not parse may be a generator's data, so most errors are left to kustomize.

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -112,4 +113,14 @@ func TestLargeFoldersAreRefusedUnread(t *testing.T) {
 	}
 	_, err := Read([]string{"overlay", "app"}, nil)
 	wantProblems(t, err, "overlay/a.yaml: the file is larger than the limit of 32 MiB", "app: the folder's manifests are larger than the limit of 256 MiB")
+}
+
+func TestBasesThatMultiplyAreRefused(t *testing.T) {
+	files := map[string]string{"10/kustomization.yaml": "namePrefix: a"}
+	for level := range 10 {
+		files[fmt.Sprint(level, "/kustomization.yaml")] = fmt.Sprintf("resources: [../%d, ../%[1]d]", level+1)
+	}
+	inFolder(t, files)
+	_, err := Read([]string{"0"}, nil)
+	wantProblems(t, err, "more often than the limit of 1,000 times")
 }
