@@ -53,6 +53,7 @@ func (c *Cluster) StartControlPlane(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	proc.MarkRestart(c.Dir)
 	c.StartedBy, c.activity = version.Scalesim(), []activity{{at: time.Now()}}
 	if err := c.writeFiles(); err != nil {
 		return fmt.Errorf("write the cluster's state: %w", err)

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"path/filepath"
@@ -66,7 +67,7 @@ func LogLines(dir, name string) []string {
 	return lines
 }
 
-// LogEnd returns a child's log, or its end if it is long.
+// LogEnd returns a child's log since MarkRestart, or its end if it is long.
 func LogEnd(dir, name string) []byte {
 	file, err := os.Open(LogPath(dir, name))
 	if err != nil {
@@ -75,7 +76,21 @@ func LogEnd(dir, name string) []byte {
 	defer file.Close()
 	_, _ = file.Seek(-tailBytes, io.SeekEnd) // a shorter file is read whole
 	text, _ := io.ReadAll(file)
-	return text
+	parts := bytes.Split(text, []byte(restartMark))
+	return parts[len(parts)-1]
+}
+
+const restartMark = "\n--- scalesim restarted the control plane ---\n"
+
+// MarkRestart keeps what the logs in dir hold so far from being quoted as the cause of a later failure.
+func MarkRestart(dir string) {
+	for _, name := range Logs(dir) {
+		// A log that cannot be written to is reported when its child starts.
+		if log, err := create(LogPath(dir, name), os.O_APPEND); err == nil {
+			_, _ = log.WriteString(restartMark)
+			_ = log.Close()
+		}
+	}
 }
 
 // Logs names the children that have a log in dir.

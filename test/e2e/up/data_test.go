@@ -60,7 +60,9 @@ func TestUpNeverStartsEmpty(t *testing.T) {
 		for _, name := range []string{"etcd/member/wal", "etcd/member/snap/db", "etcd", "cluster.json"} {
 			path, aside := filepath.Join(dir, name), filepath.Join(user.Home, "aside")
 			must(t, os.Rename(path, aside))
-			user.Run(t, 3, "up").Says("damaged", name, "`scalesim down`")
+			if said := user.Run(t, 3, "up").Says("damaged", name, "`scalesim down`").Text(); strings.Count(said, "is damaged") > 1 {
+				t.Errorf("an earlier failure is quoted:\n%s", said)
+			}
 			if _, err := os.Stat(path); err == nil {
 				t.Fatalf("%s was made anew", name)
 			}
