@@ -23,12 +23,16 @@ func TestNoOutputHoldsAPlantedSecret(t *testing.T) {
 	e2e.Must(0, os.CopyFS(chart, fstest.MapFS{
 		"values.yaml": {Data: []byte("dsn: m4rker-default")},
 		"crds/vault.yaml": {Data: []byte(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: vaults.secrets.example.com},
-  spec: {group: secrets.example.com, scope: Namespaced, names: {plural: vaults, kind: Vault}, versions: [{name: v1, served: true, storage: true,
+  spec: {group: secrets.example.com, scope: Namespaced, names: {plural: vaults, kind: Vault}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)},
 		"templates/vault.yaml": {Data: []byte(`{apiVersion: secrets.example.com/v1, kind: Vault, metadata: {name: vault},
-  spec: {dsn: {{ .Values.dsn }}, key: {{ .Values.key }}, extraEnv: [{name: A, value: m4rker-extra}]},
-  status: {token: m4rker-token, conditions: [{type: Ready, status: "False", reason: Refused, message: "cannot log in with {{ .Values.dsn }}\u009c"}]}}`)},
+  spec: {dsn: {{ .Values.dsn }}, key: {{ .Values.key }}, extraEnv: [{name: A, value: m4rker-extra}], "twice-encoded \u009c": 1}}`)},
 	}))(t)
+	const start = `params: {key: none, size: 1Gi}
+rules:
+- for: {group: secrets.example.com, kind: Vault}
+  rules: [{state: Running, when: "self.isTrue('Ready')"}, {state: Failed, reasonExpression: "'cannot log in with ' + self.text('spec.dsn')"}]
+`
 	for name, c := range map[string]struct {
 		steps string
 		code  int
@@ -37,14 +41,14 @@ func TestNoOutputHoldsAPlantedSecret(t *testing.T) {
 		"refused patch": {code: 2, says: []string{"spec.template: Invalid value", "field is immutable"}, steps: `- {name: job, wait: false, apply: {object: ` + job + `}}
 - {name: change, patch: {target: job, body: {spec: {template: {spec: {containers: [{name: main, image: "app:2"}]}}}}}}`},
 		"stuck pod": {code: 1, says: []string{"Insufficient cpu", "stuck/job.yaml"}, steps: `- {name: job, apply: {object: ` + job + `}}`},
-		"custom resource": {code: 1, says: []string{"Refused: cannot log in with (hidden)", "stuck/vault.yaml"},
-			steps: `- {name: vault, timeout: 3s, apply: {file: {chart: ` + chart + `, set: {key: "${{ params.key }}"}}}}`},
+		"custom resource": {code: 1, says: []string{"cannot log in with (hidden)", "stuck/vault.yaml"},
+			steps: `- {name: vault, apply: {file: {chart: ` + chart + `, set: {key: "${{ params.key }}"}}}}`},
 		"command": {code: 1, says: []string{"cannot use (hidden) or (hidden)"},
 			steps: `- {name: log-in, exec: {command: [sh, -c, 'echo "cannot use $A or ${{ params.key }}"; exit 1'], env: {A: m4rker-variable}}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			run := onShared(t, c.code, "params: {key: none, size: 1Gi}\n"+twoNodes+c.steps, "--record", "--set", "key=m4rker-set", "--set", "size=2Gi").Says(c.says...)
+			run := onShared(t, c.code, start+twoNodes+c.steps, "--record", "--set", "key=m4rker-set", "--set", "size=2Gi").Says(c.says...)
 			e2e.Equal(t, "the parameter size", run.Result().Params["size"], any("2Gi"))
 			outputs, files := map[string]string{"the terminal": run.Text()}, os.DirFS(run.OutDir())
 			e2e.Must(0, fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {

@@ -13,7 +13,7 @@ func TestHiddenParametersAreStillToldApart(t *testing.T) {
 	}
 	a, b := redact.Fingerprint("key", "a"), redact.Fingerprint("key", "b")
 	for base, differs := range map[string]bool{a: false, "a": false, b: true, "b": true} {
-		if found := obstacles(side(base), side(a), Options{Threshold: 10}); (found != nil) != differs {
+		if found := refusals(side(base), side(a), Options{}); (found != nil) != differs {
 			t.Errorf("%s against %s: got %q", base, a, found)
 		}
 	}
