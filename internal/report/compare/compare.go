@@ -146,7 +146,7 @@ func label(run result.Stored) string {
 // conclude turns the judged changes into the outcome. What one side always
 // measured and the other did not could hide any regression, so it is no pass.
 func (c *Comparison) conclude(base []result.Stored) {
-	var regressions, gaps, doubts, untested []string
+	var regressions, gaps, doubts []string
 	inBase := map[string]bool{}
 	for _, group := range digest.Groups(base[0].Result) {
 		inBase[group.Name] = true
@@ -180,26 +180,19 @@ func (c *Comparison) conclude(base []result.Stored) {
 			continue
 		}
 		judged++
-		if !ch.tested {
-			untested = append(untested, name)
-		}
 		switch ch.status {
 		case regressed:
 			regressions = append(regressions, name+": "+ch.summary())
 		case unclear:
-			doubts = append(doubts, name+": "+ch.summary()+" is within the noise between runs; "+ch.advice(tested))
+			doubts = append(doubts, name+": "+ch.summary()+" may be within the noise between runs; "+ch.advice(tested))
 		}
 	}
-	tooFew := fmt.Sprintf("too few runs to measure noise (%d a side are needed; use --repeat 5): the thresholds alone were applied", MinRuns)
+	tooFew := fmt.Sprintf("too few runs to rule out a regression (%d a side are needed; use --repeat 5)", MinRuns)
 	switch few := min(c.baseRuns, c.headRuns) < MinRuns; {
 	case few && c.versus && len(regressions) == 0:
 		doubts = append(doubts, tooFew)
 	case few:
 		c.warnings = slices.Insert(c.warnings, 0, tooFew)
-	default:
-		for _, name := range untested {
-			c.warnings = append(c.warnings, "too few runs measured "+name+": the thresholds alone were applied")
-		}
 	}
 	if judged == 0 && len(gaps) == 0 {
 		gaps = []string{"the two sides share no gated metric"}

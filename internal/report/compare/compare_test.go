@@ -67,6 +67,12 @@ func repeating(seconds float64) edit {
 	}
 }
 
+func heartbeats(seconds int) edit {
+	return deploy(func(s *result.Step) {
+		s.Seconds, s.API = float64(seconds), []result.ClientCost{{Client: "kwok", Writes: 100 * seconds}}
+	})
+}
+
 func versus(pods int) edit {
 	return func(_ int, r *result.Result) { r.Params["pods"], r.Versus = pods, []string{"pods"} }
 }
@@ -111,8 +117,8 @@ func TestCompare(t *testing.T) {
 		"a few points lower": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 85 })), Regressed, "(-5.0 points)"},
 		"half a point lower": {base(), head(deploy(func(s *result.Step) { *s.Fault.Availability = 89.5 })), Same, ""},
 		"repeats are pooled": {base(repeating(1)), head(repeating(2)), Regressed, "cycle/*/up duration: 1.00s to 2.00s"},
-		"one run, slower":    {side("base", 1), side("head", 1, lasting(3)), Regressed, "thresholds alone"},
-		"three runs, same":   {base(), side("head", 3), Same, "thresholds alone"},
+		"one run, slower":    {side("base", 1), side("head", 1, lasting(3)), Inconclusive, "too few runs to tell"},
+		"three runs, same":   {base(), side("head", 3), Same, "too few runs"},
 
 		"head failed":        {base(), head(failing(2, result.Failed)), HeadFailed, "head/2: failed: etcd exited"},
 		"head interrupted":   {nil, head(failing(0, result.Interrupted)), HeadFailed, "interrupted"},
@@ -150,7 +156,7 @@ func TestCompare(t *testing.T) {
 		"versus":                  {base(versus(1)), head(versus(2)), Same, "head: pods=2"},
 		"versus, slower":          {base(versus(1)), head(versus(2), lasting(3, 3.1)), Regressed, "deploy duration"},
 		"versus, too few":         {side("base", 3, versus(1)), side("head", 3, versus(2)), Inconclusive, "too few runs"},
-		"versus, few but slower":  {side("base", 1, versus(1)), side("head", 1, versus(2), lasting(3)), Regressed, "thresholds alone"},
+		"versus, few but slower":  {side("base", 1, versus(1)), side("head", 1, versus(2), lasting(3)), Inconclusive, "too few runs to tell"},
 		"versus, base failed":     {base(versus(1), failing(1, result.Failed)), head(versus(2)), Incomparable, "a base run did not pass: base/1"},
 		"versus, head failed":     {base(versus(1)), head(versus(2), failing(1, result.Failed)), HeadFailed, "head/1"},
 		"versus, never began":     {side("base", 1, versus(1), failing(0, result.Error)), nil, Incomparable, "etcd exited"},
@@ -158,6 +164,15 @@ func TestCompare(t *testing.T) {
 		"versus, sides mixed":     {append(base(versus(1)), head(versus(2))...), head(versus(2)), Incomparable, "1 and 2 in base"},
 		"versus, another differs": {base(versus(1)), head(versus(2), run(func(r *result.Result) { r.Params["n"] = 1 })), Incomparable, "parameter n differs"},
 		"versus, other work":      {base(versus(1)), head(versus(2), deploy(func(s *result.Step) { s.Objects = 1 })), Incomparable, "apply of 1 object"},
+
+		"one run, more CPU":        {side("base", 1), side("head", 1, deploy(func(s *result.Step) { s.Components[1].CPUSeconds *= 9 })), Inconclusive, "cpu.operator"},
+		"one run, more writes":     {side("base", 1), side("head", 1, deploy(func(s *result.Step) { s.API[0].Writes = 800 })), Regressed, "api.total.writes: 400 to 800"},
+		"one run, more heartbeats": {side("base", 1, heartbeats(2)), side("head", 1, heartbeats(5)), Inconclusive, "api.total.writes"},
+		"one run, faster":          {side("base", 1), side("head", 1, lasting(1)), Same, "improved"},
+		"two steady runs, slower":  {side("base", 2), side("head", 2, lasting(3, 3.1)), Regressed, "deploy duration"},
+		"two noisy runs, slower":   {side("base", 2, lasting(0.5, 1.5)), side("head", 2, lasting(1.6, 2.9)), Inconclusive, "deploy duration"},
+		"one run against five":     {base(), side("head", 1, lasting(3)), Regressed, "deploy duration"},
+		"one run among five":       {base(lasting(1, 2, 4)), side("head", 1, lasting(3)), Inconclusive, "deploy duration"},
 
 		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
 		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},

@@ -13,10 +13,11 @@ import (
 	"github.com/scalesim/scalesim/internal/report/digest"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 const (
-	// MinRuns is the fewest runs a side from which noise can be estimated.
+	// MinRuns is the fewest runs a side from which the noise of each side can be estimated.
 	MinRuns = 4
 	// maxRuns is the most runs a side that are worth advising.
 	maxRuns = 1000
@@ -46,11 +47,38 @@ type change struct {
 	status     status
 	// tolerance is how far the median may move.
 	tolerance float64
+	// stretch is how many times as long the step took in head.
+	stretch float64
 	// tested says that the metric is gated and has enough runs. Then p is the
 	// evidence against noise in the direction the median moved, adjusted for
 	// the number of metrics tested.
 	tested bool
 	p      float64
+}
+
+func (c *change) fewRuns() bool { return min(len(c.base), len(c.head)) < MinRuns }
+
+// timed reports whether the metric moves with the speed of the machine, and with every random delay.
+func (c *change) timed() bool { return c.Unit == metric.Seconds }
+
+// testable needs two runs of one side at least. A count that has few runs is judged without a test.
+func (c *change) testable() bool {
+	return c.Gated && len(c.base) > 0 && len(c.head) > 0 && (!c.fewRuns() || c.timed() && len(c.base)+len(c.head) > 2)
+}
+
+func (c *change) beyondNoise() bool {
+	switch {
+	case !c.fewRuns():
+		return c.p < alpha
+	case c.worsening() < 0:
+		return c.sidesApart()
+	case c.timed():
+		return c.sidesApart() && c.tested && c.p < alpha
+	case c.Owner == result.AllClients:
+		// Heartbeats alone make a step that took longer write more.
+		return c.sidesApart() && digest.Median(c.head) > (digest.Median(c.base)+c.tolerance)*max(1, c.stretch)
+	}
+	return c.sidesApart()
 }
 
 func (c *change) summary() string {
@@ -73,6 +101,9 @@ func (c *change) unrecorded() bool {
 
 // advice says how many runs would show the change to be real, if they were spread as these are.
 func (c *change) advice(metricsTested int) string {
+	if c.fewRuns() {
+		return "there are too few runs to tell (use --repeat 5)"
+	}
 	base, head, have := c.costs(c.base), c.costs(c.head), min(len(c.base), len(c.head))
 	more := 1 + sort.Search(maxRuns-have, func(i int) bool { return costRose(base, head, have+1+i)*float64(metricsTested) < alpha })
 	if have+more > maxRuns {
@@ -87,7 +118,7 @@ func judge(changes []*change, o Options) {
 	var family []*change
 	var rises, falls []float64
 	for _, c := range changes {
-		if c.Gated && min(len(c.base), len(c.head)) >= MinRuns {
+		if c.testable() {
 			base, head := c.costs(c.base), c.costs(c.head)
 			family = append(family, c)
 			rises, falls = append(rises, costRose(base, head, 0)), append(falls, costRose(head, base, 0))
@@ -100,7 +131,16 @@ func judge(changes []*change, o Options) {
 			c.p = rises[i]
 		}
 	}
+	measured := map[digest.Key]*change{}
 	for _, c := range changes {
+		if len(c.base) > 0 && len(c.head) > 0 {
+			measured[c.Key] = c
+		}
+	}
+	for _, c := range changes {
+		if length := measured[digest.Key{Step: c.Step, Metric: metric.Duration}]; length != nil {
+			c.stretch = digest.Median(length.head) / max(digest.Median(length.base), length.Floor)
+		}
 		if len(c.base) > 0 {
 			c.tolerance = o.tolerance(c.Entry, digest.Median(c.base))
 		}
@@ -127,7 +167,6 @@ func (c *change) classify() status {
 	from, worsening := digest.Median(c.base), c.worsening()
 	// The margin keeps rounding from carrying a change of exactly the threshold over it.
 	large := math.Abs(worsening) > c.tolerance*(1+1e-9)
-	beyondNoise := !c.tested || c.p < alpha
 	switch {
 	case !large:
 		return unchanged
@@ -135,11 +174,11 @@ func (c *change) classify() status {
 		return higher
 	case !c.Gated:
 		return lower
-	case worsening > 0 && beyondNoise:
+	case worsening > 0 && c.beyondNoise():
 		return regressed
 	case worsening > 0:
 		return unclear
-	case beyondNoise:
+	case c.beyondNoise():
 		return improved
 	}
 	return unchanged
@@ -169,6 +208,11 @@ func (c *change) costs(values []float64) []float64 {
 // by one run that a busy neighbour slowed down, so it is also made without each
 // side's worst run, and the smaller p-value is doubled to pay for looking twice.
 func costRose(before, after []float64, runs int) float64 {
+	if min(len(before), len(after)) < MinRuns {
+		// So few runs can only show the noise of both sides together, which is Student's test.
+		test, err := stats.TwoSampleTTest(stats.Sample{Xs: after}, stats.Sample{Xs: before}, stats.LocationGreater)
+		return pValue(test, err, after[0] > before[0])
+	}
 	return min(1, 2*min(welch(before, after, runs), welch(before[:len(before)-1], after[:len(after)-1], runs-1)))
 }
 
@@ -182,10 +226,14 @@ func (p projected) Weight() float64 { return float64(max(len(p.Xs), p.runs)) }
 
 func welch(before, after []float64, runs int) float64 {
 	test, err := stats.TwoSampleWelchTTest(projected{stats.Sample{Xs: after}, runs}, projected{stats.Sample{Xs: before}, runs}, stats.LocationGreater)
+	return pValue(test, err, after[0] > before[0])
+}
+
+func pValue(test *stats.TTestResult, err error, rose bool) float64 {
 	switch {
 	case err == nil:
 		return test.P
-	case errors.Is(err, stats.ErrZeroVariance) && after[0] > before[0]:
+	case errors.Is(err, stats.ErrZeroVariance) && rose:
 		return 0 // counts can repeat exactly, and then no difference is noise
 	}
 	return 1

@@ -57,6 +57,8 @@ type Key struct{ Step, Metric string }
 type Series struct {
 	Key
 	*metric.Entry
+	// Owner is its client or process.
+	Owner string
 	// Gated marks the few metrics that say whether the step got worse. The
 	// others explain why.
 	Gated bool
@@ -97,7 +99,7 @@ func Collect(runs []result.Stored) []*Series {
 					key := Key{group.Name, value.Name}
 					series := byKey[key]
 					if series == nil {
-						series = &Series{Key: key, Entry: value.Entry, ByRun: map[int]float64{}}
+						series = &Series{Key: key, Entry: value.Entry, Owner: value.Owner, ByRun: map[int]float64{}}
 						byKey[key], all = series, append(all, series)
 					}
 					series.Gated = series.Gated || value.GatedIn(step.Verb, tested)

@@ -106,7 +106,7 @@ func TestRepeatBaselineAndEarlierResults(t *testing.T) {
 	}
 	run(0, "1ms", "--repeat", "2")
 	user.Run(t, 0, "compare", out, out)
-	run(1, "15s", "--baseline", out).Says("podReady")
+	run(1, "15s", "--strict", "--baseline", filepath.Join(out, "run-001")).Says("podReady")
 
 	e2e.Equal(t, "results kept from before", len(e2e.Must(result.LoadAll(filepath.Join(out, "previous")))(t)), 2)
 	page := filepath.Join(t.TempDir(), "history.html")
