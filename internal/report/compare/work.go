@@ -24,6 +24,8 @@ const (
 	timed
 	// unsettled: this very step ended with pods on their way.
 	unsettled
+	// borrowed: the step counted pods that others were still changing. Those steps answer for them.
+	borrowed
 )
 
 // amount is one measure of a step's work, with the reasons that excuse a difference in it.
@@ -36,9 +38,9 @@ type amount struct {
 var amounts = []amount{
 	{"objects", timed, func(s *result.Step) int { return s.Objects }},
 	{"victims", timed, victims},
-	{"pods", unsettled, func(s *result.Step) int { return s.Pods.Ready + s.Pods.Pending }},
-	{"completed pods", unsettled | timed, func(s *result.Step) int { return s.Pods.Completed }},
-	{"latency samples", faulted | unawaited | timed, func(s *result.Step) int { return s.Latency.Pods() }},
+	{"pods", unsettled | borrowed, func(s *result.Step) int { return s.Pods.Ready + s.Pods.Pending }},
+	{"completed pods", unsettled | borrowed | timed, func(s *result.Step) int { return s.Pods.Completed }},
+	{"latency samples", faulted | unawaited | borrowed | timed, func(s *result.Step) int { return s.Latency.Pods() }},
 }
 
 func victims(step *result.Step) int {
@@ -86,6 +88,9 @@ func differentWork(base, head []result.Stored) []string {
 			continue
 		}
 		excuses := chances[outermost(name)] | chancesIn(runs)
+		if countsOthersPods(runs, excuses) {
+			excuses |= borrowed
+		}
 		for _, amount := range amounts {
 			counts := make([]float64, len(runs))
 			for i, step := range runs {
@@ -99,6 +104,24 @@ func differentWork(base, head []result.Stored) []string {
 		}
 	}
 	return found
+}
+
+// countsOthersPods reports whether a step's count of pods depends on how far other steps' work had got when it ended.
+func countsOthersPods(runs []ran, chances chance) bool {
+	step := runs[0]
+	inParallel := slices.ContainsFunc(step.run.Steps, func(outer result.Step) bool {
+		return outer.Verb == "parallel" && strings.HasPrefix(step.Name, outer.Name+"/")
+	})
+	jobs := slices.ContainsFunc(runs, func(other ran) bool { return other.Pods.Completed > 0 })
+	switch step.Verb {
+	case "apply":
+		return false
+	case "wait", "scale", "patch": // these wait for the pods that they count
+		return inParallel
+	case "hold", "parallel", "repeat":
+		return inParallel || jobs
+	}
+	return inParallel || jobs || chances&unawaited != 0
 }
 
 func outermost(name string) string {

@@ -40,18 +40,29 @@ func TestDifferentWork(t *testing.T) {
 	preempted := web(40, 50)
 	preempted[0].Workloads = &result.Workloads{WorkloadStats: result.WorkloadStats{Preemptions: 10}}
 	other := func(step result.Step) steps { step.Name, step.Seconds = "other", 1; return steps{step} }
+	// The probe counts all the run's pods, of which some have completed by then.
+	probed := func(prefix, verb string, jobs, done int) steps {
+		apply, probe := started(prefix+"jobs", "apply", 0, jobs), started(prefix+"probe", verb, jobs-done, done+1)
+		apply.Pods.Completed, probe.Pods.Completed = jobs, done
+		return steps{{Name: "both", Verb: "parallel", Seconds: 1}, apply, probe}
+	}
 	for name, test := range map[string]struct {
 		runs       int
 		base, head steps
 		refusal    string
 	}{
+		"another branch's pods":    {5, probed("both/", "exec", 8, 8), probed("both/", "exec", 8, 0), ""},
+		"waiting beside it":        {5, probed("both/", "wait", 8, 8), probed("both/", "wait", 8, 2), ""},
+		"an earlier step's Jobs":   {5, probed("", "hold", 8, 8), probed("", "hold", 8, 0), ""},
+		"a branch's own pods":      {5, probed("both/", "exec", 8, 0), probed("both/", "exec", 4, 0), "both/jobs did different work"},
+		"fewer pods held":          {5, other(started("", "hold", 40, 1)), other(started("", "hold", 4, 1)), "40 pods"},
 		"fewer pods":               {1, web(40, 40), web(4, 4), "40 pods in base, 4 in head"},
 		"more pods":                {1, web(4, 4), web(40, 40), "4 pods in base, 40 in head"},
 		"fewer samples":            {1, web(40, 40), web(40, 4), "40 latency samples"},
 		"one pod fewer, once":      {1, web(40, 40), web(39, 39), ""},
 		"one pod fewer, each time": {5, web(40, 40), web(39, 39), "40 pods"},
 		"pods started again":       {1, web(40, 40), preempted, ""},
-		"fewer completed":          {1, other(result.Step{Pods: result.Pods{Completed: 9}}), other(result.Step{Pods: result.Pods{Completed: 3}}), "9 completed pods"},
+		"fewer completed":          {1, other(result.Step{Verb: "wait", Pods: result.Pods{Completed: 9}}), other(result.Step{Verb: "wait", Pods: result.Pods{Completed: 3}}), "9 completed pods"},
 		"fewer objects scaled":     {1, other(result.Step{Verb: "scale", Objects: 9}), other(result.Step{Verb: "scale", Objects: 3}), "9 objects"},
 		"fewer victims":            {1, drained(2, 10), drained(1, 10), "2 victims"},
 		"other pods hit":           {5, drained(2, 10), drained(2, 3), ""},
