@@ -184,7 +184,7 @@ func (c *Comparison) conclude(base []result.Stored) {
 		case regressed:
 			regressions = append(regressions, name+": "+ch.summary())
 		case unclear:
-			doubts = append(doubts, name+": "+ch.summary()+" may be within the noise between runs; "+ch.advice(tested))
+			doubts = append(doubts, name+": "+ch.summary()+" "+ch.doubt(tested))
 		}
 	}
 	tooFew := fmt.Sprintf("too few runs to rule out a regression (%d a side are needed; use --repeat 5)", MinRuns)

@@ -73,6 +73,16 @@ func heartbeats(seconds int) edit {
 	})
 }
 
+// queue has no waits if wait is 0.
+func queue(utilization, wait float64) edit {
+	return deploy(func(s *result.Step) {
+		s.History, s.Utilization = &result.History{}, map[string]float64{"nvidia.com/gpu": utilization}
+		if wait > 0 {
+			s.Workloads = &result.Workloads{WorkloadStats: result.WorkloadStats{Count: 4, Wait: &result.Distribution{Count: 4, Mean: wait}}}
+		}
+	})
+}
+
 func versus(pods int) edit {
 	return func(_ int, r *result.Result) { r.Params["pods"], r.Versus = pods, []string{"pods"} }
 }
@@ -173,6 +183,11 @@ func TestCompare(t *testing.T) {
 		"two noisy runs, slower":   {side("base", 2, lasting(0.5, 1.5)), side("head", 2, lasting(1.6, 2.9)), Inconclusive, "deploy duration"},
 		"one run against five":     {base(), side("head", 1, lasting(3)), Regressed, "deploy duration"},
 		"one run among five":       {base(lasting(1, 2, 4)), side("head", 1, lasting(3)), Inconclusive, "deploy duration"},
+
+		"more GPUs, shorter waits": {base(queue(90, 10)), head(queue(40, 1)), Same, "lower"},
+		"more GPUs, no queue":      {base(queue(50, 0.1)), head(queue(25, 0.2)), Same, "lower"},
+		"idle GPUs, longer waits":  {base(queue(90, 10)), head(queue(70, 11)), Regressed, "utilization.nvidia.com/gpu: 90.0% to 70.0%"},
+		"idle GPUs, unknown waits": {base(queue(90, 0)), head(queue(70, 0)), Inconclusive, "no wait.mean"},
 
 		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
 		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},
@@ -277,9 +292,8 @@ func TestEachMeasureIsJudgedInItsDirection(t *testing.T) {
 	}
 	for onRiseAndFall, names := range map[[2]status][]string{
 		{regressed, improved}: {"wait.mean", "wait.p99", "completion.p99", "preemptions", "groups.a.wait.p99"},
-		{improved, regressed}: {"utilization.nvidia.com/gpu"},
 		{higher, lower}: {
-			"groups.a.completion.p99", "groups.a.preemptions", "utilization.cpu", "nodeHours", "peakNodes", "controller.operator.widget.reconciles",
+			"groups.a.completion.p99", "groups.a.preemptions", "utilization.cpu", "utilization.nvidia.com/gpu", "nodeHours", "peakNodes", "controller.operator.widget.reconciles",
 			"controller.operator.widget.errors", "controller.operator.widget.time", "controller.operator.widget.queueDepth",
 		},
 	} {

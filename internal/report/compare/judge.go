@@ -33,7 +33,7 @@ const (
 	improved  status = "improved"
 	// unclear is worse by more than the threshold and the floor, but not the noise.
 	unclear status = "unclear"
-	// higher and lower are large changes of metrics that are not gated.
+	// higher and lower are large changes that decide nothing.
 	higher  status = "higher"
 	lower   status = "lower"
 	missing status = "missing"
@@ -49,6 +49,8 @@ type change struct {
 	tolerance float64
 	// stretch is how many times as long the step took in head.
 	stretch float64
+	// harmed is the metric that the entry's Harms names, if both sides have it.
+	harmed *change
 	// tested says that the metric is gated and has enough runs. Then p is the
 	// evidence against noise in the direction the median moved, adjusted for
 	// the number of metrics tested.
@@ -59,7 +61,7 @@ type change struct {
 func (c *change) fewRuns() bool { return min(len(c.base), len(c.head)) < MinRuns }
 
 // timed reports whether the metric moves with the speed of the machine, and with every random delay.
-func (c *change) timed() bool { return c.Unit == metric.Seconds }
+func (c *change) timed() bool { return c.Unit == metric.Seconds || c.Harms != "" }
 
 // testable needs two runs of one side at least. A count that has few runs is judged without a test.
 func (c *change) testable() bool {
@@ -99,17 +101,21 @@ func (c *change) unrecorded() bool {
 	return c.Range == metric.Positive && slices.Min(all) == 0 && slices.Max(all) > c.Floor
 }
 
-// advice says how many runs would show the change to be real, if they were spread as these are.
-func (c *change) advice(metricsTested int) string {
-	if c.fewRuns() {
-		return "there are too few runs to tell (use --repeat 5)"
+// doubt says why a change is unclear and, if runs can settle that, how many like these would.
+func (c *change) doubt(metricsTested int) string {
+	const noise = "may be within the noise between runs; "
+	switch {
+	case c.Harms != "" && c.harmed == nil:
+		return "may do no harm; the step has no " + c.Harms + " to tell by"
+	case c.fewRuns():
+		return noise + "there are too few runs to tell (use --repeat 5)"
 	}
 	base, head, have := c.costs(c.base), c.costs(c.head), min(len(c.base), len(c.head))
 	more := 1 + sort.Search(maxRuns-have, func(i int) bool { return costRose(base, head, have+1+i)*float64(metricsTested) < alpha })
 	if have+more > maxRuns {
-		return "not even " + text.Plural(maxRuns, "run") + " a side like these would settle it: use a quieter machine"
+		return noise + "not even " + text.Plural(maxRuns, "run") + " a side like these would settle it: use a quieter machine"
 	}
-	return fmt.Sprintf("about %s a side would settle it (--repeat %d)", text.Plural(more, "more run"), have+more)
+	return noise + fmt.Sprintf("about %s a side would settle it (--repeat %d)", text.Plural(more, "more run"), have+more)
 }
 
 // judge sets each change's status. A gated metric has regressed only if it is
@@ -141,6 +147,7 @@ func judge(changes []*change, o Options) {
 		if length := measured[digest.Key{Step: c.Step, Metric: metric.Duration}]; length != nil {
 			c.stretch = digest.Median(length.head) / max(digest.Median(length.base), length.Floor)
 		}
+		c.harmed = measured[digest.Key{Step: c.Step, Metric: c.Harms}]
 		if len(c.base) > 0 {
 			c.tolerance = o.tolerance(c.Entry, digest.Median(c.base))
 		}
@@ -167,13 +174,16 @@ func (c *change) classify() status {
 	from, worsening := digest.Median(c.base), c.worsening()
 	// The margin keeps rounding from carrying a change of exactly the threshold over it.
 	large := math.Abs(worsening) > c.tolerance*(1+1e-9)
+	counts := c.Gated && (c.harmed == nil || c.harmed.worsening()*math.Copysign(1, worsening) > c.harmed.Floor)
 	switch {
 	case !large:
 		return unchanged
-	case !c.Gated && digest.Median(c.head) > from:
+	case !counts && digest.Median(c.head) > from:
 		return higher
-	case !c.Gated:
+	case !counts:
 		return lower
+	case worsening > 0 && c.Harms != "" && c.harmed == nil:
+		return unclear
 	case worsening > 0 && c.beyondNoise():
 		return regressed
 	case worsening > 0:

@@ -90,7 +90,7 @@ func (c *Comparison) rule(shown []*change) string {
 	if slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.tested }) {
 		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", alpha)
 	}
-	if !slices.ContainsFunc(shown, func(ch *change) bool { return ch.Gated }) {
+	if !slices.ContainsFunc(shown, func(ch *change) bool { return ch.Gated && ch.status != higher && ch.status != lower }) {
 		return "No gated metric has a change that counts. " + rule + "."
 	}
 	return rule + "."
@@ -108,7 +108,7 @@ func (c *Comparison) notable() []*change {
 			others = append(others, ch)
 		}
 	}
-	order := []status{regressed, unclear, missing, added, improved}
+	order := []status{regressed, unclear, missing, added, improved, higher, lower}
 	slices.SortStableFunc(gated, func(a, b *change) int { return slices.Index(order, a.status) - slices.Index(order, b.status) })
 	slices.SortStableFunc(others, func(a, b *change) int { return cmp.Compare(b.excess(), a.excess()) })
 	return append(gated, others[:min(len(others), maxUngatedShown)]...)

@@ -23,8 +23,10 @@ type Entry struct {
 	Gate             Gate
 	// Exempt lists the verbs whose steps the metric is not gated in.
 	Exempt []string
-	Range  Range
-	Needs  Need
+	// Harms names a metric that must have moved the same way for a change in this one to count.
+	Harms string
+	Range Range
+	Needs Need
 	// Table and Column say where the reports show the metric. With neither, every
 	// report lists it by name. With only a table, it is left to limits and comparisons.
 	Table  Table
@@ -175,7 +177,7 @@ const (
 
 var (
 	// The scenario sets the length of these.
-	fixedLength = []string{"hold", "degradeAPI"}
+	fixedLength = []string{"hold", "sleep", "degradeAPI"}
 	// A repeat bounded by time does more work when it gets faster, so its totals
 	// mislead. Its steps are judged instead.
 	openEnded = []string{"repeat"}

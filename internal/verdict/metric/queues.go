@@ -52,7 +52,8 @@ func queueEntries() []Entry {
 		grouped = append(grouped, entry)
 	}
 	return slices.Concat(whole, []Entry{
-		{Name: "utilization.RESOURCE", Unit: Percent, HigherIsBetter: true, Floor: 5, Gate: GatedInQueues, Exempt: openEnded, Needs: Capacity,
+		// Utilisation also falls when there is more capacity, or the work is quicker.
+		{Name: "utilization.RESOURCE", Unit: Percent, HigherIsBetter: true, Floor: 5, Gate: GatedInQueues, Harms: "wait.mean", Exempt: openEnded, Needs: Capacity,
 			Table: CapacityTable, Column: "Utilisation",
 			read: func(step *result.Step) []reading { return byResource(step.Utilization, step.Utilization, 1) }},
 		{Name: "idleWhileWaiting.RESOURCE", Unit: Percent, Floor: 5, Needs: Capacity | Workloads, Table: CapacityTable, Column: "Idle while work waited",
