@@ -55,7 +55,7 @@ const (
 	// Regressed means that a gated metric got worse.
 	Regressed Outcome = "regressed"
 	// Inconclusive means that a gated metric looks worse, but noise could
-	// explain it, or that --versus made too few runs to tell.
+	// explain it, or that the runs could not have shown a regression.
 	Inconclusive Outcome = "inconclusive"
 	// HeadFailed means that a head run did not pass.
 	HeadFailed Outcome = "head failed"
@@ -82,6 +82,7 @@ type Comparison struct {
 
 // Compare judges head against base.
 func Compare(base, head []result.Stored, o Options) *Comparison {
+	base, head, same := separate(base, head)
 	c := &Comparison{headRuns: len(head)}
 	if len(head) > 0 {
 		c.scenario = head[0].Scenario
@@ -128,7 +129,11 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 		})
 	}
 	judge(c.changes, o)
-	c.conclude(base)
+	distrust := distrustTimes(base, head, c.versus)
+	if same {
+		distrust.ofPass = "the same runs are on both sides"
+	}
+	c.conclude(base, distrust)
 	return c
 }
 
@@ -145,7 +150,7 @@ func label(run result.Stored) string {
 
 // conclude turns the judged changes into the outcome. What one side always
 // measured and the other did not could hide any regression, so it is no pass.
-func (c *Comparison) conclude(base []result.Stored) {
+func (c *Comparison) conclude(base []result.Stored, distrust distrust) {
 	var regressions, gaps, doubts []string
 	inBase := map[string]bool{}
 	for _, group := range digest.Groups(base[0].Result) {
@@ -180,12 +185,18 @@ func (c *Comparison) conclude(base []result.Stored) {
 			continue
 		}
 		judged++
-		switch ch.status {
-		case regressed:
+		switch {
+		case ch.status == regressed && ch.timed() && distrust.ofRegression != "":
+			ch.status = unclear
+			gaps = append(gaps, name+": "+ch.summary()+" cannot be judged: "+distrust.ofRegression)
+		case ch.status == regressed:
 			regressions = append(regressions, name+": "+ch.summary())
-		case unclear:
+		case ch.status == unclear:
 			doubts = append(doubts, name+": "+ch.summary()+" "+ch.doubt(tested))
 		}
+	}
+	if distrust.ofPass != "" && len(regressions) == 0 {
+		doubts = append(doubts, "a regression could be hidden: "+distrust.ofPass)
 	}
 	tooFew := fmt.Sprintf("too few runs to rule out a regression (%d a side are needed; use --repeat 5)", MinRuns)
 	switch few := min(c.baseRuns, c.headRuns) < MinRuns; {

@@ -100,6 +100,8 @@ func TestCompare(t *testing.T) {
 	base := func(edits ...edit) []result.Stored { return side("base", 5, edits...) }
 	head := func(edits ...edit) []result.Stored { return side("head", 5, edits...) }
 	run := func(change func(*result.Result)) edit { return func(_ int, r *result.Result) { change(r) } }
+	starved := run(func(r *result.Result) { r.Unreliable = []string{"starved"} })
+	elsewhere := run(func(r *result.Result) { r.Environment.Machine.Cores = 1 })
 	for name, tc := range map[string]struct {
 		base, head []result.Stored
 		want       Outcome
@@ -171,7 +173,7 @@ func TestCompare(t *testing.T) {
 		"versus, head failed":     {base(versus(1)), head(versus(2), failing(1, result.Failed)), HeadFailed, "head/1"},
 		"versus, never began":     {side("base", 1, versus(1), failing(0, result.Error)), nil, Incomparable, "etcd exited"},
 		"versus on one side":      {base(), head(versus(2)), Incomparable, "parameter pods differs"},
-		"versus, sides mixed":     {append(base(versus(1)), head(versus(2))...), head(versus(2)), Incomparable, "1 and 2 in base"},
+		"versus, sides mixed":     {append(base(versus(1)), side("stray", 5, versus(2))...), head(versus(2)), Incomparable, "1 and 2 in base"},
 		"versus, another differs": {base(versus(1)), head(versus(2), run(func(r *result.Result) { r.Params["n"] = 1 })), Incomparable, "parameter n differs"},
 		"versus, other work":      {base(versus(1)), head(versus(2), deploy(func(s *result.Step) { s.Objects = 1 })), Incomparable, "apply of 1 object"},
 
@@ -189,10 +191,18 @@ func TestCompare(t *testing.T) {
 		"idle GPUs, longer waits":  {base(queue(90, 10)), head(queue(70, 11)), Regressed, "utilization.nvidia.com/gpu: 90.0% to 70.0%"},
 		"idle GPUs, unknown waits": {base(queue(90, 0)), head(queue(70, 0)), Inconclusive, "no wait.mean"},
 
+		"slower elsewhere":          {base(), head(elsewhere, lasting(3)), Incomparable, "different machines"},
+		"more writes elsewhere":     {base(), head(elsewhere, deploy(func(s *result.Step) { s.API[0].Writes = 500 })), Regressed, "api.operator.writes"},
+		"slower while starved":      {base(), head(starved, lasting(3)), Incomparable, "head's timings are unreliable"},
+		"as slow as a starved base": {base(starved, lasting(3)), head(lasting(3)), Inconclusive, "could be hidden"},
+		"versus, slower and behind": {base(versus(1)), head(versus(2), starved, lasting(3)), Regressed, "deploy duration"},
+		"head's folder holds base":  {base(), append(base(), side("head", 4, lasting(3))...), Regressed, "4 head runs against 5"},
+		"base's folder holds head":  {append(base(), head(lasting(3))...), head(lasting(3)), Regressed, "5 head runs against 5"},
+
 		"step added":    {base(), head(repeating(1)), Same, "cycle duration is not judged"},
-		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Same, "the machine differs"},
+		"other machine": {base(), head(run(func(r *result.Result) { r.Environment.Machine.Cores = 8 })), Inconclusive, "the machine differs"},
 		"unreliable":    {base(), head(run(func(r *result.Result) { r.Unreliable = []string{"a gap"} })), Same, "head/0 is unreliable: a gap"},
-		"same files":    {base(), base(), Same, "on both sides"},
+		"same files":    {base(), base(), Inconclusive, "on both sides"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := Compare(tc.base, tc.head, Options{})
@@ -281,7 +291,7 @@ func TestWhatChangedComesFirst(t *testing.T) {
 func TestEachMeasureIsJudgedInItsDirection(t *testing.T) {
 	// Every figure of this step is in proportion to size.
 	sized := func(size float64) []result.Stored {
-		return side("side", 5, deploy(func(s *result.Step) {
+		return side(fmt.Sprint(size), 5, deploy(func(s *result.Step) {
 			times, figure := &result.Distribution{Count: 10, Mean: size, P99: size}, &size
 			stats := result.WorkloadStats{Count: 10, Wait: times, Completion: times, Preemptions: int(size)}
 			s.Workloads = &result.Workloads{WorkloadStats: stats, GroupBy: "team", Groups: map[string]result.WorkloadStats{"a": stats}}

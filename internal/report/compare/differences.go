@@ -3,6 +3,7 @@ package compare
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -163,10 +164,50 @@ func warnings(base, head []result.Stored) []string {
 			found = append(found, fmt.Sprintf("%s is unreliable: %s", label(run), strings.Join(run.Unreliable, "; ")))
 		}
 	}
-	for _, run := range head {
-		if run.Path != "" && slices.ContainsFunc(base, func(b result.Stored) bool { return b.Path == run.Path }) {
-			found = append(found, run.Path+" is on both sides, which hides any change")
-		}
-	}
 	return found
+}
+
+// distrust has the reasons, if any, not to believe that a time got worse, or that none did.
+type distrust struct{ ofRegression, ofPass string }
+
+// distrustTimes goes by most of a side's runs, since a median withstands the rest.
+func distrustTimes(base, head []result.Stored, versus bool) (d distrust) {
+	if !slices.Equal(slices.Sorted(slices.Values(digest.Distinct(base, digest.Machine))), slices.Sorted(slices.Values(digest.Distinct(head, digest.Machine)))) {
+		const reason = "the sides ran on different machines"
+		return distrust{reason, reason}
+	}
+	unreliable := func(runs []result.Stored) bool {
+		return 2*len(slices.DeleteFunc(slices.Clone(runs), func(run result.Stored) bool { return len(run.Unreliable) == 0 })) >= len(runs)
+	}
+	// Sides that took turns met the same conditions, so there what only head suffers is its own doing.
+	if unreliable(head) && !versus {
+		d.ofRegression = "head's timings are unreliable"
+	}
+	if unreliable(base) {
+		d.ofPass = "the base's timings are unreliable"
+	}
+	return d
+}
+
+// separate takes the runs that are on both sides, as when one folder holds the other,
+// from each side that has more. They would pull the medians together.
+func separate(base, head []result.Stored) (onlyBase, onlyHead []result.Stored, same bool) {
+	// A later run may be written to the path of an earlier one.
+	identity := func(run result.Stored) string {
+		path, _ := filepath.Abs(run.Path) // it fails only without a working folder, and then leaves the start
+		return fmt.Sprint(path, run.Started.UnixNano())
+	}
+	without := func(runs, others []result.Stored) ([]result.Stored, bool) {
+		shared := map[string]bool{}
+		for _, run := range others {
+			shared[identity(run)] = run.Path != ""
+		}
+		if own := slices.DeleteFunc(slices.Clone(runs), func(run result.Stored) bool { return shared[identity(run)] }); len(own) > 0 {
+			return own, true
+		}
+		return runs, false
+	}
+	onlyBase, baseHasOwn := without(base, head)
+	onlyHead, headHasOwn := without(head, base)
+	return onlyBase, onlyHead, !baseHasOwn && !headHasOwn
 }

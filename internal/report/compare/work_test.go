@@ -74,13 +74,13 @@ func TestDifferentWork(t *testing.T) {
 		"not awaited, and fewer":   {1, notAwaited(true, 3, 40), notAwaited(true, 3, 4), "step all did different work"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			having := func(list steps) []result.Stored {
+			having := func(folder string, list steps) []result.Stored {
 				for i := range list {
 					list[i].Verdict = result.Passed
 				}
-				return side(name, test.runs, func(_ int, r *result.Result) { r.Steps = list })
+				return side(folder, test.runs, func(_ int, r *result.Result) { r.Steps = list })
 			}
-			c := Compare(having(test.base), having(test.head), Options{})
+			c := Compare(having("base", test.base), having("head", test.head), Options{})
 			if (c.Outcome == Incomparable) != (test.refusal != "") || !strings.Contains(strings.Join(c.Reasons, "\n"), test.refusal) {
 				t.Errorf("got %s: %q, want the refusal %q", c.Outcome, c.Reasons, test.refusal)
 			}
