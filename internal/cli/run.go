@@ -59,7 +59,7 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 	flags.StringVar(&f.out, "out", "scalesim-results", "where results go; earlier ones there move to its previous/ folder")
 	flags.BoolVar(&f.keep, "keep", false, "leave the cluster and its objects running")
 	flags.BoolVar(&f.record, "record", false, "save every distinct status of the workloads to recording.jsonl")
-	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, or this many a side with --versus")
+	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, or this many a side with --versus, which by default makes up to 3 while head looks worse")
 	flags.StringVar(&f.baseline, "baseline", "", "compare with the results in this folder, and fail on a regression")
 	flags.StringVar(&f.sweep, "sweep", "", "run once for each value of one parameter, as name=v1,v2,v3")
 	flags.StringVar(&f.versus, "versus", "", "also run a base side with this name=value, in turn, and fail on a regression from it")
@@ -192,9 +192,12 @@ func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) erro
 	var runs []result.Stored
 	var worst error
 	for i, plan := range j.plans {
-		dir := out.Dir
+		dir, wanted := out.Dir, j.runsWanted(f, runs)
+		if i == wanted {
+			break
+		}
 		if len(j.plans) > 1 {
-			a.progress.Phase(fmt.Sprintf("run %d of %d", i+1, len(j.plans)) + j.describeSide(i))
+			a.progress.Phase(fmt.Sprintf("run %d of %d", i+1, wanted) + j.describeSide(i))
 			if dir, err = out.RunDir(i + 1); err != nil {
 				return err
 			}

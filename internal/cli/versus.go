@@ -51,7 +51,38 @@ func planSides(target scenario.Target, source string, f *runFlags) (plans []*sce
 			varied = append(varied, other)
 		}
 	}
-	return slices.Repeat([]*scenario.Plan{base, head}, f.repeat), varied, nil
+	pairs := f.repeat
+	if !f.gate.flags.Changed("repeat") {
+		pairs = confirmingPairs
+	}
+	return slices.Repeat([]*scenario.Plan{base, head}, pairs), varied, nil
+}
+
+// confirmingPairs is the most that --versus makes without --repeat. One pair
+// shows no noise, so by itself it could never fail on a time, however bad.
+const confirmingPairs = 3
+
+// runsWanted is how many runs the command makes, for all that is known after these.
+func (j job) runsWanted(f *runFlags, runs []result.Stored) int {
+	if j.versus == nil || f.gate.flags.Changed("repeat") {
+		return len(j.plans)
+	}
+	if len(runs) > 0 && len(runs)%2 == 0 && !j.compareSides(runs).LooksWorse() {
+		return len(runs)
+	}
+	return len(runs)/2*2 + 2
+}
+
+func (j job) compareSides(runs []result.Stored) *compare.Comparison {
+	var base, head []result.Stored
+	for i, run := range runs {
+		if j.isBase(i) {
+			base = append(base, run)
+		} else {
+			head = append(head, run)
+		}
+	}
+	return compare.Compare(base, head, j.gate)
 }
 
 func (j job) isBase(run int) bool { return j.versus != nil && run%2 == 0 }
@@ -83,15 +114,7 @@ func (a *app) warnOfSides(j job) {
 
 // concludeVersus makes the comparison the command's summary and report.
 func (a *app) concludeVersus(j job, gate *gateFlags, dir string, runs []result.Stored) error {
-	var base, head []result.Stored
-	for i, run := range runs {
-		if j.isBase(i) {
-			base = append(base, run)
-		} else {
-			head = append(head, run)
-		}
-	}
-	comparison := compare.Compare(base, head, j.gate)
+	comparison := j.compareSides(runs)
 	var markdown, page bytes.Buffer
 	err := errors.Join(comparison.Markdown(&markdown), report.ComparisonHTML(&page, comparison.Page(), runs),
 		atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes()),

@@ -137,6 +137,11 @@ func Compare(base, head []result.Stored, o Options) *Comparison {
 	return c
 }
 
+// LooksWorse reports whether a gated metric is worse than allowed, beyond the noise or not.
+func (c *Comparison) LooksWorse() bool {
+	return slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.status == unclear || ch.status == regressed })
+}
+
 func describeFailure(run result.Stored) string {
 	return fmt.Sprintf("%s: %s: %s", label(run), run.Verdict, digest.Failure(run.Result))
 }

@@ -23,6 +23,8 @@ const (
 	maxRuns = 1000
 	// alpha is the significance level for all gated metrics together.
 	alpha = 0.05
+	// fewRunsAlpha is stricter, since two or three runs often agree by chance.
+	fewRunsAlpha = 0.005
 )
 
 type status string
@@ -75,7 +77,7 @@ func (c *change) beyondNoise() bool {
 	case c.worsening() < 0:
 		return c.sidesApart()
 	case c.timed():
-		return c.sidesApart() && c.tested && c.p < alpha
+		return c.sidesApart() && c.tested && c.p < fewRunsAlpha
 	case c.Owner == result.AllClients:
 		// Heartbeats alone make a step that took longer write more.
 		return c.sidesApart() && digest.Median(c.head) > (digest.Median(c.base)+c.tolerance)*max(1, c.stretch)

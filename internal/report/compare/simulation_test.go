@@ -49,7 +49,10 @@ func (m machine) simulate(random *rand.Rand, steps int, startDelay float64) []re
 
 // The counts that this logs are quoted in docs/reports.md.
 func TestFalseAlarmsAndPower(t *testing.T) {
-	const trials = 1000
+	trials := 1000
+	if testing.Short() {
+		trials = 100
+	}
 	for _, tc := range []struct {
 		name                 string
 		machine              machine
@@ -82,8 +85,39 @@ func TestFalseAlarmsAndPower(t *testing.T) {
 		caught, suspected := regressions(1.5)
 		t.Logf("%s, %d gated metrics, of %d: unchanged code has %d regressed and %d inconclusive; slower code %d and %d",
 			tc.name, 7*tc.steps, trials, alarms, doubts, caught, suspected)
-		if alarms > tc.maxAlarms || caught < tc.minCaught {
-			t.Errorf("want at most %d false alarms and at least %d caught", tc.maxAlarms, tc.minCaught)
+		if alarms*1000 > tc.maxAlarms*trials || caught*1000 < tc.minCaught*trials {
+			t.Errorf("want at most %d false alarms and at least %d caught in 1,000", tc.maxAlarms, tc.minCaught)
 		}
+	}
+}
+
+// Each side's one pod starts after a random delay, and pairs are added as --versus adds them.
+func TestFewRunsRarelyRaiseAFalseAlarm(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	regressions := func(baseDelay, headDelay func() float64) (count int) {
+		run := func(delay float64) result.Stored {
+			ready := &result.Distribution{Count: 1, P50: delay, P99: delay}
+			step := result.Step{Name: "web", Verdict: result.Passed, Seconds: delay + 0.05, Latency: result.Latency{PodReady: ready}}
+			return result.Stored{Result: &result.Result{Verdict: result.Passed, Steps: []result.Step{step}}}
+		}
+		for range 500 {
+			var base, head []result.Stored
+			for more := true; more && len(base) < 3; {
+				base, head = append(base, run(baseDelay())), append(head, run(headDelay()))
+				c := Compare(base, head, Options{})
+				if more = c.LooksWorse(); len(base) == 3 && c.Outcome == Regressed {
+					count++
+				}
+			}
+		}
+		return count
+	}
+	between := func(low, high float64) func() float64 {
+		return func() float64 { return low + (high-low)*random.Float64() }
+	}
+	alarms, caught := regressions(between(0.1, 3), between(0.1, 3)), regressions(between(1, 1.3), between(3, 3.3))
+	t.Logf("of 500: %d false alarms, and %d slowdowns caught", alarms, caught)
+	if alarms > 2 || caught < 495 {
+		t.Error("want at most 2 and at least 495")
 	}
 }

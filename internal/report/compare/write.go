@@ -88,7 +88,11 @@ func (c *Comparison) opening() (p page.Page, rest []*change) {
 func (c *Comparison) rule(shown []*change) string {
 	rule := "Values are medians. A regression is worse by more than is allowed"
 	if slices.ContainsFunc(c.changes, func(ch *change) bool { return ch.tested }) {
-		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", alpha)
+		level := alpha
+		if min(c.baseRuns, c.headRuns) < MinRuns {
+			level = fewRunsAlpha
+		}
+		rule += fmt.Sprintf(", with p below %g after correcting for the number of gated metrics", level)
 	}
 	if !slices.ContainsFunc(shown, func(ch *change) bool { return ch.Gated && ch.status != higher && ch.status != lower }) {
 		return "No gated metric has a change that counts. " + rule + "."
