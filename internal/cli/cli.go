@@ -160,7 +160,7 @@ Exit codes: 0 passed, 1 an expectation, limit or comparison failed, 2 bad input,
 	cobra.EnableCommandSorting = false
 	group("Clusters", a.upCommand(), a.installCommand(), a.statusCommand(), a.kubeconfigCommand(), a.logsCommand(), a.downCommand(), a.manifestsCommand())
 	group("Scenarios", a.runCommand(), a.validateCommand(), a.cloneCommand(), a.scenariosCommand(), a.schemaCommand(), a.stateCommand())
-	group("Results", a.reportCommand(), a.compareCommand())
+	group("Results", a.reportCommand(), a.replayCommand(), a.compareCommand())
 	root.AddCommand(a.versionCommand(), a.loginCommand())
 	return root
 }

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/scalesim/scalesim/internal/report/page"
-	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
 // plainInterval spaces progress lines where they cannot be redrawn.
@@ -27,7 +27,7 @@ type progress struct {
 	live      bool
 	lastPlain time.Time
 	// recent holds the last few seconds of updates of one step, for its rate.
-	recent []engine.Status
+	recent []judge.Status
 }
 
 func newProgress(out io.Writer) *progress { return &progress{out: out, terminal: isTerminal(out)} }
@@ -77,7 +77,7 @@ func (p *progress) erase() {
 	}
 }
 
-func (p *progress) Update(status engine.Status) {
+func (p *progress) Update(status judge.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := len(p.recent); n > 0 && (p.recent[n-1].Step != status.Step || p.recent[n-1].Noun != status.Noun) {
@@ -105,10 +105,10 @@ func (p *progress) Update(status engine.Status) {
 }
 
 // describe gives the counts, and the rate and time left since an earlier update.
-func describe(earlier, now engine.Status) string {
+func describe(earlier, now judge.Status) string {
 	line := fmt.Sprintf("%s: %s of %s %s%s, %s", now.Step, text.Number(now.Done), text.Number(now.Total), now.Noun, describePods(now.Pods), now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
-	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == engine.SecondsHeld {
+	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == judge.SecondsHeld {
 		return line
 	}
 	rate := float64(now.Done-earlier.Done) / span.Seconds()
@@ -121,7 +121,7 @@ func describe(earlier, now engine.Status) string {
 }
 
 // describePods shows the work that comes before a pod is Ready.
-func describePods(pods engine.PodStages) string {
+func describePods(pods judge.PodStages) string {
 	if pods.Created == 0 {
 		return ""
 	}

@@ -58,7 +58,7 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 	flags.StringArrayVar(&f.set, "set", nil, "override a parameter, as name=value; repeatable")
 	flags.StringVar(&f.out, "out", "scalesim-results", "where results go; earlier ones there move to its previous/ folder")
 	flags.BoolVar(&f.keep, "keep", false, "leave the cluster and its objects running")
-	flags.BoolVar(&f.record, "record", false, "save every distinct status of the workloads to recording.jsonl")
+	flags.BoolVar(&f.record, "record", false, "save timeline.jsonl for replay, and every distinct status of the workloads to recording.jsonl")
 	flags.IntVar(&f.repeat, "repeat", 1, "run this many times, or this many a side with --versus, which by default makes up to 3 while head looks worse")
 	flags.StringVar(&f.baseline, "baseline", "", "compare with the results in this folder, and fail on a regression")
 	flags.StringVar(&f.sweep, "sweep", "", "run once for each value of one parameter, as name=v1,v2,v3")

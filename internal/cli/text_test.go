@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
@@ -29,12 +28,12 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestProgressGivesRateAndTimeLeft(t *testing.T) {
-	at := func(done int, elapsed time.Duration) engine.Status {
-		return engine.Status{Step: "deploy", Progress: judge.Progress{Done: done, Total: 10000, Noun: "pods Ready"}, Elapsed: elapsed}
+	at := func(done int, elapsed time.Duration) judge.Status {
+		return judge.Status{Step: "deploy", Progress: judge.Progress{Done: done, Total: 10000, Noun: "pods Ready"}, Elapsed: elapsed}
 	}
 	early := at(0, time.Minute)
-	early.Pods = engine.PodStages{Created: 6400, Gated: 5000, Bound: 1400}
-	for want, pair := range map[string][2]engine.Status{
+	early.Pods = judge.PodStages{Created: 6400, Gated: 5000, Bound: 1400}
+	for want, pair := range map[string][2]judge.Status{
 		"deploy: 0 of 10,000 pods Ready (6,400 created, 5,000 gated, 1,400 bound), 1m0s": {at(0, 0), early},
 		"deploy: 3,000 of 10,000 pods Ready, 20s, 200/s, about 35s left":                 {at(1000, 10*time.Second), at(3000, 20*time.Second)},
 		"deploy: 1,000 of 10,000 pods Ready, 20s":                                        {at(1000, 10*time.Second), at(1000, 20*time.Second)},

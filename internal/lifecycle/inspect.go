@@ -8,13 +8,16 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/run/observe"
 	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // open reads the target's state, and says what else there is if it has none.
@@ -197,35 +200,37 @@ func (s *Status) addCluster(ctx context.Context, client *kube.Client, owner stri
 	if err != nil {
 		return err
 	}
-	seen := world.New(world.Options{Owner: owner})
-	batches, _ := observer.Take()
-	for _, batch := range batches {
-		seen.Apply(batch)
-	}
-	s.count(seen)
+	s.count(owner, observer.Take())
 	if down := s.Nodes.Total - s.Nodes.Ready; down > 0 {
 		s.problem("%s not Ready", text.Plural(down, "node"))
 	}
 	return nil
 }
 
-func (s *Status) count(w *world.World) {
-	for _, node := range w.Nodes {
-		if node.Mine {
-			s.Nodes.Total++
+// count goes by the first lists, of the nodes and then of the pods.
+func (s *Status) count(owner string, entries []timeline.Entry) {
+	mine := map[string]bool{}
+	tally := func(counter *int, counts bool) {
+		if counts {
+			*counter++
 		}
 	}
-	s.Nodes.Ready = w.NodesReady
-	w.EachPod(func(pod *world.Pod) {
-		node := w.Nodes[pod.Node]
-		if s.Cluster != "embedded" && (node == nil || !node.Mine) && pod.Namespace != "scalesim-"+s.Name {
-			return
+	for _, entry := range slices.DeleteFunc(entries, func(entry timeline.Entry) bool { return !entry.Initial }) {
+		for _, event := range entry.Events {
+			switch e := event.(type) {
+			case timeline.NodeSeen:
+				mine[e.Name] = e.Labels[names.Owner] == owner
+				tally(&s.Nodes.Total, mine[e.Name])
+				tally(&s.Nodes.Ready, mine[e.Name] && e.Ready)
+			case timeline.PodSeen:
+				if s.Cluster == "embedded" || mine[e.Node] || e.Namespace == "scalesim-"+s.Name {
+					s.Pods.Total++
+					tally(&s.Pods.Ready, e.IsReady)
+					tally(&s.Pods.Pending, e.Phase == corev1.PodPending && !e.Deleting)
+					tally(&s.Pods.Completed, e.Phase == corev1.PodSucceeded)
+					tally(&s.Pods.Failed, e.Phase == corev1.PodFailed)
+				}
+			}
 		}
-		counts := pod.Counts()
-		s.Pods.Total++
-		s.Pods.Ready += counts.Ready
-		s.Pods.Pending += counts.Pending
-		s.Pods.Completed += counts.Completed
-		s.Pods.Failed += counts.Failed
-	})
+	}
 }

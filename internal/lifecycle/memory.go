@@ -7,6 +7,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/headroom"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -80,7 +81,7 @@ func planPods(plan *scenario.Plan) (peak int) {
 }
 
 func podsOf(object input.Object) (templates int) {
-	input.PodTemplates(object.Object, func(_, _ map[string]any) { templates++ })
+	manifest.PodTemplates(object.Object, func(_, _ map[string]any) { templates++ })
 	for _, field := range []string{"replicas", "completions", "parallelism"} {
 		if n, ok, _ := unstructured.NestedInt64(object.Object, "spec", field); ok {
 			return templates * int(n)

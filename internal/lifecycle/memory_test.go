@@ -5,16 +5,16 @@ import (
 	"testing"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
-	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
 type warnings struct{ text, phases []string }
 
-func (w *warnings) Warn(text string)   { w.text = append(w.text, text) }
-func (w *warnings) Phase(text string)  { w.phases = append(w.phases, text) }
-func (*warnings) Update(engine.Status) {}
+func (w *warnings) Warn(text string)  { w.text = append(w.text, text) }
+func (w *warnings) Phase(text string) { w.phases = append(w.phases, text) }
+func (*warnings) Update(judge.Status) {}
 
 func TestARequestTooLargeForMemoryIsWarnedOf(t *testing.T) {
 	for replicas, warned := range map[string]bool{"1": false, "1000000": true} {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
-	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
@@ -28,7 +28,7 @@ func (s *session) otherUser(ctx context.Context, owner string) string {
 	if controlplane.CheckName(other.Name) != nil || ownerOf(controlplane.Ref{Name: other.Name, Server: s.client.Config.Host}) != owner {
 		return fmt.Sprintf("%q, another user of scalesim: give yours another name", owner)
 	}
-	if !strings.HasPrefix(owner, engine.RunPrefix) {
+	if !strings.HasPrefix(owner, cluster.RunPrefix) {
 		return fmt.Sprintf(advice, "the `up` named "+other.Name, other.Command("down"))
 	}
 	status, err := installer.Inspect(ctx, s.client)

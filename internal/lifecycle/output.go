@@ -24,6 +24,7 @@ import (
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 const (
@@ -56,7 +57,7 @@ func (c Contents) runDir(n int) string {
 func (c Contents) ofRun() []string {
 	names := []string{result.FileName, "junit.xml", "summary.md", "report.html"}
 	if c.Recording {
-		names = append(names, recordingFile)
+		names = append(names, recordingFile, timeline.FileName)
 	}
 	return names
 }

@@ -1,14 +1,12 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
-	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 // superviseKWOK ends a context when a KWOK that is no process of this command
@@ -26,40 +24,23 @@ func (s *session) superviseKWOK(ctx context.Context) (context.Context, context.C
 	return ctx, stop
 }
 
-// verifyKWOK lets a run's verdict stand only if one KWOK served it throughout.
-// Supervision alone would miss a restart in the run's last moments.
-func (s *session) verifyKWOK(ctx context.Context, res *result.Result, err error) error {
-	verdict := outcome.VerdictOf(err)
-	ownProcesses := s.installation.Mode == installer.Local && (s.controlPlane() != nil || s.installation.Host == s.state.Owner)
-	if ownProcesses || verdict != result.Passed && verdict != result.Failed {
-		return err
+// kwokVerifier returns what tells whether one KWOK has served the run so far, or nil if that is a
+// process of this command. Supervision alone would miss a restart in a step's last moments.
+func (s *session) kwokVerifier(supervised context.Context) func() error {
+	if s.installation.Mode == installer.Local && (s.controlPlane() != nil || s.installation.Host == s.state.Owner) {
+		return nil
 	}
-	doubt := context.Cause(ctx)
-	if doubt == nil {
-		doubt = s.installation.Verify(ctx)
-	}
-	if _, late := errors.AsType[*outcome.Deadline](doubt); late || doubt == nil {
-		return cmp.Or(err, doubt)
-	}
-	if !errors.Is(doubt, installer.ErrRestarted) {
-		doubt = fmt.Errorf("cannot tell whether KWOK ran throughout: %w", doubt)
-	}
-	withdrawFailures(res.Steps, doubt)
-	return doubt
-}
-
-// withdrawFailures takes the blame off the steps and checks that failed on bad evidence.
-func withdrawFailures(steps []result.Step, cause error) {
-	for i := range steps {
-		step := &steps[i]
-		if step.Verdict != result.Failed {
-			continue
+	return func() error {
+		doubt := context.Cause(supervised)
+		if doubt == nil {
+			doubt = s.installation.Verify(supervised)
 		}
-		step.Verdict, step.Reason, step.Short, step.Causes, step.Hint = outcome.VerdictOf(cause), cause.Error(), nil, nil, ""
-		for j := range step.Checks {
-			if step.Checks[j].Verdict == result.Failed {
-				step.Checks[j].Verdict = step.Verdict
-			}
+		if _, late := errors.AsType[*outcome.Deadline](doubt); late || doubt == nil || errors.Is(doubt, outcome.ErrInterrupted) {
+			return nil
 		}
+		if errors.Is(doubt, installer.ErrRestarted) {
+			return doubt
+		}
+		return fmt.Errorf("cannot tell whether KWOK ran throughout: %w", doubt)
 	}
 }

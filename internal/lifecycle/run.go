@@ -19,8 +19,10 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/report"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/undertest"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
@@ -125,25 +127,30 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 		res.Warnings = append(res.Warnings, text)
 		t.Progress.Warn(text)
 	}
-	began := time.Now()
+	began, saved := time.Now(), &savedTimeline{}
 	write := func(err error) error {
 		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", metric.InSeconds(time.Since(began))
 		if err != nil {
 			res.Reason = err.Error()
 		}
 		hideInResult(plan.Secrets, res)
-		if writeErr := report.WriteAll(options.OutDir, res); writeErr != nil {
+		if writeErr := errors.Join(saved.end(res, err), report.WriteAll(options.OutDir, res)); writeErr != nil {
 			// A verdict that cannot be stored is the environment's failure, whatever it was.
 			res.Verdict, res.Reason = result.Error, strings.TrimSpace(writeErr.Error()+"\n"+res.Reason)
 			return errors.New(res.Reason)
 		}
 		return hideInError(plan.Secrets, err)
 	}
+	if options.Record {
+		if err := saved.create(options.OutDir, plan.Secrets); err != nil {
+			return res, write(err)
+		}
+	}
 	s, err := t.acquireForRun(ctx, options.Keep)
 	if err != nil {
 		return res, write(err)
 	}
-	engine, err := s.run(ctx, plan, options, res)
+	engine, err := s.run(ctx, plan, options, res, saved)
 	err = s.rootCause(err)
 	s.saveEvidence(ctx, options.OutDir, plan, err)
 	res.Files = evidenceIn(options.OutDir)
@@ -179,7 +186,7 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 	}
 	hostName := t.Name
 	if t.Name == "" || t.Existing != nil {
-		t.Name = engine.RunPrefix + strings.ToLower(rand.Text()[:8])
+		t.Name = cluster.RunPrefix + strings.ToLower(rand.Text()[:8])
 	}
 	s, err := t.acquire(ctx, t.ref())
 	if err != nil {
@@ -201,7 +208,7 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 // stockGracePeriod is Kubernetes' own, for scenarios that take nodes down.
 const stockGracePeriod = 50 * time.Second
 
-func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptions, res *result.Result) (*engine.Runner, error) {
+func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptions, res *result.Result, saved *savedTimeline) (*engine.Runner, error) {
 	if plan.Nodes == nil && !s.onUpNodes {
 		withNodes := *plan
 		withNodes.Nodes = []scenario.Pool{{Name: "node", Count: DefaultNodes}}
@@ -239,6 +246,8 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	defer releaseScoring()
 
 	env := s.runnerEnv()
+	env.Setup, env.Timeline = append(env.Setup, verb.Nodes(plan.Nodes)), saved.writer
+	env.VerifyKWOK = s.kwokVerifier(ctx)
 	env.OutDir = s.state.Dir // saveEvidence takes the profiles from there
 	if s.state.Embedded() {
 		env.RestartControllers = s.state.RestartControllers
@@ -252,9 +261,9 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		writer := recording.NewWriter(file, plan.Secrets)
 		env.Recorder, closeRecording = writer, func() error { return errors.Join(writer.Close(), file.Close()) }
 	}
-	engine := engine.New(env, plan, res)
+	engine := engine.New(env, plan)
 	stopWatching := s.watchForStrays(ctx)
-	err = s.verifyKWOK(ctx, res, engine.Run(ctx))
+	err = engine.Run(ctx, res)
 	res.Warnings = append(res.Warnings, stopWatching()...)
 	if err == nil {
 		var unbound []string

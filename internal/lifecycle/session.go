@@ -22,6 +22,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -75,7 +76,7 @@ func (t Target) Command(command string) string {
 // ownerOf depends on the name alone, so that `down` finds its objects from any machine.
 func ownerOf(ref controlplane.Ref) string {
 	switch {
-	case strings.HasPrefix(ref.Name, engine.RunPrefix):
+	case strings.HasPrefix(ref.Name, cluster.RunPrefix):
 		return ref.Name
 	case ref.Embedded():
 		return "embedded-" + ref.Name
@@ -272,21 +273,23 @@ func (s *session) fleet() fleet.Fleet {
 func (s *session) runnerEnv() engine.Env {
 	own, plane := s.state.Embedded(), s.controlPlane()
 	env := engine.Env{
-		Client:    s.client,
-		Fleet:     s.fleet(),
-		Slots:     s.installation,
-		Overhead:  corev1.ResourceList{},
-		Namespace: "scalesim-" + s.state.Name,
-		Empty:     s.empty, Alone: s.empty, Confined: !own, Real: plane == nil,
-		StockKWOK:  s.installation.Mode != installer.Local,
-		Kubeconfig: s.state.Kubeconfig(), Dir: s.state.Dir,
+		Env: cluster.Env{
+			Client:    s.client,
+			Fleet:     s.fleet(),
+			Slots:     s.installation,
+			Namespace: "scalesim-" + s.state.Name,
+			Empty:     s.empty, Alone: s.empty, Confined: !own, Real: plane == nil,
+			StockKWOK:  s.installation.Mode != installer.Local,
+			Kubeconfig: s.state.Kubeconfig(), Dir: s.state.Dir, OtherUser: s.otherUser,
+		},
+		Overhead: corev1.ResourceList{},
 		Components: func() []*proc.Process {
 			if s.host != nil {
 				return append(s.host.Processes(), s.state.Processes()...)
 			}
 			return s.state.Processes()
 		},
-		KWOKLogs: s.kwokLogs, OtherUser: s.otherUser, Start: s.start, Progress: s.Progress,
+		KWOKLogs: s.kwokLogs, Start: s.start, Progress: s.Progress,
 	}
 	if plane != nil {
 		env.NodeGracePeriod = plane.Settings.GracePeriod()

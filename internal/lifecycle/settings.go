@@ -11,9 +11,9 @@ import (
 	schedulerv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
@@ -68,7 +68,7 @@ func checkScheduler(plan *scenario.Plan) (err error) {
 		objects, _ := action.Objects(0) // the step itself reports an error
 		for _, object := range objects {
 			served = served || object.GetKind() == "MutatingAdmissionPolicy" // it may give pods a scheduler
-			input.PodTemplates(object.Object, func(_, spec map[string]any) {
+			manifest.PodTemplates(object.Object, func(_, spec map[string]any) {
 				if name := spec["schedulerName"]; waits && !served && spec["nodeName"] == nil && (name == nil || name == corev1.DefaultSchedulerName) {
 					err = cmp.Or(err, fmt.Errorf("%s: cluster.scheduler has no profile named %s, so nothing would schedule the pods of %s %s: add that profile, or give them a schedulerName",
 						object.Source, corev1.DefaultSchedulerName, object.GetKind(), object.GetName()))

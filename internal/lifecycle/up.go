@@ -11,6 +11,7 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
@@ -122,8 +123,9 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	}
 	env := s.runnerEnv()
 	if !s.empty {
-		env.First = converge(plan, *s.state.Pods, options.Objects)
+		env.Setup = append(env.Setup, scenario.Step{Name: "surplus", Action: converge(plan, *s.state.Pods, options.Objects)})
 	}
+	env.Setup = append(env.Setup, verb.Nodes(plan.Nodes))
 	if s.state.Embedded() {
 		env.Namespace = metav1.NamespaceDefault
 	}
@@ -140,7 +142,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	}
 	var res result.Result
 	stopWatching := s.watchForStrays(ctx)
-	err = engine.New(env, plan, &res).Run(ctx)
+	err = engine.New(env, plan).Run(ctx, &res)
 	stopWatching()
 	if err != nil {
 		return nil, err

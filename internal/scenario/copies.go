@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
@@ -217,7 +218,7 @@ func (c *Contents) add(objects []input.Object) {
 		c.Kinds = append(c.Kinds, kind)
 		// A custom kind's controller may make any pods at all.
 		makesPods := !input.IsBuiltin(kind)
-		input.PodTemplates(object.Object, func(_, _ map[string]any) { makesPods = true })
+		manifest.PodTemplates(object.Object, func(_, _ map[string]any) { makesPods = true })
 		c.Podless = c.Podless && !makesPods
 		c.Endless = c.Endless && (!makesPods || input.IsBuiltin(kind) && slices.Contains(ServiceKinds, kind.Kind))
 	}

@@ -167,14 +167,3 @@ func (b *builder) objects(documents []*input.Node) []input.Object {
 	}
 	return objects
 }
-
-// Walk visits steps in the order they are written, going through parallel
-// steps and the first iteration of each repeat.
-func Walk(steps []Step, visit func(Step)) {
-	for _, step := range steps {
-		visit(step)
-		if nest, nests := step.Action.(interface{ Inner() []Step }); nests {
-			Walk(nest.Inner(), visit)
-		}
-	}
-}

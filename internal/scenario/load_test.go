@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -148,7 +149,7 @@ func TestCopiesAreFreshAndNeedNoFile(t *testing.T) {
 				t.Errorf("copy %d: %v, %v", i, objects, err)
 				return
 			}
-			input.PodTemplates(objects[0].Object, func(metadata, _ map[string]any) {
+			manifest.PodTemplates(objects[0].Object, func(metadata, _ map[string]any) {
 				if diff := cmp.Diff(map[string]any{"scalesim/run-time": fmt.Sprint(i, "s")}, metadata["annotations"]); diff != "" {
 					t.Error(diff)
 				}

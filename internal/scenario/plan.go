@@ -142,9 +142,3 @@ type Command struct {
 	// Dir is absolute; by default the scenario's directory.
 	Dir string
 }
-
-// InstalledOperator selects the pods of an operator in an existing cluster.
-type InstalledOperator struct {
-	Namespace string
-	Selector  map[string]string
-}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
@@ -94,7 +95,7 @@ func (b *builder) exitAnnotations(spec *PodsKeys, annotations map[string]string)
 // annotatePods writes annotations into every pod template, and counts the templates.
 func annotatePods(objects []input.Object, annotations map[string]string) (templates int) {
 	for _, object := range objects {
-		input.PodTemplates(object.Object, func(metadata, _ map[string]any) {
+		manifest.PodTemplates(object.Object, func(metadata, _ map[string]any) {
 			existing, _ := metadata["annotations"].(map[string]any)
 			if existing == nil {
 				existing = map[string]any{}

@@ -8,14 +8,6 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
-// LimitsAny reports whether one of the step's limits is on a metric with one of the needs.
-func (s Step) LimitsAny(needs metric.Need) bool {
-	return slices.ContainsFunc(s.Limits, func(limit Limit) bool {
-		entry, _ := metric.Lookup(limit.Metric)
-		return entry.Needs&needs != 0
-	})
-}
-
 // creator is an action that has Copies.
 type creator interface{ copies() Copies }
 

@@ -23,7 +23,7 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
 // meter follows what pods use, from the first request for metrics on.
@@ -130,7 +130,7 @@ func (m *meter) measure(ctx context.Context) (usage.Sample, error) {
 	owners := map[types.UID]*metav1.OwnerReference{}
 	sample := usage.Measure(listOf[*corev1.Pod](m.pods), loads, func(pod *corev1.Pod) []types.UID {
 		lineage := []types.UID{pod.UID}
-		for above := world.OwnerReference(pod); above != nil && failure == nil && !slices.Contains(lineage, above.UID); above = owners[above.UID] {
+		for above := manifest.Owner(pod); above != nil && failure == nil && !slices.Contains(lineage, above.UID); above = owners[above.UID] {
 			lineage = append(lineage, above.UID)
 			if _, known := owners[above.UID]; !known {
 				owners[above.UID], failure = m.ownerOf(ctx, pod.Namespace, above)
@@ -170,7 +170,7 @@ func (m *meter) ownerOf(ctx context.Context, namespace string, object *metav1.Ow
 	case err != nil:
 		return nil, err
 	}
-	return world.OwnerReference(found), nil
+	return manifest.Owner(found), nil
 }
 
 // podMetrics have a window of zero. An autoscaler ignores the CPU of a pod that

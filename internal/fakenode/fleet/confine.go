@@ -5,14 +5,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // Confine keeps an object's pods on fake nodes with a label, by giving every
 // pod template in it the toleration and a node selector.
 func Confine(object *unstructured.Unstructured, label, value string) {
-	input.PodTemplates(object.Object, func(_, spec map[string]any) {
+	manifest.PodTemplates(object.Object, func(_, spec map[string]any) {
 		selector, _ := spec["nodeSelector"].(map[string]any)
 		if selector == nil {
 			selector = map[string]any{}
@@ -29,14 +29,14 @@ func Confine(object *unstructured.Unstructured, label, value string) {
 
 // HasPodTemplate reports whether Confine has anything to act on.
 func HasPodTemplate(object *unstructured.Unstructured) (has bool) {
-	input.PodTemplates(object.Object, func(_, _ map[string]any) { has = true })
+	manifest.PodTemplates(object.Object, func(_, _ map[string]any) { has = true })
 	return has
 }
 
 // IsConfined reports whether every pod template of an object selects fake nodes.
 func IsConfined(object *unstructured.Unstructured) bool {
 	confined := true
-	input.PodTemplates(object.DeepCopy().Object, func(_, spec map[string]any) {
+	manifest.PodTemplates(object.DeepCopy().Object, func(_, spec map[string]any) {
 		selector, _ := spec["nodeSelector"].(map[string]any)
 		confined = confined && (selector[names.Owner] != nil || selector[names.Node] == names.Fake)
 	})
@@ -52,7 +52,7 @@ func toleratesFakeNodes(toleration any) bool {
 // no selector can overrule.
 func NamedNodes(object *unstructured.Unstructured) []string {
 	var names []string
-	input.PodTemplates(object.Object, func(_, spec map[string]any) {
+	manifest.PodTemplates(object.Object, func(_, spec map[string]any) {
 		if name, _ := spec["nodeName"].(string); name != "" {
 			names = append(names, name)
 		}

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // Need is a ConfigMap or a Secret without which a real node would not start a pod.
@@ -27,7 +27,7 @@ func Needs(objects []*unstructured.Unstructured) (needs []Need) {
 		}
 	}
 	for _, object := range objects {
-		input.PodTemplates(object.DeepCopy().Object, func(metadata, fields map[string]any) {
+		manifest.PodTemplates(object.DeepCopy().Object, func(metadata, fields map[string]any) {
 			mode, _, _ := unstructured.NestedString(metadata, "annotations", names.References)
 			// Only these fields refer to anything. What is no pod spec after all needs nothing.
 			referring := map[string]any{"volumes": fields["volumes"], "initContainers": fields["initContainers"], "containers": fields["containers"]}

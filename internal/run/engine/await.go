@@ -5,150 +5,119 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
-	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
-const (
-	// tick paces progress reports and the search for a dead end. Success never
-	// waits for it: that is checked after each event.
-	tick = 250 * time.Millisecond
-	// quietPeriod is how long nothing must change before a dead end is looked for.
-	quietPeriod = 3 * time.Second
-)
+// reportInterval paces progress reports. No verdict waits for it.
+const reportInterval = 250 * time.Millisecond
 
-// latch catches the first moment at which a wait is reached, or hopeless.
-type latch struct {
-	judge.Wait
-	// reached, if set, is called at that very moment.
-	reached  func(*world.World)
-	hopeless bool
-	done     chan struct{}
+// Await starts one of the timeline's waits, and returns when the judge has decided it.
+func (s *Step) Await(ctx context.Context, wait timeline.Event) error {
+	s.Append(wait)
+	return s.supply(ctx)
 }
 
-func (r *Runner) lookAtLatches() {
-	for l := range r.latches {
-		reached := l.Reached()
-		l.hopeless = !reached && l.Hopeless()
-		if reached && l.reached != nil {
-			l.reached(r.world)
+// supply gathers what the judge needs until it needs nothing, and returns why the step does not pass.
+func (s *Step) supply(ctx context.Context) error {
+	for {
+		var need judge.Need
+		var since time.Duration
+		var verdict, err error
+		s.Ask(func(v judge.View) {
+			need, since = v.Need()
+			verdict = v.Err()
+		})
+		switch need {
+		case judge.Nothing:
+			return fromJudge(verdict)
+		case judge.Time:
+			err = s.letTimePass(ctx)
+		case judge.Barrier:
+			s.sync(since)
+		case judge.Causes:
+			s.readCauses(ctx)
+		case judge.Nudge:
+			var pods []judge.Pod
+			s.Ask(func(v judge.View) { pods = v.PodsToNudge() })
+			s.Append(timeline.Nudged{Pods: s.Cluster.Nudge(ctx, pods)})
+		case judge.Inventory:
+			err = s.list(ctx, since)
 		}
-		if reached || l.hopeless {
-			delete(r.latches, l)
-			close(l.done)
+		if deadline, late := errors.AsType[*outcome.Deadline](err); late {
+			s.Append(timeline.TimedOut{When: deadline.When})
+		} else if err != nil {
+			return err
 		}
 	}
 }
 
-// Await waits for what its function returns. It fails, with a diagnosis, when no progress
-// is possible or the time is up.
-func (s *Step) Await(ctx context.Context, wait func(*world.World) judge.Wait) error {
-	l := &latch{}
-	s.View(func(w *world.World) { l.Wait = wait(w) })
-	return s.await(ctx, l)
-}
-
-func (s *Step) await(ctx context.Context, l *latch) error {
-	vigil := judge.Vigil{World: s.runner.world, Group: s.Group, Expect: s.Spec.Expect, Began: s.began}
-	l.done = make(chan struct{})
-	s.View(func(*world.World) {
-		s.runner.latches[l], vigil.Patience = struct{}{}, cmp.Or(l.Patience(), judge.DefaultPatience)
-	})
-	defer s.View(func(*world.World) { delete(s.runner.latches, l) })
-	ticker := time.NewTicker(tick)
+// letTimePass returns when the step needs something else, or ctx ends.
+func (s *Step) letTimePass(ctx context.Context) error {
+	r := s.runner
+	r.ask(func(*judge.Judge) { r.waiting[s] = struct{}{} })
+	defer r.ask(func(*judge.Judge) { delete(r.waiting, s) })
+	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
-	for ticks := 1; ; ticks++ {
+	for {
+		var status judge.Status
+		s.Ask(func(v judge.View) { status = v.Status() })
+		if status.Noun != "" {
+			s.Progress.Update(status)
+		}
 		select {
-		case <-l.done:
-			if l.hopeless {
-				return s.giveUp(l, "and the rest cannot follow")
-			}
+		case <-s.wake:
 			return nil
 		case <-ctx.Done():
-			if deadline, ok := errors.AsType[*outcome.Deadline](context.Cause(ctx)); ok {
-				return s.giveUp(l, deadline.When)
-			}
 			return context.Cause(ctx)
 		case <-ticker.C:
 		}
+	}
+}
 
-		var progress judge.Progress
-		var quiet time.Duration
-		var stalled bool
-		var misplaced []result.Check
-		eachSecond := ticks%int(time.Second/tick) == 0
-		s.View(func(w *world.World) {
-			progress, quiet = l.Progress(), min(w.Quiet(), w.Now-s.began)
-			stalled = s.Spec.Timeout == 0 && vigil.Stalled(w.Now, progress)
-			if eachSecond {
-				misplaced = s.placement(w).Broken(s.Spec.Expect.Placement)
-			}
-		})
-		s.reportWait(progress)
-		switch {
-		case len(misplaced) > 0:
-			s.Result.Checks = append(s.Result.Checks, misplaced...)
-			return outcome.Failf("%s", judge.Faults(misplaced))
-		case stalled:
-			return s.giveUp(l, fmt.Sprintf("with no progress for %s", vigil.Patience))
-		case eachSecond && quiet > quietPeriod:
-			if deadEnd, err := s.isDeadEnd(ctx, l, quiet); err != nil {
-				return err
-			} else if deadEnd {
-				return s.giveUp(l, "and no progress is possible")
-			}
+// sync is the freshness barrier: afterwards the timeline has all that happened before it.
+func (s *Step) sync(notBefore time.Duration) {
+	_ = kube.Sleep(s.outer, notBefore-s.Now()) // the barrier fails for the same cause
+	since := s.Now()
+	err := cluster.CauseOr(s.outer, s.runner.observer.Sync(s.outer))
+	s.Append(timeline.Synced{Since: since, Error: News(err), Stopped: err != nil && s.outer.Err() != nil})
+}
+
+// readCauses quotes logs too, which often say why pods are missing.
+func (s *Step) readCauses(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	r := s.runner
+	_ = r.observer.ReadRefusals(ctx) // without them a pod is "not created yet", which is never final
+	var causes timeline.CausesRead
+	// A stage can compile and still fail on the objects that it meets.
+	if r.env.KWOKLogs != nil {
+		for _, log := range r.env.KWOKLogs() {
+			causes.KWOK = cmp.Or(causes.KWOK, kwok.LastError(log, r.env.Start))
 		}
 	}
-}
-
-// isDeadEnd also gives a push to pods that KWOK has overlooked.
-func (s *Step) isDeadEnd(ctx context.Context, l *latch, quiet time.Duration) (deadEnd bool, err error) {
-	d := s.explain(ctx, l)
-	if s.nudge(ctx, d.Untouched, quiet) || !d.Final(quiet, s.scene()) {
-		return false, nil
+	for _, process := range r.processes.All {
+		if line := process.LastError(); line != "" {
+			causes.Processes = append(causes.Processes, fmt.Sprintf("process %s logs: %s", process.Name(), line))
+		}
 	}
-	// The quiet may be only that of a watch that is behind.
-	err = s.sync()
-	s.View(func(w *world.World) { deadEnd = w.Quiet() >= quiet && !l.Reached() })
-	return deadEnd, err
+	s.Append(causes)
 }
 
-func (s *Step) explain(ctx context.Context, wait judge.Wait) (d judge.Diagnosis) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	_ = s.runner.observer.ReadRefusals(ctx) // without them a pod is "not created yet", which is never final
-	s.View(func(*world.World) { d = wait.Explain(s.scene()) })
-	return d
-}
-
-func (s *Step) giveUp(wait judge.Wait, why string) error {
-	var p judge.Progress
-	s.View(func(*world.World) { p = wait.Progress() })
-	s.StopClock()
-	d := s.explain(context.WithoutCancel(s.outer), wait)
-	if d.BlamesKWOK {
-		d.Hint = cmp.Or(s.Cluster.kwokError(), d.Hint)
+func (s *Step) list(ctx context.Context, notBefore time.Duration) error {
+	if err := kube.Sleep(ctx, notBefore-s.Now()); err != nil {
+		return err
 	}
-	d.Hint = strings.TrimSpace(strings.Join(append([]string{d.Hint}, s.runner.lastWords()...), "\n  "))
-	return d.Failure(fmt.Sprintf("%s of %s %s after %s, %s", text.Number(p.Done), text.Number(p.Total), p.Noun, (s.ended - s.began).Round(100*time.Millisecond), why))
-}
-
-func (s *Step) scene() judge.Scene {
-	c, plan := s.Cluster, s.runner.plan
-	return judge.Scene{
-		Alone: c.Alone, Operators: len(plan.Processes)+len(plan.Installed) > 0, Siblings: s.runner.branches.Load() > 1,
-		Profiles: len(plan.Cluster.Scheduler) > 0, StockKWOK: c.StockKWOK, Nudged: s.nudges >= maxNudges,
-		Tainted: c.Fleet.Tainted, SharedNodes: plan.Nodes == nil, Overhead: c.Overhead,
+	since := s.Now()
+	objects, err := s.Cluster.Inventory(ctx)
+	if err == nil {
+		s.Append(timeline.Listed{Since: since, Objects: objects})
 	}
-}
-
-func (s *Step) placement(w *world.World) judge.Placement {
-	return judge.Placement{World: w, Group: s.Group, Scene: s.scene(), Began: s.began, Throughout: s.Spec.Traits.Has(scenario.Throughout)}
+	return cluster.CauseOr(ctx, err)
 }

@@ -1,151 +1,170 @@
-// Package engine runs a plan's steps on a cluster that has a working KWOK, and
-// records what happened in a result. It acts and waits; the judge decides. It
-// knows neither the verbs nor which kind of cluster it has.
+// Package engine runs a plan's steps on a cluster that has a working KWOK. It appends what
+// happens to the timeline, and gathers the evidence that the judge asks for. It decides
+// nothing, and knows neither the verbs nor which kind of cluster it has.
 package engine
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/run/cluster"
+	"github.com/scalesim/scalesim/internal/run/meter"
 	"github.com/scalesim/scalesim/internal/run/observe"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
-	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
-	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // Runner runs one plan once.
 type Runner struct {
-	plan    *scenario.Plan
-	result  *result.Result
-	cluster *Cluster
+	env  Env
+	plan *scenario.Plan
 
-	// ctx ends with the run, and stop ends it for a reason.
-	ctx       context.Context
+	// stop ends the run for a reason.
 	stop      context.CancelCauseFunc
 	observer  *observe.Observer
-	ledger    *ledger
-	pulse     pulse
-	processes []*undertest.Process
-	// branches counts the branches of parallel steps that are running.
-	branches atomic.Int32
-	// requestsBefore and baseline are what the cluster had counted and held before the run's own work.
-	requestsBefore apicost.Counts
-	baseline       judge.Inventory
+	cluster   *cluster.Cluster
+	meter     *meter.Meter
+	processes *Processes
+	lastID    atomic.Int64
+	// frozen holds the names of the components that are.
+	frozen sync.Map
 
-	// mu guards the world and everything that points into it.
-	mu        sync.Mutex
-	world     *world.World
-	latches   map[*latch]struct{}
-	operators judge.Operators
-	lostNamed int
-
-	notes sync.Mutex
-	// distorted says once that the time scale has bent the waits.
-	distorted sync.Once
+	// mu guards the judge, and keeps the timeline in order on its way there.
+	mu    sync.Mutex
+	judge *judge.Judge
+	// waiting holds the steps that are to be woken once they need more than time.
+	waiting map[*Step]struct{}
+	// told counts the judge's notices that the user has had.
+	told int
 }
 
-// concurrency keeps the API server busy without queueing much inside it.
-const concurrency = 16
-
-// New returns a runner that will fill in res.
-func New(env Env, plan *scenario.Plan, res *result.Result) *Runner {
-	r := &Runner{
-		plan: plan, result: res, latches: map[*latch]struct{}{},
-		world: world.New(world.Options{Rules: plan.Rules, Owner: env.Fleet.Owner, SharedNodes: plan.Nodes == nil, Recorder: env.Recorder}),
-	}
-	r.cluster = &Cluster{Env: env, runner: r, requests: make(chan struct{}, concurrency), namespaces: map[string]*namespace{}, poolSizes: map[string]int{}}
-	return r
+// New returns a runner.
+func New(env Env, plan *scenario.Plan) *Runner {
+	return &Runner{env: env, plan: plan, processes: &Processes{}, judge: judge.New(), waiting: map[*Step]struct{}{}}
 }
 
-// Run creates the nodes, starts the processes and runs the steps. The error is
-// of one of outcome's classes, the cause of ctx's end, or the environment's fault.
-func (r *Runner) Run(ctx context.Context) (err error) {
-	var following sync.WaitGroup
-	defer following.Wait()
+// Run does the set-up, starts the processes, runs the steps and has the judge fill in res. The
+// error is of one of outcome's classes, the cause of ctx's end, or the environment's fault.
+func (r *Runner) Run(ctx context.Context, res *result.Result) (err error) {
 	// The watches outlast an interrupt, so that the step it hits can say how far it got.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.ctx = ctx
 	stopEarly := context.AfterFunc(ctx, stopWatching)
-	c := r.cluster
+	env := r.env
 	r.observer, err = observe.New(watching, observe.Options{
-		Client: c.Client, Owner: c.Fleet.Owner, Start: c.Start, Blind: func(err error) { c.Warn("%v", err) },
+		Client: env.Client, Owner: env.Fleet.Owner, Start: env.Start, Rules: r.plan.Rules, Recorder: env.Recorder,
 	})
 	stopEarly()
 	if err != nil {
-		return causeOr(ctx, err)
+		return cluster.CauseOr(ctx, err)
 	}
+	r.take(timeline.Entry{Events: []timeline.Event{r.describe()}})
+	r.cluster = cluster.New(env.Env, r.plan, r.observer, func(name string) (has bool) {
+		r.ask(func(j *judge.Judge) { has = j.HasNode(name) })
+		return has
+	})
+	r.meter = meter.Start(r.meterOptions(), env.Components())
+	r.processes.meter = r.meter
+	var following sync.WaitGroup
 	following.Go(func() { r.follow(watching) })
-	following.Go(func() { c.followProvisioned(watching) })
-	r.ledger = openLedger(r)
-	defer r.ledger.finish()
-	defer r.view(func(w *world.World) {
-		for _, doubt := range judge.Doubts(w) {
-			r.unreliable("%s", doubt)
-		}
+	following.Go(func() {
+		wait.Until(func() { r.observer.Append(0, timeline.Tick{}) }, timeline.TickInterval, watching.Done())
 	})
+	following.Go(func() { r.cluster.FollowProvisioned(watching) })
 
-	root := &scope{targets: map[string]*world.Group{}}
-	err = r.setUp(ctx, root)
-	if err == nil {
-		r.ledger.startMeters(ctx)
-		root.last, err = r.ledger.read(ctx)
-	}
-	r.result.SetupSeconds = metric.InSeconds(r.observer.Now())
-	if err != nil {
-		r.result.Steps = skipped("", r.plan.Steps)
-		return causeOr(ctx, err)
-	}
-	first := root.last
-	r.result.Steps, err = r.runSteps(ctx, root, r.plan.Steps)
-	r.view(func(w *world.World) {
-		r.result.NodeUse = judge.NodeUse(w, judge.Scene{SharedNodes: r.plan.Nodes == nil}, first.at, root.last.at)
-	})
-	if err == nil {
-		r.warnOfUnawaited()
-	}
+	err = r.runPlan(ctx)
+	r.observer.Append(0, r.meter.Stop(!env.Empty))
+	stopWatching()
+	following.Wait()
+	r.ask(func(j *judge.Judge) { j.Fill(res) })
 	return err
 }
 
-func (r *Runner) setUp(ctx context.Context, root *scope) error {
+func (r *Runner) describe() timeline.RunStarted {
+	env, p := r.env, r.plan
+	run := timeline.RunStarted{Owner: env.Fleet.Owner, Namespace: env.Namespace, TimeScale: p.TimeScale, Environment: timeline.Environment{
+		Alone: env.Alone, Confined: env.Confined, Operators: len(p.Processes)+len(p.Installed) > 0, Profiles: len(p.Cluster.Scheduler) > 0,
+		StockKWOK: env.StockKWOK, Tainted: env.Fleet.Tainted, SharedNodes: p.Nodes == nil, Overhead: env.Overhead, NodeGracePeriod: env.NodeGracePeriod,
+	}}
+	for _, pool := range p.Nodes {
+		for _, level := range pool.Topology {
+			run.Topology = append(run.Topology, level.Label)
+		}
+	}
+	return run
+}
+
+func (r *Runner) meterOptions() meter.Options {
+	options := meter.Options{
+		Now: r.observer.Now, Warn: r.cluster.Warn, Clients: []string{meter.Self, "kube-scheduler", "kube-controller-manager"},
+		PodTotals: func() (started, removed int) {
+			r.ask(func(j *judge.Judge) { started, removed = j.PodTotals() })
+			return started, removed
+		},
+	}
+	if !r.env.StockKWOK {
+		options.Clients = append(options.Clients, "kwok")
+	}
+	// Counting costs the server nothing unless the plan has a use for it.
+	if !r.env.Real && (r.plan.Cluster.APICost || len(r.plan.Processes) > 0) {
+		options.Requests = r.env.Client
+	}
+	return options
+}
+
+func (r *Runner) runPlan(ctx context.Context) error {
+	root := &sequence{}
+	err := r.setUp(ctx, root)
+	if err == nil {
+		r.meter.Follow(ctx, r.processes.All)
+		root.last, err = r.meter.Read(ctx)
+	}
+	r.observer.Append(0, timeline.SetupEnded{})
+	if err != nil {
+		r.skip(root, r.plan.Steps)
+		return cluster.CauseOr(ctx, err)
+	}
+	return r.runSteps(ctx, root, r.plan.Steps)
+}
+
+// Preflighter is an action that needs something of the cluster, and can say so
+// before any node is created.
+type Preflighter interface {
+	Preflight(ctx context.Context, c *cluster.Cluster, plan *scenario.Plan) error
+}
+
+func (r *Runner) setUp(ctx context.Context, root *sequence) (err error) {
 	c := r.cluster
-	if err := r.preflight(ctx); err != nil {
+	plan.Walk(slices.Concat(r.env.Setup, r.plan.Steps), func(step plan.Step) {
+		if action, ok := step.Action.(Preflighter); ok && err == nil {
+			err = action.Preflight(ctx, c, r.plan)
+		}
+	})
+	if err != nil {
 		return err
 	}
-	if err := c.Apply(ctx, Batch{Objects: r.plan.Stages, Namespace: c.Namespace}); err != nil {
+	if err := c.Apply(ctx, cluster.Batch{Objects: r.plan.Stages, Namespace: c.Namespace}); err != nil {
 		return err
 	}
-	if c.First != nil {
-		s := r.newStep(ctx, root, scenario.Step{Name: "surplus"})
-		if err := c.First.Do(ctx, s); err != nil {
+	for _, spec := range r.env.Setup {
+		if err := r.newStep(ctx, root, spec).runSetup(ctx); err != nil {
 			return err
 		}
-		s.claim.Over = true
-	}
-	s := r.newStep(ctx, root, scenario.Step{Name: "nodes"})
-	if err := s.AddNodes(ctx, r.plan.Nodes...); err != nil {
-		return err
-	}
-	r.view(func(w *world.World) { r.result.Nodes = len(s.scene().Fleet(w)) })
-	if made := s.Result.Objects; made > 0 {
-		c.Progress.Phase(fmt.Sprintf("%s Ready (%s)", text.Plural(made, "node"), metric.Seconds.Format(s.Elapsed().Seconds())))
 	}
 	if err := r.startProcesses(ctx); err != nil {
 		return err
 	}
-	go r.takePulse(ctx)
+	r.listenForSilence(ctx)
 	return nil
 }
 
@@ -153,13 +172,13 @@ func (r *Runner) setUp(ctx context.Context, root *scope) error {
 // finalizers to remove when the run's objects are deleted.
 func (r *Runner) Close() error {
 	var errs []error
-	for _, process := range r.processes {
+	for _, process := range r.processes.All {
 		errs = append(errs, process.Stop())
 	}
 	return errors.Join(errs...)
 }
 
-// follow keeps the world up to date. The observer stamps and queues events by
+// follow keeps the judge up to date. The observer stamps and queues events by
 // itself, so however long this takes, no time is wrong.
 func (r *Runner) follow(ctx context.Context) {
 	for {
@@ -167,56 +186,61 @@ func (r *Runner) follow(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-r.observer.Arrived():
-			r.view(func(*world.World) {})
+			r.ask(func(*judge.Judge) {})
 		}
 	}
 }
 
-// view calls f with the world as it is after every event so far, and holds later ones back.
-func (r *Runner) view(f func(*world.World)) {
+// ask calls f when the judge has had every event so far, and holds later ones back.
+func (r *Runner) ask(f func(*judge.Judge)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	batches, now := r.observer.Take()
-	for _, batch := range batches {
-		r.world.Apply(batch)
-		r.lookAtLatches()
+	for _, entry := range r.observer.Take() {
+		r.take(entry)
 	}
-	r.world.Advance(now)
-	f(r.world)
-	r.lookAtLatches()
-	if err := r.operators.Check(); err != nil {
+	for s := range r.waiting {
+		if need, _ := r.judge.View(s.id).Need(); need != judge.Time {
+			select {
+			case s.wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+	for _, notice := range r.judge.Notices(r.told) {
+		r.env.Progress.Warn(notice)
+		r.told++
+	}
+	if err := r.judge.Abort(); err != nil {
+		r.stop(judged{err})
+	}
+	f(r.judge)
+}
+
+func (r *Runner) take(entry timeline.Entry) {
+	if r.env.Timeline != nil {
+		r.env.Timeline.Write(entry)
+	}
+	if err := r.judge.Apply(entry); err != nil {
 		r.stop(err)
 	}
-	// A wait may fail for lost nodes much later, so they are named at once.
-	for ; r.lostNamed < min(text.Examples, len(r.world.Vanished)); r.lostNamed++ {
-		r.cluster.Progress.Warn("node " + r.world.Vanished[r.lostNamed] + " was deleted by something else")
-	}
 }
 
-// warnOfUnawaited speaks up because a run passes without them.
-func (r *Runner) warnOfUnawaited() {
-	var behind map[string][]string
-	r.view(func(w *world.World) { behind = judge.Behind(w) })
-	for _, step := range slices.Sorted(maps.Keys(behind)) {
-		r.cluster.Warn("step %s has wait: false, and the run ended before these were ready: %s", step, text.Few(behind[step]))
+// judged marks an error that has come from the judge.
+type judged struct{ error }
+
+func (e judged) Unwrap() error { return e.error }
+
+func fromJudge(err error) error {
+	if err == nil {
+		return nil
 	}
+	return judged{err}
 }
 
-func (r *Runner) unreliable(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); r.remember(&r.result.Unreliable, text) {
-		r.cluster.Progress.Warn("unreliable: " + text)
+// News is an error for the timeline. One that came from the judge is left out, so that a replay has to find it again.
+func News(err error) timeline.Error {
+	if _, known := errors.AsType[judged](err); known {
+		return timeline.Error{}
 	}
-}
-
-// maxNotes bounds a result's warnings over a soak.
-const maxNotes = 100
-
-func (r *Runner) remember(notes *[]string, text string) (isNew bool) {
-	r.notes.Lock()
-	defer r.notes.Unlock()
-	if len(*notes) >= maxNotes || slices.Contains(*notes, text) {
-		return false
-	}
-	*notes = append(*notes, text)
-	return true
+	return timeline.ErrorOf(err)
 }

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,25 +13,30 @@ import (
 	"testing"
 	"time"
 
+	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 	"github.com/scalesim/scalesim/scalesimtest"
 )
 
 // These tests run the engine in this process, where the race detector sees it,
 // against one real cluster. Each run has its own owner, namespace and nodes.
 
-var cluster *scalesimtest.Cluster
+var shared *scalesimtest.Cluster
 
 func TestMain(m *testing.M) {
 	binary, err := testcluster.FindBinary()
@@ -39,11 +45,11 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(home)
-	if cluster, err = scalesimtest.Start(context.Background(), scalesimtest.Options{}); err != nil {
+	if shared, err = scalesimtest.Start(context.Background(), scalesimtest.Options{}); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()
-	if err := cluster.Stop(); err != nil {
+	if err := shared.Stop(); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -59,9 +65,9 @@ func (slots) NodeLabels(int) map[string]string { return map[string]string{names.
 // phases calls a function with each line of progress.
 type phases func(string)
 
-func (p phases) Phase(text string)  { p(text) }
-func (phases) Warn(string)          {}
-func (phases) Update(engine.Status) {}
+func (p phases) Phase(text string) { p(text) }
+func (phases) Warn(string)         {}
+func (phases) Update(judge.Status) {}
 
 // trial is one run of some steps, on two nodes.
 type trial struct {
@@ -91,15 +97,19 @@ func (tr trial) run(t *testing.T) (map[string]result.Step, error) {
 
 func (tr trial) runPlan(t *testing.T, plan *scenario.Plan) (map[string]result.Step, error) {
 	t.Helper()
-	client, err := kube.New(cmp.Or(tr.config, cluster.Config))
+	client, err := kube.New(cmp.Or(tr.config, shared.Config))
 	if err != nil {
 		t.Fatal(err)
 	}
 	n := runs.Add(1)
 	owner := fmt.Sprint("trial-", n)
+	var saved bytes.Buffer
 	env := engine.Env{
-		Client: client, Fleet: fleet.Fleet{Owner: owner, Prefix: owner + "-"}, Slots: slots(n), Namespace: owner, Confined: true,
-		Kubeconfig: cluster.Kubeconfig, Dir: t.TempDir(), Start: time.Now(), Components: func() []*proc.Process { return nil },
+		Env: cluster.Env{
+			Client: client, Fleet: fleet.Fleet{Owner: owner, Prefix: owner + "-"}, Slots: slots(n), Namespace: owner, Confined: true,
+			Kubeconfig: shared.Kubeconfig, Dir: t.TempDir(),
+		},
+		Setup: []scenario.Step{verb.Nodes(plan.Nodes)}, Timeline: timeline.NewWriter(&saved, nil), Start: time.Now(), Components: func() []*proc.Process { return nil },
 		Progress: phases(func(text string) {
 			if tr.onPhase != nil {
 				tr.onPhase(text)
@@ -109,7 +119,18 @@ func (tr trial) runPlan(t *testing.T, plan *scenario.Plan) (map[string]result.St
 	ctx, cancel := context.WithTimeoutCause(t.Context(), 3*time.Minute, outcome.Timeout(3*time.Minute))
 	defer cancel()
 	var res result.Result
-	err = engine.New(env, plan, &res).Run(ctx)
+	err = engine.New(env, plan).Run(ctx, &res)
+	// Every trial is also a test of replay.
+	env.Timeline.Write(timeline.Entry{Events: []timeline.Event{timeline.RunEnded{Error: engine.News(err)}}})
+	if err := env.Timeline.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	replayed, again := judge.Replay("timeline", &saved)
+	if replayed == nil || fmt.Sprint(again) != fmt.Sprint(err) {
+		t.Errorf("the run gave %v, and its replay %v", err, again)
+	} else if diff := gocmp.Diff(res.Steps, replayed.Steps, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("the replay differs: %s", diff)
+	}
 	steps := map[string]result.Step{}
 	for _, step := range res.Steps {
 		steps[step.Name] = step

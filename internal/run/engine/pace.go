@@ -11,14 +11,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // schedule yields when each of n requests is due, counted from the first. The
 // times are fixed beforehand, so a slow server shows as lag and cannot quietly
 // lower the load that it is measured under.
-func schedule(pace scenario.Pace, n int, random *rand.Rand) iter.Seq2[int, time.Duration] {
+func schedule(pace plan.Pace, n int, random *rand.Rand) iter.Seq2[int, time.Duration] {
 	if pace.Times != nil {
 		return slices.All(pace.Times)
 	}
@@ -44,21 +46,13 @@ func schedule(pace scenario.Pace, n int, random *rand.Rand) iter.Seq2[int, time.
 	}
 }
 
-// fellBehind says whether the worst lag is enough to change what was measured.
-func fellBehind(lag, planned time.Duration) bool { return lag > max(500*time.Millisecond, planned/10) }
-
 // pacedConcurrency is high so that slow answers do not hold back the next request.
 const pacedConcurrency = 512
 
-// Each calls do for 0 to n-1, a few at a time, and stops at the first error.
-func Each(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	return kube.Each(ctx, concurrency, n, do)
-}
-
-// Paced is Each on a schedule. It marks the run unreliable if it falls behind.
-func (s *Step) Paced(ctx context.Context, pace scenario.Pace, n int, do func(ctx context.Context, i int) error) error {
+// Paced calls do for 0 to n-1, on a schedule or else a few at a time, and stops at the first error.
+func (s *Step) Paced(ctx context.Context, pace plan.Pace, n int, do func(ctx context.Context, i int) error) error {
 	if !pace.Scheduled() {
-		return Each(ctx, n, do)
+		return cluster.Each(ctx, n, do)
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(pacedConcurrency)
@@ -66,15 +60,15 @@ func (s *Step) Paced(ctx context.Context, pace scenario.Pace, n int, do func(ctx
 	var lag, planned, reported time.Duration
 	var late lateness
 	report := func(made int) {
-		if now := time.Since(start); now-reported >= tick {
+		if now := time.Since(start); now-reported >= reportInterval {
 			reported = now
-			s.report(judge.Progress{Done: made, Total: n, Noun: "requests made"})
+			s.Report(judge.Progress{Done: made, Total: n, Noun: "requests made"})
 		}
 	}
 	for i, due := range schedule(pace, n, s.Random) {
 		// Progress is shown in a long gap too.
 		for groupCtx.Err() == nil && time.Since(start) < due {
-			_ = kube.Sleep(groupCtx, min(due-time.Since(start), tick))
+			_ = kube.Sleep(groupCtx, min(due-time.Since(start), reportInterval))
 			report(i)
 		}
 		if groupCtx.Err() != nil {
@@ -90,18 +84,12 @@ func (s *Step) Paced(ctx context.Context, pace scenario.Pace, n int, do func(ctx
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	switch {
-	case pace.Times == nil && fellBehind(lag, planned):
-		s.runner.unreliable("step %s fell up to %s behind its rate", s.Spec.Name, lag.Round(100*time.Millisecond))
-	case pace.Times != nil && fellBehind(late.worst, min(planned, longReplay)):
-		s.runner.unreliable("step %s fell up to %s behind its trace's arrival times", s.Spec.Name, late.worst.Round(100*time.Millisecond))
+	if pace.Times != nil {
+		lag = late.worst
 	}
+	s.Append(timeline.FellBehind{Lag: lag, Planned: planned, Trace: pace.Times != nil})
 	return context.Cause(ctx)
 }
-
-// longReplay is the length beyond which a replay is allowed no more lag. A
-// rate can be made up for later, but a trace's bursts are its point.
-const longReplay = 20 * time.Second
 
 // lateness is the longest that a request took to be answered, counted from when it was due.
 type lateness struct {

@@ -37,7 +37,4 @@ func TestSchedule(t *testing.T) {
 	if !slices.Equal(times, dueTimes(poisson, 10001, 7)) || slices.Equal(times, dueTimes(poisson, 10001, 8)) {
 		t.Error("the seed alone must decide the gaps")
 	}
-	if fellBehind(100*time.Millisecond, time.Second) || fellBehind(2*time.Second, time.Minute) || !fellBehind(2*time.Second, 10*time.Second) {
-		t.Error("lag must be judged against both the floor and the planned time")
-	}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,20 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/scenario"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/run/cluster"
+	"github.com/scalesim/scalesim/internal/run/meter"
+	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // Action is what a verb does. If it leaves the step's expectations alone, the
@@ -26,129 +32,116 @@ type Action interface {
 
 // Step is one execution of a scenario's step, and all that its verb acts through.
 type Step struct {
-	Spec    scenario.Step
-	Cluster *Cluster
-	// Result is what the step records, as far as it has come.
-	Result result.Step
-	// Group holds the objects that the step is about: by default, all the run's.
-	Group *world.Group
+	Spec plan.Step
+	// Name has those of the steps around it in front.
+	Name      string
+	Cluster   *cluster.Cluster
+	Processes *Processes
+	Progress  Progress
 	// Random is the step's own stream, so its choices are the same whatever runs beside it.
 	Random *rand.Rand
 
 	runner *Runner
-	scope  *scope
-	claim  *world.Claim
+	id     timeline.ID
+	in     *sequence
+	began  time.Duration
 	// outer is the context without the step's own deadlines, which checking is not subject to.
 	outer context.Context
-	// ended, if set, is when the work ended and only checking began. Everything
-	// that happened before synced is in the world.
-	began, ended, synced time.Duration
-	// judged says that the expectations have been dealt with, and collected that the group has been read.
-	judged, collected   bool
-	samples, stragglers metric.Samples
-	survey              judge.Survey
-	// retired is the pods of the objects that the run had deleted when the step began.
-	retired world.Counts
-	// overflowed says that there were too many samples to keep them all.
-	overflowed bool
-	// inner holds the results of the steps inside this one, and last the reading that the latest of them closed with.
-	inner []result.Step
-	last  *reading
-	// nudges counts the pushes given to KWOK, the last of them at nudged.
-	nudges int
-	nudged time.Duration
-	// recoveries follows each workload while a fault lasts.
-	recoveries *judge.Recoveries
-	// cleanups run when the step has been recorded.
-	cleanups []func(*world.World)
+	wake  chan struct{}
+	// last is the latest reading that it, or a step inside it, has closed with.
+	last *meter.Reading
+	// stops end its own watches.
+	stops []func()
 }
 
-func (r *Runner) newStep(ctx context.Context, in *scope, spec scenario.Step) *Step {
+func (r *Runner) newStep(ctx context.Context, in *sequence, spec plan.Step) *Step {
 	name := in.prefix + spec.Name
 	stream := fnv.New64a()
 	_, _ = stream.Write([]byte(name))
 	return &Step{
-		Spec: spec, Cluster: r.cluster, Result: result.Step{Name: name, Verb: spec.Verb, NoWait: spec.NoWait}, Group: r.world.All,
-		Random: rand.New(rand.NewPCG(uint64(r.plan.Seed), stream.Sum64())),
-		runner: r, scope: in, outer: ctx, began: r.observer.Now(), last: in.last,
-		claim: &world.Claim{Step: name, NoWait: spec.NoWait, Fault: spec.Traits.Has(scenario.Fault)},
+		Spec: spec, Name: name, Cluster: r.cluster, Processes: r.processes, Progress: r.env.Progress, Random: rand.New(rand.NewPCG(uint64(r.plan.Seed), stream.Sum64())),
+		runner: r, id: timeline.ID(r.lastID.Add(1)), in: in, began: r.observer.Now(), outer: ctx, wake: make(chan struct{}, 1), last: in.last,
 	}
 }
 
-// Now reads the clock that stamps events.
+// Now reads the timeline's clock.
 func (s *Step) Now() time.Duration { return s.runner.observer.Now() }
 
-// Began is when the step's clock started.
-func (s *Step) Began() time.Duration { return s.began }
+// Append tells the timeline what the step does.
+func (s *Step) Append(events ...timeline.Event) { s.runner.observer.Append(s.id, events...) }
 
-// Elapsed is the time since then.
-func (s *Step) Elapsed() time.Duration { return s.Now() - s.began }
-
-// StartClock leaves what the step has done so far out of its time.
-func (s *Step) StartClock() { s.began = s.Now() }
-
-// StopClock leaves what it does from here on out.
-func (s *Step) StopClock() { s.ended = s.Now() }
-
-// View calls f with the current world. Pods, nodes and objects change with every
-// event: outside f, use only their names, UIDs and resources.
-func (s *Step) View(f func(*world.World)) { s.runner.view(f) }
-
-// Request is one that the step is about to make.
-func (s *Step) Request() world.Request { return world.Request{At: s.Now(), By: s.claim} }
-
-// Objects lists the step's objects.
-func (s *Step) Objects() (objects []*world.Object) {
-	s.View(func(*world.World) { objects = s.Group.Objects() })
-	return objects
+// AppendObject is Append for an event that has the server's answer, which is not the caller's afterwards.
+func (s *Step) AppendObject(resource kube.Resource, answer *unstructured.Unstructured, event func(timeline.Object) timeline.Event) {
+	s.runner.observer.AppendObject(s.id, resource, answer, event)
 }
 
-// run returns the step's result followed by those of the steps inside it.
-func (s *Step) run(ctx context.Context) ([]result.Step, error) {
-	account := s.runner.ledger.open(s.last)
-	s.openSurvey(ctx)
-	s.View(func(w *world.World) { s.began, s.retired = w.Now, w.Retired })
+// Ask calls f when the judge has had every event so far. It has what f appends before any
+// other step can ask, so steps side by side cannot pick on the same old answer.
+func (s *Step) Ask(f func(judge.View)) {
+	s.runner.ask(func(j *judge.Judge) { f(j.View(s.id)) })
+}
+
+// Watch makes the step's objects whichever of a resource match, whoever made them.
+func (s *Step) Watch(ctx context.Context, resource kube.Resource, selector string, inNamespace func(string) bool) error {
+	s.Append(timeline.Querying{})
+	// The watch lasts until the step's last barrier, which its deadline does not cut short.
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, stop)()
+	s.stops = append(s.stops, stop)
+	return s.runner.observer.WatchMatching(watching, resource, selector, s.id, inNamespace)
+}
+
+// Evaluate has a condition read on some objects or, with none, on those of a later Watch.
+func (s *Step) Evaluate(condition *state.Condition, objects []types.UID) {
+	s.stops = append(s.stops, s.runner.observer.Evaluate(s.id, condition, objects))
+}
+
+// Report shows the user how far the verb's own work has come.
+func (s *Step) Report(progress judge.Progress) {
+	s.Progress.Update(judge.Status{Step: s.Name, Progress: progress, Elapsed: s.Now() - s.began})
+}
+
+func (s *Step) runSetup(ctx context.Context) error {
+	s.Append(timeline.StepStarted{Spec: s.Spec, Setup: true})
+	s.Append(timeline.ActionEnded{Error: News(s.act(ctx))})
+	_, err := s.end(ctx)
+	return err
+}
+
+// run returns why the step did not pass.
+func (s *Step) run(ctx context.Context) error {
+	r := s.runner
+	period := r.meter.Open(s.last)
+	if judge.AboutQueues(s.Spec, r.plan.TimeScale) {
+		r.observer.LookForDevices(ctx)
+	}
+	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec})
 	err := s.act(ctx)
-	if s.ended == 0 {
-		s.StopClock()
+	r.lookForFrozen()
+	s.Append(timeline.ActionEnded{Error: News(err)})
+	// A verdict that a deadline brought about needs checking all the more.
+	if _, late := errors.AsType[*outcome.Deadline](context.Cause(ctx)); late {
+		s.outer = context.WithoutCancel(ctx)
 	}
-	err = s.vouchFor(err)
-	s.Collect()
-	s.Result.Start, s.Result.Seconds = metric.InSeconds(s.began), metric.InSeconds(s.ended-s.began)
-	s.Result.Latency = s.samples.Latency()
-	s.Result.PodsPerSecond = s.samples.Throughput(s.began, s.ended, s.Spec.Traits.Has(scenario.OnlyWaits))
-	err = cmp.Or(err, s.closeSurvey(), s.closeAccount(ctx, account, err))
-	if err == nil {
-		err = s.confirmGangs(ctx)
+	s.closePeriod(ctx, period, s.supply(s.outer))
+	if s.supply(s.outer) == nil {
+		// The check that runs each second may not have had the time to see one.
+		r.checkPermissions(ctx)
 	}
-	s.View(func(w *world.World) {
-		s.claim.Over = true
-		s.scope.owner.adopt(s)
-		for _, cleanup := range s.cleanups {
-			cleanup(w)
-		}
-	})
-	if err == nil {
-		// The guards may not have had the time to see a fault.
-		err = cmp.Or(s.runner.checkPermissions(ctx), context.Cause(ctx))
+	if verify := r.env.VerifyKWOK; verify != nil {
+		s.Append(timeline.KWOKVerified{Error: timeline.ErrorOf(verify())})
 	}
-	if err == nil {
-		limits := judge.Limits(&s.Result, s.Spec.Limits)
-		judge.Outrun(limits, s.Spec.Limits, s.samples, s.stragglers)
-		s.View(func(*world.World) { s.survey.Outstanding(limits, s.Result.Workloads) })
-		s.Result.Checks = append(s.Result.Checks, limits...)
-		if faults := judge.Faults(s.Result.Checks); faults != "" {
-			err = s.vouchFor(outcome.Failf("%s", faults))
-		}
+	out, err := s.end(ctx)
+	if err == nil && s.in.id == 0 {
+		s.Progress.Phase(summarise(out, s.Spec.Traits))
 	}
-	err = s.conclude(err)
-	return append([]result.Step{s.Result}, s.inner...), err
+	return err
 }
 
 func (s *Step) act(ctx context.Context) error {
 	action, known := s.Spec.Action.(Action)
 	if !known {
-		return fmt.Errorf("step %s has no action", s.Result.Name)
+		return fmt.Errorf("step %s has no action", s.Name)
 	}
 	if s.Spec.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -156,59 +149,26 @@ func (s *Step) act(ctx context.Context) error {
 		defer cancel()
 	}
 	err := action.Do(ctx, s)
-	if err == nil && s.Spec.Settles {
-		err = s.Await(ctx, func(*world.World) judge.Wait { return judge.Settled(s.Group) })
+	if err == nil {
+		err = s.Await(ctx, timeline.AwaitExpectations{})
 	}
-	if expect := s.Spec.Expect; err == nil && !s.judged && (expect.HasCounts() || expect.State != "" || len(expect.Placement) > 0) {
-		// The verb has not looked at what its writes did, and some may be another program's.
-		if err = s.sync(); err == nil {
-			err = s.Settle(ctx, judge.Aim{CountsOnly: expect.HasCounts() && expect.State == ""})
-		}
-	}
-	return asFailure(ctx, err)
-}
-
-// asFailure makes a deadline that has passed the failure of whatever it cut short.
-func asFailure(ctx context.Context, err error) error {
-	if _, failed := errors.AsType[*outcome.Failure](err); failed {
+	if outcome.VerdictOf(err) == result.Failed {
 		return err
 	}
-	err = causeOr(ctx, err)
-	if deadline, ok := errors.AsType[*outcome.Deadline](err); ok {
-		return outcome.Failf("%v", deadline)
+	return cluster.CauseOr(ctx, err)
+}
+
+func (s *Step) end(ctx context.Context) (out result.Step, err error) {
+	s.Append(timeline.StepEnded{Error: News(context.Cause(ctx))})
+	for _, stop := range s.stops {
+		stop()
 	}
-	return err
+	s.runner.ask(func(j *judge.Judge) { out, err = j.Latest(s.in.id) })
+	return out, fromJudge(err)
 }
 
-// conclude writes the outcome into the result, and names the step in the error.
-func (s *Step) conclude(err error) error {
-	out := &s.Result
-	out.Verdict = outcome.VerdictOf(err)
-	failure, failed := errors.AsType[*outcome.Failure](err)
-	switch {
-	case err == nil:
-		if s.scope.owner == nil {
-			s.Cluster.Progress.Phase(summarise(out, s.Spec.Traits))
-		}
-	case failed && failure.Step == "":
-		named := *failure // one cause can end several steps at once
-		named.Step = out.Name
-		out.Reason, out.Short, out.Causes, out.Hint = failure.Reason, failure.Short, failure.Causes, failure.Hint
-		return &named
-	case failed:
-		out.Reason = "step " + failure.Step + " failed"
-	default:
-		out.Reason = err.Error()
-	}
-	return err
-}
-
-func (s *Step) report(progress judge.Progress) {
-	s.Cluster.Progress.Update(Status{Step: s.Result.Name, Progress: progress, Elapsed: s.Elapsed()})
-}
-
-func summarise(out *result.Step, traits scenario.Traits) string {
-	if deleted := out.Latency.PodDeleted; traits.Has(scenario.Removes) && deleted != nil {
+func summarise(out result.Step, traits plan.Traits) string {
+	if deleted := out.Latency.PodDeleted; traits.Has(plan.Removes) && deleted != nil {
 		return fmt.Sprintf("%s: %s gone (%s)", out.Name, text.Plural(deleted.Count, "pod"), metric.Seconds.Format(out.Seconds))
 	}
 	line := fmt.Sprintf("%s: %s Ready", out.Name, text.Plural(out.Pods.Ready, "pod"))

@@ -15,9 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/atomicfile"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
-	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
@@ -39,12 +38,15 @@ func toYAML(object map[string]any) ([]byte, error) {
 }
 
 // saveStuck writes what a failure was waiting for, and its owners, as the cluster has them now.
-func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
+func (s *Step) saveStuck(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, stuckTimeout)
 	defer cancel()
 	var queue []judge.Reference
 	var all int
-	s.View(func(*world.World) { queue, all = judge.Stuck(s.Group, failure) })
+	s.Ask(func(v judge.View) { queue, all = v.Stuck() })
+	if len(queue) == 0 {
+		return nil
+	}
 	var documents bytes.Buffer
 	seen := map[types.UID]bool{}
 	for ; len(queue) > 0 && len(seen) < maxStuckObjects; queue = queue[1:] {
@@ -61,7 +63,7 @@ func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
 		if err != nil || object.GetUID() != next.UID { // it has gone, or is not ours to read
 			continue
 		}
-		text, err := toYAML(s.Cluster.runner.plan.Secrets.Object(object.Object))
+		text, err := toYAML(s.runner.plan.Secrets.Object(object.Object))
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", next.Kind.Kind, next.Name, err)
 		}
@@ -70,7 +72,7 @@ func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
 		}
 		fmt.Fprintf(&documents, "---\n%s", text)
 		// A pod's owner is not the step's own object if that is a Deployment, and the owner's status may tell more.
-		if owner := world.OwnerReference(object); owner != nil {
+		if owner := manifest.Owner(object); owner != nil {
 			kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
 			queue = slices.Insert(queue, 1, judge.Reference{Kind: kind, Namespace: next.Namespace, Name: owner.Name, UID: owner.UID})
 		}
@@ -79,6 +81,6 @@ func (s *Step) saveStuck(ctx context.Context, failure *outcome.Failure) error {
 		return ctx.Err()
 	}
 	header := fmt.Sprintf("# Step %s failed with %d objects and pods short of their goal. These are some or all of them, with their owners.\n"+
-		"# Only names, numbers, scheduling fields and status are shown.\n", s.Result.Name, all)
-	return atomicfile.Write(filepath.Join(s.Cluster.OutDir, result.StuckDir, s.Spec.Name+".yaml"), append([]byte(header), documents.Bytes()...))
+		"# Only names, numbers, scheduling fields and status are shown.\n", s.Name, all)
+	return atomicfile.Write(filepath.Join(s.runner.env.OutDir, result.StuckDir, s.Spec.Name+".yaml"), append([]byte(header), documents.Bytes()...))
 }

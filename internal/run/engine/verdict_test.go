@@ -113,7 +113,7 @@ func (w throttled) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 // afterWeb is a trial in which, from the end of the step "web", each event of the watch of pods first waits for a function.
 func afterWeb(t *testing.T, steps string, delay func(context.Context)) trial {
 	var slowed atomic.Bool
-	proxy := testproxy.New(t, cluster.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
+	proxy := testproxy.New(t, shared.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
 		forward(throttled{w, func() {
 			if r.Verb == "watch" && r.Resource == "pods" && slowed.Load() {
 				delay(r.Context())
@@ -143,7 +143,7 @@ func TestAJSONPatchWhoseAnswerIsLostIsAppliedOnce(t *testing.T) {
 	t.Parallel()
 	for _, lostAfter := range []bool{true, false} {
 		var lost atomic.Bool
-		proxy := testproxy.New(t, cluster.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
+		proxy := testproxy.New(t, shared.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
 			if r.Header.Get("Content-Type") != string(types.JSONPatchType) || !lost.CompareAndSwap(false, true) {
 				forward(w)
 				return

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 var (
@@ -53,8 +52,8 @@ func (o *Observer) startDevices() func() error {
 		start := sync.OnceValue(o.watchDevices)
 		o.owners[deviceKind] = start
 		go func() {
-			if err := start(); err != nil && o.ctx.Err() == nil && o.options.Blind != nil {
-				o.options.Blind(fmt.Errorf("the utilisation of devices is not measured: %w", err))
+			if err := start(); err != nil && o.ctx.Err() == nil {
+				o.Append(0, timeline.Warned{Text: "the utilisation of devices is not measured: " + err.Error()})
 			}
 		}()
 	}
@@ -66,19 +65,15 @@ func (o *Observer) watchDevices() error {
 	api := o.options.Client.Typed.ResourceV1()
 	err := follow(o.ctx, o, api.ResourceClaims(metav1.NamespaceAll), &feed{
 		resource: resourcev1.SchemeGroupVersion.WithResource("resourceclaims"),
-		seen: func(claim metav1.Object) world.Event {
-			return world.ClaimSeen{ResourceClaim: claim.(*resourcev1.ResourceClaim)}
-		},
-		gone: func(uid types.UID, _ string) world.Event { return world.ClaimGone(uid) },
+		seen:     reading(timeline.ClaimOf),
+		gone:     func(uid types.UID, _ string) timeline.Event { return timeline.ClaimGone{UID: uid} },
 	})
 	if err != nil {
 		return err
 	}
 	return follow(o.ctx, o, api.ResourceSlices(), &feed{
 		resource: resourceSlices,
-		seen: func(slice metav1.Object) world.Event {
-			return world.SliceSeen{ResourceSlice: slice.(*resourcev1.ResourceSlice)}
-		},
-		gone: func(uid types.UID, _ string) world.Event { return world.SliceGone(uid) },
+		seen:     reading(timeline.SliceOf),
+		gone:     func(uid types.UID, _ string) timeline.Event { return timeline.SliceGone{UID: uid} },
 	})
 }

@@ -3,7 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // feed is one watch. It is the reflector's store, so no whole object is cached
@@ -20,9 +21,11 @@ import (
 type feed struct {
 	resource            schema.GroupVersionResource
 	namespace, selector string
-	// seen and gone make the events, or nil for none.
-	seen func(metav1.Object) world.Event
-	gone func(uid types.UID, name string) world.Event
+	// step is the one whose query it is, if any.
+	step timeline.ID
+	// seen and gone, which may be nil, make the events when they are taken.
+	seen func(metav1.Object) []timeline.Event
+	gone func(uid types.UID, name string) timeline.Event
 	// climbs says that the objects' owners are to be watched too.
 	climbs bool
 
@@ -75,22 +78,22 @@ func (f *feed) Delete(item any) error { return f.event(item.(metav1.Object), tru
 func (f *feed) Resync() error         { return nil }
 
 func (f *feed) event(object metav1.Object, deleted bool) error {
-	// A deletion carries the last state, which may be the only news of it.
-	events := []world.Event{f.seen(object)}
 	f.observer.mu.Lock()
 	defer f.observer.mu.Unlock()
 	f.note(object)
+	var gone map[types.UID]string
 	if deleted {
 		delete(f.known, object.GetUID())
-		events = append(events, f.gone(object.GetUID(), object.GetName()))
+		gone = map[types.UID]string{object.GetUID(): object.GetName()}
 	}
-	f.emit(world.Arrival{}, events)
+	// A deletion carries the last state, which may be the only news of it.
+	f.emit(timeline.Entry{}, []any{object}, gone)
 	return nil
 }
 
 func (f *feed) note(object metav1.Object) {
 	f.known[object.GetUID()], f.position = object.GetName(), max(f.position, versionOf(object.GetResourceVersion()))
-	if owner := world.OwnerReference(object); owner != nil && f.climbs {
+	if owner := manifest.Owner(object); owner != nil && f.climbs {
 		f.observer.climb(owner.APIVersion, owner.Kind, owner.UID)
 	}
 	if !f.observer.options.SkipOwners && usesDevices(object) {
@@ -98,17 +101,29 @@ func (f *feed) note(object metav1.Object) {
 	}
 }
 
-func (f *feed) emit(when world.Arrival, events []world.Event) {
-	f.observer.emit(world.Batch{Arrival: when, Events: slices.DeleteFunc(events, func(e world.Event) bool { return e == nil })})
+func (f *feed) emit(entry timeline.Entry, seen []any, gone map[types.UID]string) {
+	entry.Step = f.step
+	f.observer.emit(entry, func() (events []timeline.Event) {
+		for _, object := range seen {
+			events = append(events, f.seen(object.(metav1.Object))...)
+		}
+		for uid, name := range gone {
+			if f.gone != nil {
+				events = append(events, f.gone(uid, name))
+			}
+		}
+		return events
+	})
+}
+
+// reading makes a feed's seen of a function that reads one type.
+func reading[T metav1.Object, E any](read func(T) E) func(metav1.Object) []timeline.Event {
+	return func(object metav1.Object) []timeline.Event { return []timeline.Event{read(object.(T))} }
 }
 
 // Replace takes a whole list. After the first, it follows a gap in the watch,
 // and whatever it lacks was deleted during that gap.
 func (f *feed) Replace(items []any, resourceVersion string) error {
-	var events []world.Event
-	for _, item := range items {
-		events = append(events, f.seen(item.(metav1.Object)))
-	}
 	f.observer.mu.Lock()
 	defer f.observer.mu.Unlock()
 	before := f.known
@@ -116,12 +131,11 @@ func (f *feed) Replace(items []any, resourceVersion string) error {
 	for _, item := range items {
 		f.note(item.(metav1.Object))
 	}
-	for uid, name := range before {
-		if _, still := f.known[uid]; !still {
-			events = append(events, f.gone(uid, name))
-		}
-	}
-	f.emit(world.Arrival{Initial: before == nil, Late: before != nil}, events)
+	maps.DeleteFunc(before, func(uid types.UID, _ string) bool {
+		_, still := f.known[uid]
+		return still
+	})
+	f.emit(timeline.Entry{Initial: before == nil, Late: before != nil}, items, before)
 	if before == nil {
 		f.observer.feeds[f] = struct{}{}
 		close(f.synced)

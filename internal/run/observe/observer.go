@@ -1,5 +1,5 @@
-// Package observe turns watches into timestamped events, and can tell when they
-// are current. It judges nothing, and nothing that reads it can delay a stamp.
+// Package observe puts what watches see, and what the run appends, into one timeline, and can
+// tell when that is current. It judges nothing, and nothing that reads it can delay a stamp.
 //
 // Times come from one monotonic clock when an event arrives, because the API's
 // own timestamps are whole seconds.
@@ -22,8 +22,9 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text/redact"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // Options configures an Observer.
@@ -33,10 +34,11 @@ type Options struct {
 	Owner string
 	// Start is time zero.
 	Start time.Time
+	// Rules reads the states of objects. Recorder, if set, gets every frame of the workloads.
+	Rules    *state.Classifier
+	Recorder Recorder
 	// SkipOwners is for a look at pods and nodes alone: it watches no other kind.
 	SkipOwners bool
-	// Blind, if set, hears of each kind of owner that cannot be watched.
-	Blind func(error)
 }
 
 // Observer follows a cluster, and queues what it sees.
@@ -45,13 +47,20 @@ type Observer struct {
 	// ctx bounds the watches, some of which start long after New returns.
 	ctx     context.Context
 	arrived chan struct{}
+	reader  reader
 
 	mu    sync.Mutex
-	queue []world.Batch
+	queue []queued
 	feeds map[*feed]struct{}
 	// owned and owners start each kind's watch once, and wait until it is in sync.
 	owned  map[schema.GroupVersionResource]func() error
 	owners map[schema.GroupKind]func() error
+}
+
+// queued is an entry that has its stamp, and whose events are yet to be read.
+type queued struct {
+	timeline.Entry
+	read func() []timeline.Event
 }
 
 // New starts to follow pods and nodes, and returns when both watches are in
@@ -60,20 +69,21 @@ func New(ctx context.Context, options Options) (*Observer, error) {
 	o := &Observer{
 		options: options, ctx: ctx, arrived: make(chan struct{}, 1), feeds: map[*feed]struct{}{},
 		owned: map[schema.GroupVersionResource]func() error{}, owners: map[schema.GroupKind]func() error{},
+		reader: reader{rules: options.Rules, recorder: options.Recorder, owned: map[types.UID]*readObject{}, conditions: map[timeline.ID]condition{}},
 	}
 	core := options.Client.Typed.CoreV1()
 	err := follow(ctx, o, core.Nodes(), &feed{
 		resource: corev1.SchemeGroupVersion.WithResource("nodes"), selector: names.Node + "=" + names.Fake,
-		seen: func(node metav1.Object) world.Event { return world.NodeSeen{Node: node.(*corev1.Node)} },
-		gone: func(uid types.UID, name string) world.Event { return world.NodeGone{UID: uid, Name: name} },
+		seen: reading(timeline.NodeOf),
+		gone: func(uid types.UID, name string) timeline.Event { return timeline.NodeGone{UID: uid, Name: name} },
 	})
 	if err != nil {
 		return nil, err
 	}
 	return o, follow(ctx, o, core.Pods(metav1.NamespaceAll), &feed{
 		resource: corev1.SchemeGroupVersion.WithResource("pods"), climbs: true,
-		seen: func(pod metav1.Object) world.Event { return world.PodSeen{Pod: pod.(*corev1.Pod)} },
-		gone: func(uid types.UID, _ string) world.Event { return world.PodGone(uid) },
+		seen: reading(timeline.PodOf),
+		gone: func(uid types.UID, _ string) timeline.Event { return timeline.PodGone{UID: uid} },
 	})
 }
 
@@ -83,18 +93,37 @@ func (o *Observer) Now() time.Duration { return time.Since(o.options.Start) }
 // Arrived signals that there is something to take.
 func (o *Observer) Arrived() <-chan struct{} { return o.arrived }
 
-// Take hands over, oldest first, the events that have arrived up to now.
-func (o *Observer) Take() (batches []world.Batch, now time.Duration) {
+// Take hands over, oldest first, the entries that have arrived. Calls must not overlap.
+func (o *Observer) Take() []timeline.Entry {
+	o.mu.Lock()
+	queue := o.queue
+	o.queue = nil
+	o.mu.Unlock()
+	entries := make([]timeline.Entry, 0, len(queue))
+	for _, next := range queue {
+		o.reader.at = next.At
+		if next.Events = next.read(); len(next.Events) > 0 || next.Late {
+			entries = append(entries, next.Entry)
+		}
+	}
+	return entries
+}
+
+// Append adds events about a step, or about the run for 0. It never waits.
+func (o *Observer) Append(step timeline.ID, events ...timeline.Event) {
+	o.appendRead(step, func() []timeline.Event { return events })
+}
+
+func (o *Observer) appendRead(step timeline.ID, read func() []timeline.Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	batches, o.queue = o.queue, nil
-	return batches, o.Now()
+	o.emit(timeline.Entry{Step: step}, read)
 }
 
 // emit is called with the lock held, which keeps the queue in the order of its stamps.
-func (o *Observer) emit(batch world.Batch) {
-	batch.At = o.Now()
-	o.queue = append(o.queue, batch)
+func (o *Observer) emit(entry timeline.Entry, read func() []timeline.Event) {
+	entry.At = o.Now()
+	o.queue = append(o.queue, queued{entry, read})
 	select {
 	case o.arrived <- struct{}{}:
 	default:
@@ -119,18 +148,18 @@ func (o *Observer) WatchOwned(resource kube.Resource) error {
 	return start()
 }
 
-// WatchMatching follows for a query, until ctx ends, whichever objects of a
+// WatchMatching follows for a step's query, until ctx ends, whichever objects of a
 // resource match, whoever made them. inNamespace may be nil for all.
-func (o *Observer) WatchMatching(ctx context.Context, resource kube.Resource, selector string, query world.Query, inNamespace func(string) bool) error {
+func (o *Observer) WatchMatching(ctx context.Context, resource kube.Resource, selector string, query timeline.ID, inNamespace func(string) bool) error {
 	return follow(ctx, o, o.options.Client.For(resource, metav1.NamespaceAll), &feed{
-		resource: resource.GroupVersionResource, selector: selector, climbs: true,
-		seen: func(object metav1.Object) world.Event {
+		resource: resource.GroupVersionResource, selector: selector, climbs: true, step: query,
+		seen: func(object metav1.Object) []timeline.Event {
 			if inNamespace != nil && resource.Namespaced && !inNamespace(object.GetNamespace()) {
 				return nil
 			}
-			return world.ObjectSeen{Resource: world.Resource(resource), Content: object.(*unstructured.Unstructured), Query: query}
+			return o.reader.object(query, resource, object.(*unstructured.Unstructured), func(seen timeline.Object) timeline.Event { return timeline.ObjectSeen{Object: seen} })
 		},
-		gone: func(uid types.UID, _ string) world.Event { return world.ObjectGone{UID: uid, Query: query} },
+		gone: func(uid types.UID, _ string) timeline.Event { return o.reader.gone(query, uid) },
 	})
 }
 
@@ -139,8 +168,7 @@ func (o *Observer) WatchLeases(ctx context.Context) error {
 	leases := coordinationv1.SchemeGroupVersion.WithResource("leases")
 	return follow(ctx, o, o.options.Client.Metadata.Resource(leases).Namespace(corev1.NamespaceNodeLease), &feed{
 		resource: leases, namespace: corev1.NamespaceNodeLease,
-		seen: func(lease metav1.Object) world.Event { return world.LeaseSeen(lease.GetName()) },
-		gone: func(types.UID, string) world.Event { return nil },
+		seen: reading(func(lease metav1.Object) timeline.LeaseSeen { return timeline.LeaseSeen{Node: lease.GetName()} }),
 	})
 }
 
@@ -160,8 +188,8 @@ func (o *Observer) climb(apiVersion, kindName string, uid types.UID) {
 	o.owners[kind.GroupKind()] = start
 	go func() {
 		// Its pods go uncounted. That does not end the run, since they may be somebody else's.
-		if err := start(); err != nil && o.ctx.Err() == nil && !kube.IsNotServed(err) && o.options.Blind != nil {
-			o.options.Blind(fmt.Errorf("pods of a %s are not counted towards what owns it: %w", kind.Kind, err))
+		if err := start(); err != nil && o.ctx.Err() == nil && !kube.IsNotServed(err) {
+			o.Append(0, timeline.Warned{Text: fmt.Sprintf("pods of a %s are not counted towards what owns it: %v", kind.Kind, err)})
 		}
 	}()
 }
@@ -173,8 +201,10 @@ func (o *Observer) watchOwners(kind schema.GroupVersionKind) error {
 	}
 	return follow(o.ctx, o, o.options.Client.Metadata.Resource(resource.GroupVersionResource), &feed{
 		resource: resource.GroupVersionResource, climbs: true,
-		seen: func(object metav1.Object) world.Event { return world.OwnerSeen{Kind: kind.Kind, Object: object} },
-		gone: func(uid types.UID, _ string) world.Event { return world.ObjectGone{UID: uid} },
+		seen: reading(func(object metav1.Object) timeline.OwnerSeen {
+			return timeline.OwnerSeen{Metadata: timeline.MetadataOf(kind.Kind, object)}
+		}),
+		gone: func(uid types.UID, _ string) timeline.Event { return timeline.ObjectGone{UID: uid} },
 	})
 }
 
@@ -189,18 +219,16 @@ func (o *Observer) ReadRefusals(ctx context.Context) error {
 		return err
 	}
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-	var batch world.Batch
+	var refusals []timeline.Event
 	o.mu.Lock()
 	for _, event := range events.Items {
 		// A controller whose every pod is refused has no pod to lead to it.
 		controller := event.InvolvedObject
 		o.climb(controller.APIVersion, controller.Kind, controller.UID)
-		batch.Events = append(batch.Events, world.Refused{UID: controller.UID, Message: redact.Message(refusedPodName.ReplaceAllString(event.Message, ""))})
+		refusals = append(refusals, timeline.Refused{UID: controller.UID, Message: redact.Message(refusedPodName.ReplaceAllString(event.Message, ""))})
 	}
 	o.mu.Unlock()
 	err = o.awaitOwners(ctx)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.emit(batch)
+	o.Append(0, refusals...)
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 func TestAWatchIsCurrentOnlyWithEveryChangeOfTheList(t *testing.T) {
@@ -37,14 +37,14 @@ func TestARelistFindsDeletionsAndStampsWithoutAReader(t *testing.T) {
 	o := &Observer{options: Options{Start: time.Now()}, arrived: make(chan struct{}, 1), feeds: map[*feed]struct{}{}}
 	f := &feed{
 		observer: o, synced: make(chan struct{}),
-		seen: func(object metav1.Object) world.Event { return world.LeaseSeen(object.GetName()) },
-		gone: func(uid types.UID, _ string) world.Event { return world.PodGone("-" + uid) },
+		seen: reading(metav1.Object.GetName),
+		gone: func(uid types.UID, _ string) timeline.Event { return "-" + uid },
 	}
 	named := func(name string) any { return &metav1.ObjectMeta{UID: types.UID(name), Name: name} }
 	if err := errors.Join(f.Replace([]any{named("a")}, "1"), f.Add(named("b")), f.Replace([]any{named("b")}, "3"), f.Delete(named("b"))); err != nil {
 		t.Fatal(err)
 	}
-	batches, now := o.Take()
+	batches, now := o.Take(), o.Now()
 	var got []string
 	for _, batch := range batches {
 		got = append(got, fmt.Sprint(batch.Initial, batch.Late, batch.Events, batch.At <= now))

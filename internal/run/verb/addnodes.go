@@ -2,9 +2,16 @@ package verb
 
 import (
 	"context"
+	"fmt"
 
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // AddNodes creates another pool.
@@ -15,9 +22,59 @@ func readAddNodes(d *scenario.Draft, keys *scenario.PoolKeys) engine.Action {
 }
 
 // Do implements engine.Action.
-func (a *AddNodes) Do(ctx context.Context, s *engine.Step) error { return s.AddNodes(ctx, a.Pool) }
+func (a *AddNodes) Do(ctx context.Context, s *engine.Step) error {
+	_, err := addNodes(ctx, s, a.Pool)
+	return err
+}
 
 // Preflight implements engine.Preflighter.
-func (a *AddNodes) Preflight(ctx context.Context, c *engine.Cluster, _ *scenario.Plan) error {
+func (a *AddNodes) Preflight(ctx context.Context, c *cluster.Cluster, _ *scenario.Plan) error {
 	return c.CheckDevices(ctx, a.Pool)
+}
+
+// addNodes creates pools, and returns once KWOK holds a lease for each node and pods can be bound to it.
+func addNodes(ctx context.Context, s *engine.Step, pools ...scenario.Pool) (made int, err error) {
+	nodes, err := s.Cluster.CreateNodes(ctx, pools, func(done, total int) { s.Report(judge.Progress{Done: done, Total: total, Noun: "nodes created"}) })
+	s.Append(timeline.ActsOn{Objects: len(nodes)})
+	if err != nil {
+		return 0, err
+	}
+	if len(nodes) > 0 && len(scenario.Drivers(pools)) > 0 {
+		s.Append(timeline.DevicesPublished{})
+	}
+	return len(nodes), awaitNewNodes(ctx, s, nodes)
+}
+
+func awaitNewNodes(ctx context.Context, s *engine.Step, nodes []string) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	if err := s.Cluster.WatchLeases(watching); err != nil {
+		return err
+	}
+	return s.Await(ctx, timeline.AwaitNodes{Nodes: nodes, Change: timeline.NodesAdded})
+}
+
+// Nodes is the set-up step that creates a scenario's own pools.
+func Nodes(pools []scenario.Pool) plan.Step {
+	return plan.Step{Name: "nodes", Action: firstNodes(pools)}
+}
+
+type firstNodes []scenario.Pool
+
+// Do implements engine.Action.
+func (pools firstNodes) Do(ctx context.Context, s *engine.Step) error {
+	began := s.Now()
+	made, err := addNodes(ctx, s, pools...)
+	if err == nil && made > 0 {
+		s.Progress.Phase(fmt.Sprintf("%s Ready (%s)", text.Plural(made, "node"), metric.Seconds.Format((s.Now() - began).Seconds())))
+	}
+	return err
+}
+
+// Preflight implements engine.Preflighter.
+func (pools firstNodes) Preflight(ctx context.Context, c *cluster.Cluster, _ *scenario.Plan) error {
+	return c.CheckDevices(ctx, pools...)
 }

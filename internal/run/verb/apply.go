@@ -6,16 +6,16 @@ import (
 	"hash/fnv"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
-	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type applyKeys struct {
@@ -48,7 +48,7 @@ func readApply(d *scenario.Draft, keys *applyKeys) engine.Action {
 // Do implements engine.Action.
 func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	c := s.Cluster
-	first, err := a.copyAt(s.Result.Name, 0)
+	first, err := a.copyAt(s.Name, 0)
 	if err != nil {
 		return err
 	}
@@ -57,51 +57,40 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 			c.Warn("%s", text)
 		}
 	}
-	track := s.Create(a.selects(c))
+	s.Append(timeline.Creating{PodSelector: a.PodSelector})
 	if err := c.Prepare(ctx, first, min(a.Namespaces, a.Count)); err != nil {
 		return err
 	}
 	var needed needs
-	s.StartClock()
+	s.Append(timeline.ClockStarted{})
 	err = s.Paced(ctx, a.Pace, a.Count, func(ctx context.Context, index int) (err error) {
 		objects := first
 		if index > 0 {
-			objects, err = a.copyAt(s.Result.Name, index)
+			objects, err = a.copyAt(s.Name, index)
 		}
 		if err != nil {
 			return err
 		}
-		err = c.Apply(ctx, engine.Batch{
-			Objects: objects, Namespace: c.NamespaceName(index % a.Namespaces), Paced: a.Pace.Scheduled(), Step: s.Spec.Name, Track: track,
+		err = c.Apply(ctx, cluster.Batch{
+			Objects: objects, Namespace: c.NamespaceName(index % a.Namespaces), Paced: a.Pace.Scheduled(), Step: s.Spec.Name, Track: tracking(s),
 		})
 		needed.add(objects)
 		return err
 	})
-	s.Result.Objects = len(s.Objects())
+	countObjects(s)
 	if err != nil {
 		return err
 	}
-	if err := s.AwaitAdoptedNodes(ctx); err != nil {
+	// A fault can hit the Nodes among them only once KWOK drives them.
+	if err := awaitNewNodes(ctx, s, c.TakeAdopted(s.Spec.Name)); err != nil {
 		return err
 	}
-	if err := settleRequests(ctx, s); err != nil {
+	if err := s.Await(ctx, timeline.AwaitGoal{Requested: true}); err != nil {
 		return err
 	}
 	// By now an operator has had time to make them.
 	needed.warnOfMissing(ctx, c)
 	return nil
-}
-
-// selects keeps a podSelector off the pods of a cluster's other users.
-func (a *Apply) selects(c *engine.Cluster) func(*world.World, *world.Pod) bool {
-	if len(a.PodSelector) == 0 {
-		return nil
-	}
-	selector := labels.SelectorFromSet(a.PodSelector)
-	return func(w *world.World, pod *world.Pod) bool {
-		node := w.Nodes[pod.Node]
-		return selector.Matches(labels.Set(pod.Labels)) && (!c.Confined || c.UsesNamespace(pod.Namespace) || node != nil && node.Mine)
-	}
 }
 
 // copyAt expands one copy. Objects that ask for a generated name get one that
@@ -122,23 +111,12 @@ func (a *Apply) copyAt(stepName string, index int) ([]input.Object, error) {
 	return objects, nil
 }
 
-// settleRequests waits for what the step has asked of its objects.
-func settleRequests(ctx context.Context, s *engine.Step) error {
-	if err := s.Settle(ctx, judge.Aim{Requested: true}); err != nil || s.Spec.NoWait {
-		return err
+// tracking returns what tells the timeline of the objects that a step applies.
+func tracking(s *engine.Step) func(kube.Resource, *unstructured.Unstructured, timeline.Created) {
+	return func(resource kube.Resource, answer *unstructured.Unstructured, created timeline.Created) {
+		s.AppendObject(resource, answer, func(object timeline.Object) timeline.Event {
+			created.Object = object
+			return created
+		})
 	}
-	warnOfRefusedPods(s)
-	// A DaemonSet that fits no node is Running.
-	var idle []string
-	s.View(func(*world.World) {
-		for _, object := range s.Group.Workloads() {
-			if object.Kind == "DaemonSet" && object.Pods.Exist == 0 {
-				idle = append(idle, object.Name)
-			}
-		}
-	})
-	if len(idle) > 0 {
-		s.Cluster.Warn("no fake node matches DaemonSet %s, so it has no pods", text.Few(idle))
-	}
-	return nil
 }

@@ -8,10 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type churnKeys struct {
@@ -40,63 +44,52 @@ func readChurn(d *scenario.Draft, keys *churnKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *churn) Do(ctx context.Context, s *engine.Step) error {
-	if err := s.Aim(a.Target); err != nil {
-		return err
-	}
+	s.Append(timeline.Targeted{Target: a.Target}, timeline.FaultStarted{})
 	n := max(1, int(a.Duration.Seconds()*(a.Pace.Rate+cmp.Or(a.Pace.RampTo, a.Pace.Rate))/2))
-	victims := &dealer{step: s, labels: a.Labels, hit: map[*world.Pod]bool{}, random: rand.New(rand.NewPCG(s.Random.Uint64(), 0))}
-	err := s.Disrupt(ctx, &engine.Disruption{
-		PodsHit: func() int { return victims.count },
-		Inject: func(ctx context.Context) error {
-			err := s.Paced(ctx, a.Pace, n, func(ctx context.Context, _ int) error {
-				var pod *world.Pod
-				s.View(func(w *world.World) { pod = victims.next(w) })
-				if pod == nil {
-					return nil
-				}
-				return s.Cluster.DeletePod(ctx, pod, nil)
-			})
-			if err != nil || s.Spec.NoWait {
-				return err
+	victims := &churnVictims{step: s, labels: a.Labels, hit: sets.New[types.UID](), random: rand.New(rand.NewPCG(s.Random.Uint64(), 0))}
+	err := disrupt(ctx, s, func(ctx context.Context) error {
+		err := s.Paced(ctx, a.Pace, n, func(ctx context.Context, _ int) error {
+			if pod := ask(s, victims.next); pod != nil {
+				return s.Cluster.DeletePod(ctx, *pod, nil)
 			}
-			return awaitPodsDown(ctx, s, slices.Collect(maps.Keys(victims.hit)), time.Minute)
-		},
-	})
-	s.Result.Objects, s.Result.Fault.Victims = victims.count, victims.count
+			return nil
+		})
+		if err != nil || s.Spec.NoWait {
+			return err
+		}
+		return s.Await(ctx, timeline.AwaitPodsDown{Pods: sets.List(victims.hit)})
+	}, nil)
 	if err == nil && victims.count < n {
 		return outcome.Failf("churn found a Ready pod to delete only %d of %d times: the workloads do not keep up with the rate", victims.count, n)
 	}
 	return err
 }
 
-// dealer deals out Ready pods in random order, each once.
-type dealer struct {
+// churnVictims hands out Ready pods in random order, each once.
+type churnVictims struct {
 	step   *engine.Step
 	labels map[string]string
 	// random is apart from the step's, which the pacing draws from at the same time.
-	random *rand.Rand
-	deck   []*world.Pod
-	hit    map[*world.Pod]bool
-	count  int
+	random   *rand.Rand
+	shuffled []judge.Pod
+	hit      sets.Set[types.UID]
+	count    int
 }
 
-func (d *dealer) next(w *world.World) *world.Pod {
-	available := func(pod *world.Pod) bool { return pod.IsReady && !d.hit[pod] }
-	if !slices.ContainsFunc(d.deck, available) {
-		d.deck = readyPods(w, d.step.Group, d.labels)
-		d.random.Shuffle(len(d.deck), func(i, j int) { d.deck[i], d.deck[j] = d.deck[j], d.deck[i] })
-		// Of the pods that have been replaced so far, only the samples are kept.
-		maps.DeleteFunc(d.hit, func(pod *world.Pod, _ bool) bool { return !pod.IsReady })
-		d.step.TakeSamples(w)
-		w.Shed()
+func (c *churnVictims) next(v judge.View) *judge.Pod {
+	available := func(pod judge.Pod) bool { return v.CanHit(pod.UID) && !c.hit.Has(pod.UID) }
+	if !slices.ContainsFunc(c.shuffled, available) {
+		c.shuffled = v.Victims(c.labels)
+		c.random.Shuffle(len(c.shuffled), func(i, j int) { c.shuffled[i], c.shuffled[j] = c.shuffled[j], c.shuffled[i] })
+		maps.DeleteFunc(c.hit, func(uid types.UID, _ sets.Empty) bool { return !v.CanHit(uid) })
 	}
-	i := slices.IndexFunc(d.deck, available)
+	i := slices.IndexFunc(c.shuffled, available)
 	if i < 0 {
 		return nil
 	}
-	victim := d.deck[i]
-	d.deck, d.hit[victim] = d.deck[i+1:], true
-	d.count++
-	w.Remove(victim, d.step.Request())
-	return victim
+	victim := c.shuffled[i]
+	c.shuffled, c.count = c.shuffled[i+1:], c.count+1
+	c.hit.Insert(victim.UID)
+	c.step.Append(timeline.PodChurned{UID: victim.UID})
+	return &victim
 }

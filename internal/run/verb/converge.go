@@ -3,9 +3,7 @@ package verb
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,11 +11,13 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // Converge is how `up` removes what an earlier up made and this one lacks. No scenario has it.
@@ -56,12 +56,12 @@ func (a *Converge) removeDeployments(ctx context.Context, s *engine.Step) error 
 	if err := c.Prepare(ctx, []input.Object{{Unstructured: &surplus[0]}}, 0); err != nil {
 		return err
 	}
-	track := s.Create(nil)
+	s.Append(timeline.Creating{})
 	for i := range surplus {
-		track(world.Answer{Request: s.Request(), Resource: world.Resource(resource), Content: &surplus[i]})
+		tracking(s)(resource, &surplus[i], timeline.Created{Requested: s.Now()})
 	}
-	c.Progress.Phase("removing " + text.Plural(len(surplus), "surplus Deployment"))
-	return s.Remove(ctx, scenario.Pace{})
+	s.Progress.Phase("removing " + text.Plural(len(surplus), "surplus Deployment"))
+	return (&Delete{Target: s.Spec.Name}).Do(ctx, s)
 }
 
 // removeNodes also deletes their pods, which Kubernetes would otherwise go on calling Ready for a minute.
@@ -72,35 +72,23 @@ func (a *Converge) removeNodes(ctx context.Context, s *engine.Step) error {
 			keep[s.Cluster.Fleet.Name(pool, i)] = true
 		}
 	}
-	var surplus []*world.Node
-	s.View(func(w *world.World) {
-		// A node of the input belongs to no pool.
-		surplus = slices.DeleteFunc(slices.Collect(maps.Values(w.Nodes)), func(node *world.Node) bool {
-			return !node.Mine || node.Labels[names.Pool] == "" || keep[node.Name]
-		})
-	})
+	// A node of the input belongs to no pool.
+	surplus := slices.DeleteFunc(ask(s, judge.View.Nodes), func(node judge.Node) bool { return node.Labels[names.Pool] == "" || keep[node.Name] })
 	if len(surplus) == 0 {
 		return nil
 	}
-	s.Cluster.Progress.Phase("removing " + text.Plural(len(surplus), "surplus node"))
-	set := newNodeSet(s, surplus)
+	s.Progress.Phase("removing " + text.Plural(len(surplus), "surplus node"))
+	set := newNodeSet(s, timeline.NodesDeleted, surplus, nil)
 	if err := set.delete(ctx); err != nil {
 		return err
 	}
-	if err := set.awaitGone(ctx); err != nil {
+	if err := set.awaitChange(ctx); err != nil {
 		return err
 	}
-	var stranded []*world.Pod
-	s.View(func(w *world.World) {
-		w.EachPod(func(pod *world.Pod) {
-			if set.has(pod.Node) {
-				stranded = append(stranded, pod)
-			}
-		})
-	})
-	err := engine.Each(ctx, len(stranded), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, stranded[i], new(int64(0))) })
+	stranded := ask(s, func(v judge.View) []judge.Pod { return v.PodsOn(set.names, true) })
+	err := cluster.Each(ctx, len(stranded), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, stranded[i], new(int64(0))) })
 	if err != nil {
 		return err
 	}
-	return awaitPodsDown(ctx, s, stranded, time.Minute)
+	return s.Await(ctx, timeline.AwaitPodsDown{Pods: uidsOf(stranded)})
 }

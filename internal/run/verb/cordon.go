@@ -7,7 +7,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type cordon struct{ nodeChoice }
@@ -18,30 +19,23 @@ func readCordon(d *scenario.Draft, keys *nodeFaultKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *cordon) Do(ctx context.Context, s *engine.Step) error {
-	nodes, err := a.pick(s, anyNode)
+	set, err := a.pick(s, timeline.NodesCordoned, anyNode)
 	if err != nil {
 		return err
 	}
-	return newNodeSet(s, nodes).cordon(ctx, true)
+	return set.cordon(ctx)
 }
 
-func (n *nodeSet) cordon(ctx context.Context, on bool) error {
-	n.step.View(func(*world.World) {
-		for _, node := range n.nodes {
-			node.CordonedBy = append(node.CordonedBy, n.step.Spec.Name)
-			if !on {
-				node.CordonedBy = nil
-			}
-		}
-	})
-	err := n.each(ctx, func(ctx context.Context, node *world.Node) error {
+// cordon also uncordons, if that is the set's change.
+func (n *nodeSet) cordon(ctx context.Context) error {
+	err := n.each(ctx, func(ctx context.Context, node judge.Node) error {
 		return n.step.Cluster.UpdateNode(ctx, node.Name, func(node *corev1.Node) error {
-			node.Spec.Unschedulable = on
+			node.Spec.Unschedulable = n.change == timeline.NodesCordoned
 			return nil
 		})
 	})
 	if err != nil {
 		return err
 	}
-	return n.await(ctx, "updated", func(node *world.Node) bool { return node.Cordoned == on })
+	return n.awaitChange(ctx)
 }

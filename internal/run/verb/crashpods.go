@@ -9,9 +9,10 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
 type crashPods struct{ podChoice }
@@ -22,16 +23,16 @@ func readCrashPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *crashPods) Do(ctx context.Context, s *engine.Step) error {
-	return a.disrupt(ctx, s, func(ctx context.Context, pods []*world.Pod) error {
-		return engine.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s.Cluster, pods[i]) })
+	return a.disrupt(ctx, s, func(ctx context.Context, pods []judge.Pod) error {
+		return cluster.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s.Cluster, pods[i]) })
 	})
 }
 
 // crashPod writes what a kubelet would of a crash. A stage restarts the pod.
-func crashPod(ctx context.Context, c *engine.Cluster, ref *world.Pod) error {
+func crashPod(ctx context.Context, c *cluster.Cluster, ref judge.Pod) error {
 	pods := c.Client.Typed.CoreV1().Pods(ref.Namespace)
 	restartsBefore := int32(-1)
-	return engine.Blame(ctx, "crash pod "+ref.Name, kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
+	return cluster.Blame(ctx, "crash pod "+ref.Name, kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
 		pod, err := pods.Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil || pod.UID != ref.UID || len(pod.Status.ContainerStatuses) == 0 {
 			return err

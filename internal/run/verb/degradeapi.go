@@ -10,7 +10,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
-	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type degradeAPIKeys struct {
@@ -53,27 +53,18 @@ func readDegradeAPI(d *scenario.Draft, keys *degradeAPIKeys) engine.Action {
 // Do implements engine.Action.
 func (a *DegradeAPI) Do(ctx context.Context, s *engine.Step) error {
 	conditions := a.Conditions
-	conditions.User, conditions.Seed = s.Processes()[slices.Index(processNames(s), a.Process)].User(), s.Random.Uint64()
+	conditions.User, conditions.Seed = s.Processes.Named(a.Process).User(), s.Random.Uint64()
 	end, err := degrade.Impose(ctx, s.Cluster.Client, conditions)
 	if err != nil {
 		return err
 	}
-	err = s.Backdrop(ctx, a.Duration)
+	err = s.Linger(ctx, a.Duration)
 	hits, endErr := end()
-	if endErr == nil {
-		hits.Process = a.Process
-		s.Result.Degraded = &hits
+	if hits.Process = a.Process; endErr == nil {
+		s.Append(timeline.Degraded{Hits: hits, Asked: map[string]bool{
+			"errorPercent": conditions.ErrorPercent > 0, "conflictPercent": conditions.ConflictPercent > 0,
+			"latency": conditions.Latency > 0, "watchDelay": conditions.WatchDelay > 0,
+		}})
 	}
-	if err != nil || endErr != nil {
-		return cmp.Or(err, endErr)
-	}
-	check, unmet := judge.Degradation(hits, map[string]bool{
-		"errorPercent": conditions.ErrorPercent > 0, "conflictPercent": conditions.ConflictPercent > 0,
-		"latency": conditions.Latency > 0, "watchDelay": conditions.WatchDelay > 0,
-	})
-	s.Result.Checks = append(s.Result.Checks, check)
-	for _, key := range unmet {
-		s.Cluster.Warn("the %s of step %s hit nothing, so it was not tested", key, s.Spec.Name)
-	}
-	return nil
+	return cmp.Or(err, endErr)
 }

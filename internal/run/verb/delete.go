@@ -9,7 +9,8 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type deleteKeys struct {
@@ -31,20 +32,26 @@ func readDelete(d *scenario.Draft, keys *deleteKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *Delete) Do(ctx context.Context, s *engine.Step) error {
-	if err := s.Aim(a.Target); err != nil {
-		return err
-	}
-	var customOwners bool
-	s.View(func(*world.World) {
-		customOwners = slices.ContainsFunc(s.Group.Workloads(), func(object *world.Object) bool { return !object.BuiltIn() && object.Pods.Exist > 0 })
-	})
+	s.Append(timeline.Targeted{Target: a.Target})
+	customOwners := slices.ContainsFunc(ask(s, judge.View.Objects), func(object judge.Object) bool { return !object.BuiltIn && object.HasPods })
 	// The garbage collector's delay in noticing a new CRD is not the time that a delete takes.
 	if delay := s.Cluster.CollectorDelay(); delay > 0 && customOwners {
-		s.Cluster.Progress.Phase(fmt.Sprintf("waiting %s for the garbage collector to notice the new CRD", delay.Round(time.Second)))
+		s.Progress.Phase(fmt.Sprintf("waiting %s for the garbage collector to notice the new CRD", delay.Round(time.Second)))
 		if err := kube.Sleep(ctx, delay); err != nil {
 			return err
 		}
-		s.StartClock()
+		s.Append(timeline.ClockStarted{})
 	}
-	return s.Remove(ctx, a.Pace)
+	objects := ask(s, judge.View.Objects)
+	s.Append(timeline.ActsOn{Objects: len(objects)})
+	// Workloads go before the namespaces and CRDs that they need.
+	slices.Reverse(objects)
+	err := s.Paced(ctx, a.Pace, len(objects), func(ctx context.Context, i int) error {
+		s.Append(timeline.Deleting{UID: objects[i].UID})
+		return s.Cluster.DeleteObject(ctx, objects[i])
+	})
+	if err != nil {
+		return err
+	}
+	return s.Await(ctx, timeline.AwaitDeletion{})
 }

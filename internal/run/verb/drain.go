@@ -5,8 +5,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type drain struct{ nodeChoice }
@@ -17,25 +16,23 @@ func readDrain(d *scenario.Draft, keys *nodeFaultKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *drain) Do(ctx context.Context, s *engine.Step) error {
-	nodes, err := a.pick(s, notFaulted)
+	set, err := a.pick(s, timeline.NodesCordoned, notFaulted)
 	if err != nil {
 		return err
 	}
-	set := newNodeSet(s, nodes)
-	isDaemon := func(pod *world.Pod) bool { return pod.OwnerKind() == "DaemonSet" }
-	return s.Disrupt(ctx, set.disruption(func(ctx context.Context) error {
-		if err := set.cordon(ctx, true); err != nil {
+	return disrupt(ctx, s, func(ctx context.Context) error {
+		if err := set.cordon(ctx); err != nil {
 			return err
 		}
 		// A pod that was being bound during the cordon arrives after the first round.
-		for pods := set.strike(isDaemon); len(pods) > 0; pods = set.strike(isDaemon) {
+		for pods := set.hitPods(true); len(pods) > 0; pods = set.hitPods(true) {
 			if err := evict(ctx, s, pods); err != nil || s.Spec.NoWait {
 				return err
 			}
-			if err := s.Await(ctx, func(*world.World) judge.Wait { return judge.PodsGone(pods) }); err != nil {
+			if err := s.Await(ctx, timeline.AwaitPodsGone{Pods: uidsOf(pods)}); err != nil {
 				return err
 			}
 		}
 		return nil
-	}, nil))
+	}, nil)
 }

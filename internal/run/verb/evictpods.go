@@ -1,23 +1,23 @@
 package verb
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type evictPods struct{ podChoice }
@@ -28,58 +28,43 @@ func readEvictPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *evictPods) Do(ctx context.Context, s *engine.Step) error {
-	return a.disrupt(ctx, s, func(ctx context.Context, pods []*world.Pod) error { return evict(ctx, s, pods) })
+	return a.disrupt(ctx, s, func(ctx context.Context, pods []judge.Pod) error { return evict(ctx, s, pods) })
 }
 
 // evict goes through the Eviction API, and keeps asking for as long as a
 // disruption budget that says no may yet say yes.
-func evict(ctx context.Context, s *engine.Step, pods []*world.Pod) error {
-	evictions := &judge.Evictions{Total: len(pods), Left: pods}
-	s.View(func(w *world.World) { evictions.Goal = judge.NewGoal(w, judge.Aim{Group: s.Group}, s.Began()) })
-	defer s.View(func(*world.World) { evictions.Close() })
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	asking.Go(func() {
-		for left := pods; len(left) > 0 && ctx.Err() == nil; _ = kube.Sleep(ctx, 100*time.Millisecond) {
-			still, refusal, err := evictRound(ctx, s, left)
-			if err != nil {
-				stop(err)
-				return
-			}
-			left = still
-			s.View(func(*world.World) { evictions.Left, evictions.Refusal = still, refusal })
+func evict(ctx context.Context, s *engine.Step, pods []judge.Pod) error {
+	return awaitWhile(ctx, s, timeline.AwaitEvictions{Pods: uidsOf(pods)}, func(ctx context.Context) (err error) {
+		for left := pods; len(left) > 0 && err == nil; _ = kube.Sleep(ctx, 100*time.Millisecond) {
+			left, err = evictRound(ctx, s, left)
 		}
+		return err
 	})
-	return s.Await(ctx, func(*world.World) judge.Wait { return evictions })
 }
 
 // evictRound asks for each workload's pods until one is refused, and returns those left.
-func evictRound(ctx context.Context, s *engine.Step, pods []*world.Pod) (left []*world.Pod, refusal string, err error) {
-	byWorkload := map[*world.Object][]*world.Pod{}
-	s.View(func(*world.World) {
-		for _, pod := range pods {
-			byWorkload[pod.Workload()] = append(byWorkload[pod.Workload()], pod)
-		}
-	})
+func evictRound(ctx context.Context, s *engine.Step, pods []judge.Pod) (left []judge.Pod, err error) {
+	byWorkload := map[types.UID][]judge.Pod{}
+	for _, pod := range pods {
+		byWorkload[pod.Workload] = append(byWorkload[pod.Workload], pod)
+	}
 	queues := slices.Collect(maps.Values(byWorkload))
-	refusals := make([]string, len(queues))
-	err = engine.Each(ctx, len(queues), func(ctx context.Context, i int) (err error) {
+	err = cluster.Each(ctx, len(queues), func(ctx context.Context, i int) error {
 		for ; len(queues[i]) > 0; queues[i] = queues[i][1:] {
-			refusals[i], err = evictPod(ctx, s, queues[i][0])
-			if err != nil || refusals[i] != "" {
+			if evicted, err := evictPod(ctx, s, queues[i][0]); !evicted {
 				return err
 			}
 		}
 		return nil
 	})
-	return slices.Concat(queues...), cmp.Or(refusals...), err
+	return slices.Concat(queues...), err
 }
 
-func evictPod(ctx context.Context, s *engine.Step, pod *world.Pod) (refusal string, err error) {
-	err = engine.DeleteOnce(ctx, pod.UID, func(options metav1.DeleteOptions) error {
-		request := s.Request()
+func evictPod(ctx context.Context, s *engine.Step, pod judge.Pod) (evicted bool, err error) {
+	var refusal string
+	var granted time.Duration
+	err = cluster.DeleteOnce(ctx, pod.UID, func(options metav1.DeleteOptions) error {
+		requested := s.Now()
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
 		// The client would sleep out the ten seconds that a refusal suggests.
 		err := s.Cluster.Client.Typed.PolicyV1().RESTClient().Post().MaxRetries(0).AbsPath("/api/v1").
@@ -87,11 +72,7 @@ func evictPod(ctx context.Context, s *engine.Step, pod *world.Pod) (refusal stri
 		cause, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 		switch {
 		case err == nil:
-			s.View(func(w *world.World) {
-				if workload := pod.Workload(); workload != nil && !workload.Dismissed {
-					w.Ask(workload, request)
-				}
-			})
+			granted = requested
 		case blocked:
 			refusal = cause.Message
 		// The budget was being written by somebody else; or there are two, which the server reports as its own fault.
@@ -102,5 +83,13 @@ func evictPod(ctx context.Context, s *engine.Step, pod *world.Pod) (refusal stri
 		}
 		return nil
 	})
-	return refusal, engine.Blame(ctx, "evict pod "+pod.Name, err)
+	switch {
+	case err != nil:
+		return false, cluster.Blame(ctx, "evict pod "+pod.Name, err)
+	case refusal != "":
+		s.Append(timeline.EvictionRefused{Message: refusal})
+	default:
+		s.Append(timeline.Evicted{UID: pod.UID, Requested: granted})
+	}
+	return refusal == "", nil
 }

@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type execKeys struct {
@@ -43,8 +42,8 @@ const execTimeout = 10 * time.Minute
 // Do implements engine.Action.
 func (a *exec) Do(ctx context.Context, s *engine.Step) (err error) {
 	given := a.Command
-	if i := slices.Index(processNames(s), a.withPorts.Process); i >= 0 {
-		if given, err = a.withPorts.Expand(s.Processes()[i].Ports()); err != nil {
+	if process := s.Processes.Named(a.withPorts.Process); process != nil {
+		if given, err = a.withPorts.Expand(process.Ports()); err != nil {
 			return &outcome.InputError{Err: err}
 		}
 	}
@@ -56,7 +55,7 @@ func (a *exec) Do(ctx context.Context, s *engine.Step) (err error) {
 	if _, err := c.EnsureNamespace(ctx, c.Namespace); err != nil {
 		return err
 	}
-	s.View(func(w *world.World) { w.Command(s.Request()) })
+	s.Append(timeline.CommandStarted{})
 	// Iterations share one log, so that a soak does not leave a file for each.
 	command, err := proc.Start(proc.Spec{Name: "exec-" + s.Spec.Name, Dir: c.Dir, Args: proc.Guarded(given.Args...), Env: env, WorkDir: given.Dir})
 	if err != nil {

@@ -3,6 +3,7 @@ package verb
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,8 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type failNodes struct{ nodeChoice }
@@ -27,53 +29,29 @@ func readFailNodes(d *scenario.Draft, keys *nodeFaultKeys) engine.Action {
 // controller then finds the nodes silent, as it would real ones.
 func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
 	// A node that is still starting has no heartbeat to stop.
-	nodes, err := a.pick(s, func(node *world.Node) bool { return notFaulted(node) && (node.Ready || !node.Starting) })
+	set, err := a.pick(s, timeline.NodesFailed, func(node judge.Node) bool { return notFaulted(node) && (node.Ready || !node.Starting) })
 	if err != nil {
 		return err
 	}
 	if grace := s.Cluster.NodeGracePeriod; grace > 2*time.Minute {
 		s.Cluster.Warn("this cluster takes %s to notice a silent node; a run on a cluster of its own can shorten that", grace)
 	}
-	set := newNodeSet(s, nodes)
-	inject := func(ctx context.Context) error {
-		set.strike(nil)
-		set.noteFailure()
+	set.hitPods(false)
+	return disrupt(ctx, s, func(ctx context.Context) error {
 		const tenYears = 10 * 365 * 24 * 3600
-		return set.setDown(ctx, true, fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":%d}}`, names.FaultHolder, tenYears))
-	}
-	return s.Disrupt(ctx, set.disruption(inject, func(ctx context.Context) error {
-		if err := set.await(ctx, "seen to be down", func(node *world.Node) bool { return !node.Ready }); err != nil {
-			return err
-		}
-		pods := set.strike(nil)
-		set.noteFailure()
-		return awaitPodsDown(ctx, s, pods, set.patience())
-	}))
+		return set.patchLeases(ctx, fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":%d}}`, names.FaultHolder, tenYears))
+	}, set.detect)
 }
 
-// noteFailure leaves on each node what the step that heals it needs to know.
-func (n *nodeSet) noteFailure() {
-	n.step.View(func(*world.World) {
-		hit := map[string]int{}
-		for pod := range n.hit {
-			hit[pod.Node]++
-		}
-		for _, node := range n.nodes {
-			node.FailedBy, node.PodsHit = []string{n.step.Spec.Name}, hit[node.Name]
-		}
-	})
-}
-
-func (n *nodeSet) setDown(ctx context.Context, down bool, leasePatch string) error {
-	n.setFaulted(down)
-	c := n.step.Cluster
+func (n *nodeSet) patchLeases(ctx context.Context, leasePatch string) error {
+	c, down := n.step.Cluster, n.change == timeline.NodesFailed
 	leases := c.Client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	return n.each(ctx, func(ctx context.Context, node *world.Node) error {
+	return n.each(ctx, func(ctx context.Context, node judge.Node) error {
 		err := kube.Retry(ctx, func() error {
 			_, err := leases.Patch(ctx, node.Name, types.MergePatchType, []byte(leasePatch), metav1.PatchOptions{})
 			return err
 		})
-		if apierrors.IsNotFound(err) && n.isGone(node) {
+		if apierrors.IsNotFound(err) && !slices.ContainsFunc(ask(n.step, judge.View.Nodes), func(now judge.Node) bool { return now.UID == node.UID }) {
 			return nil // An autoscaler may delete a node at any time.
 		}
 		if err != nil || !c.StockKWOK {

@@ -5,7 +5,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type healNodes struct{ undoChoice }
@@ -16,22 +17,9 @@ func readHealNodes(d *scenario.Draft, keys *undoKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *healNodes) Do(ctx context.Context, s *engine.Step) error {
-	podsHit := 0
-	nodes, err := nodeChoice{}.pick(s, func(node *world.Node) bool { return node.Faulted && a.covers(node.FailedBy) })
+	set, err := nodeChoice{}.pick(s, timeline.NodesHealed, func(node judge.Node) bool { return node.Faulted && a.covers(node.FailedBy) })
 	if err != nil {
 		return err
 	}
-	s.View(func(*world.World) {
-		for _, node := range nodes {
-			podsHit += node.PodsHit
-		}
-	})
-	set := newNodeSet(s, nodes)
-	return s.Disrupt(ctx, &engine.Disruption{
-		Victims: set.names, Restores: true, PodsHit: func() int { return podsHit },
-		Inject: func(ctx context.Context) error { return set.setDown(ctx, false, `{"spec":{"holderIdentity":null}}`) },
-		Detect: func(ctx context.Context) error {
-			return set.await(ctx, "Ready again", func(node *world.Node) bool { return node.Usable })
-		},
-	})
+	return disrupt(ctx, s, func(ctx context.Context) error { return set.patchLeases(ctx, `{"spec":{"holderIdentity":null}}`) }, set.awaitChange)
 }

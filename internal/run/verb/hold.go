@@ -6,6 +6,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type holdKeys struct {
@@ -31,9 +32,7 @@ func readHold(d *scenario.Draft, keys *holdKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *hold) Do(ctx context.Context, s *engine.Step) error {
-	if err := s.Aim(a.Target); err != nil {
-		return err
-	}
-	s.Result.Objects = len(s.Objects())
-	return s.Hold(ctx, a.Duration)
+	s.Append(timeline.Targeted{Target: a.Target})
+	countObjects(s)
+	return s.Await(ctx, timeline.AwaitHold{Duration: a.Duration})
 }

@@ -3,9 +3,10 @@ package verb
 import (
 	"context"
 
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
 type killPods struct{ podChoice }
@@ -16,7 +17,7 @@ func readKillPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *killPods) Do(ctx context.Context, s *engine.Step) error {
-	return a.disrupt(ctx, s, func(ctx context.Context, pods []*world.Pod) error {
-		return engine.Each(ctx, len(pods), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, pods[i], nil) })
+	return a.disrupt(ctx, s, func(ctx context.Context, pods []judge.Pod) error {
+		return cluster.Each(ctx, len(pods), func(ctx context.Context, i int) error { return s.Cluster.DeletePod(ctx, pods[i], nil) })
 	})
 }

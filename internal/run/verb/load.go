@@ -1,12 +1,11 @@
 package verb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,12 +19,12 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type loadKeys struct {
@@ -50,7 +49,7 @@ func readLoad(d *scenario.Draft, keys *loadKeys) engine.Action {
 }
 
 // Preflight implements engine.Preflighter.
-func (a *load) Preflight(_ context.Context, c *engine.Cluster, _ *scenario.Plan) error {
+func (a *load) Preflight(_ context.Context, c *cluster.Cluster, _ *scenario.Plan) error {
 	if c.Real {
 		return outcome.BadInput("the load on %s cannot be simulated: %s", a.Target, noMetrics)
 	}
@@ -59,42 +58,19 @@ func (a *load) Preflight(_ context.Context, c *engine.Cluster, _ *scenario.Plan)
 
 // Do implements engine.Action.
 func (a *load) Do(ctx context.Context, s *engine.Step) error {
-	if err := s.Aim(a.Target); err != nil {
+	s.Append(timeline.Targeted{Target: a.Target}, timeline.LoadSet{})
+	countObjects(s)
+	if err := a.store(ctx, s, ask(s, judge.View.Objects)); err != nil || !s.Spec.HasChecks() {
+		return cluster.Blame(ctx, "step "+s.Name, err)
+	}
+	if err := a.awaitAutoscalers(ctx, s); err != nil {
 		return err
 	}
-	expect := s.Spec.Expect
-	checks := expect.HasCounts() || expect.State != "" || len(expect.Placement)+len(s.Spec.Limits) > 0
-	objects, request := s.Objects(), s.Request()
-	s.Result.Objects = len(objects)
-	s.View(func(w *world.World) {
-		for _, object := range objects {
-			// Pods that an autoscaler adds are timed from here. What an earlier step accepted stands, unless this one looks again.
-			accepted := object.Accepted
-			w.Ask(object, request)
-			object.Accepted = object.Accepted || accepted && !checks
-		}
-	})
-	if err := a.store(ctx, s, objects); err != nil || !checks {
-		return engine.Blame(ctx, "step "+s.Result.Name, err)
-	}
-	autoscalers, err := a.awaitAutoscalers(ctx, s)
-	if err != nil {
-		return err
-	}
-	if autoscalers.Count == 0 {
-		s.Cluster.Warn("step %s waits for no HorizontalPodAutoscaler: none has a scaleTargetRef among the objects of %s and a metric that the load sets", s.Spec.Name, a.Target)
-	}
-	err = s.Settle(ctx, judge.Aim{Rested: autoscalers.Count > 0})
-	if failure, failed := errors.AsType[*outcome.Failure](err); failed && len(autoscalers.Capped) > 0 {
-		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + text.Few(autoscalers.Capped) + " wants more than its maxReplicas")
-	} else if err == nil {
-		s.EndAtLastChange()
-	}
-	return err
+	return s.Await(ctx, timeline.AwaitGoal{})
 }
 
 // store puts the load where the embedded API server reads it.
-func (a *load) store(ctx context.Context, s *engine.Step, objects []*world.Object) error {
+func (a *load) store(ctx context.Context, s *engine.Step, objects []judge.Object) error {
 	c := s.Cluster
 	if _, err := c.EnsureNamespace(ctx, c.Namespace); err != nil {
 		return err
@@ -122,11 +98,9 @@ func (a *load) store(ctx context.Context, s *engine.Step, objects []*world.Objec
 		}
 		// Read after the stored loads, so that it has the objects of a step beside this one.
 		existing := sets.New[types.UID]()
-		s.View(func(w *world.World) {
-			for _, object := range w.All.Workloads() {
-				existing.Insert(object.UID)
-			}
-		})
+		for _, object := range ask(s, judge.View.AllObjects) {
+			existing.Insert(object.UID)
+		}
 		loads := usage.Read(stored)
 		for _, name := range slices.Sorted(maps.Keys(a.Totals)) {
 			shared.Resource, shared.Total = name, a.Totals[name]
@@ -140,30 +114,28 @@ func (a *load) store(ctx context.Context, s *engine.Step, objects []*world.Objec
 
 // awaitAutoscalers returns when those of the step's pods, if there are any, have
 // done all that the load makes them do. Until then a count may be one in passing.
-func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) (*judge.Autoscalers, error) {
+func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) error {
 	client, err := metricsclient.NewForConfig(s.Cluster.Client.Config)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	state, err := a.lookAtAutoscalers(ctx, s, client)
-	if err != nil || state.Count == 0 {
-		return &state, err
+	read, err := a.lookAtAutoscalers(ctx, s, client)
+	if err != nil {
+		return err
 	}
-	var looking sync.WaitGroup
-	defer looking.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	looking.Go(func() {
+	if s.Append(read); read.Count == 0 {
+		s.Cluster.Warn("step %s waits for no HorizontalPodAutoscaler: none has a scaleTargetRef among the objects of %s and a metric that the load sets", s.Spec.Name, a.Target)
+	}
+	return awaitWhile(ctx, s, timeline.AwaitAutoscalers{}, func(ctx context.Context) error {
 		for kube.Sleep(ctx, autoscalerInterval) == nil {
-			now, err := a.lookAtAutoscalers(ctx, s, client)
+			read, err := a.lookAtAutoscalers(ctx, s, client)
 			if err != nil {
-				stop(err)
-				return
+				return err
 			}
-			s.View(func(*world.World) { state = now })
+			s.Append(read)
 		}
+		return nil
 	})
-	return &state, s.Await(ctx, func(*world.World) judge.Wait { return &state })
 }
 
 const (
@@ -176,7 +148,7 @@ const (
 // objectName is all that an autoscaler knows of what it scales.
 type objectName struct{ namespace, kind, name string }
 
-func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client metricsclient.PodMetricsesGetter) (state judge.Autoscalers, err error) {
+func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client metricsclient.PodMetricsesGetter) (state timeline.AutoscalersRead, err error) {
 	var autoscalers []usage.Autoscaler
 	served := map[types.NamespacedName]metricsv1beta1.PodMetrics{}
 	err = kube.Retry(ctx, func() error {
@@ -194,7 +166,7 @@ func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client met
 		return nil
 	})
 	if err != nil {
-		return state, engine.Blame(ctx, "read the autoscalers and their metrics", err)
+		return state, cluster.Blame(ctx, "read the autoscalers and their metrics", err)
 	}
 	state.Pending = map[string]string{}
 	scaled := podsByOwner(s, served)
@@ -220,29 +192,20 @@ func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client met
 // podsByOwner sorts the metrics of the step's pods under everything that an autoscaler could name to scale them.
 func podsByOwner(s *engine.Step, served map[types.NamespacedName]metricsv1beta1.PodMetrics) map[objectName]*usage.Pods {
 	byOwner := map[objectName]*usage.Pods{}
-	under := func(object *world.Object) *usage.Pods {
-		key := objectName{object.Namespace, object.Kind, object.Name}
-		if byOwner[key] == nil {
-			byOwner[key] = &usage.Pods{}
-		}
-		return byOwner[key]
+	for _, object := range ask(s, judge.View.Objects) {
+		byOwner[objectName{object.Namespace, object.Kind, object.Name}] = &usage.Pods{}
 	}
-	s.View(func(*world.World) {
-		for _, object := range s.Group.Objects() {
-			under(object)
+	for _, pod := range ask(s, judge.View.ActivePods) {
+		metrics, measured := served[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]
+		for _, owner := range pod.Owners {
+			key := objectName{pod.Namespace, owner.Kind, owner.Name}
+			pods := cmp.Or(byOwner[key], &usage.Pods{})
+			if byOwner[key] = pods; measured && pod.Ready {
+				pods.Ready = append(pods.Ready, metrics)
+			} else {
+				pods.Others = append(pods.Others, metrics)
+			}
 		}
-		s.Group.EachPod(func(pod *world.Pod, _ *world.Object) {
-			metrics, measured := served[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]
-			pod.EachOwner(func(owner *world.Object) {
-				switch pods := under(owner); {
-				case !pod.Live() || pod.Deleting:
-				case measured && pod.IsReady:
-					pods.Ready = append(pods.Ready, metrics)
-				default:
-					pods.Others = append(pods.Others, metrics)
-				}
-			})
-		})
-	})
+	}
 	return byOwner
 }

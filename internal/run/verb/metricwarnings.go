@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
-	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
@@ -22,7 +23,7 @@ const noMetrics = "only the embedded cluster serves metrics of fake pods"
 
 // Preflight warns of usage that nothing will report, and of autoscalers that will
 // have no metrics. Their own status would say so only after 15 seconds.
-func (a *Apply) Preflight(_ context.Context, c *engine.Cluster, plan *scenario.Plan) error {
+func (a *Apply) Preflight(_ context.Context, c *cluster.Cluster, plan *scenario.Plan) error {
 	objects, _ := a.Objects(0) // the step itself reports an error
 	autoscalers := autoscalersIn(objects)
 	hasUsage := slices.ContainsFunc(workloadsIn(objects), func(w plannedPods) bool { return len(w.used) > 0 })
@@ -70,7 +71,7 @@ type plannedPods struct {
 
 func workloadsIn(objects []input.Object) (workloads []plannedPods) {
 	for _, object := range objects {
-		input.PodTemplates(object.Object, func(metadata, spec map[string]any) {
+		manifest.PodTemplates(object.Object, func(metadata, spec map[string]any) {
 			pods := plannedPods{kind: object.GetKind(), name: object.GetName(), spec: spec}
 			annotations, _ := metadata["annotations"].(map[string]any)
 			for name, key := range usage.Annotations {

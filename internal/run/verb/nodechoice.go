@@ -13,7 +13,8 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type nodeFaultKeys struct {
@@ -107,35 +108,37 @@ func checkNodeLabel(d *scenario.Draft, label string, pools []scenario.Pool, at i
 	}
 }
 
-// pick chooses among the run's own nodes, and only those that the verb can change.
-func (c nodeChoice) pick(s *engine.Step, canChange func(*world.Node) bool) ([]*world.Node, error) {
+// pick chooses among the run's own nodes that the verb can change, and announces the change.
+func (c nodeChoice) pick(s *engine.Step, change timeline.NodeChange, canChange func(judge.Node) bool) (set *nodeSet, err error) {
 	selector := labels.SelectorFromSet(c.Labels)
-	domains := map[string][]*world.Node{}
-	s.View(func(w *world.World) {
-		for _, node := range w.Nodes {
-			domain, labelled := node.Labels[c.Domain]
-			if c.Domain == "" {
-				domain, labelled = node.Name, true
-			}
-			if node.Mine && labelled && canChange(node) && selector.Matches(labels.Set(node.Labels)) && (c.Pool == "" || node.Labels[names.Pool] == c.Pool) {
-				domains[domain] = append(domains[domain], node)
-			}
-		}
-	})
 	howMany, noun := c.Amount, "node"
 	if c.Domain != "" {
 		howMany, noun = cmp.Or(howMany, amount{Count: 1}), c.Domain+" domain"
 	}
-	picked, err := pick(s, slices.Sorted(maps.Keys(domains)), howMany, noun)
-	var nodes []*world.Node
-	for _, domain := range picked {
-		nodes = append(nodes, domains[domain]...)
-		if c.Domain != "" {
-			s.Result.Domains = append(s.Result.Domains, c.Domain+"="+domain)
+	s.Ask(func(v judge.View) {
+		domains := map[string][]judge.Node{}
+		for _, node := range v.Nodes() {
+			domain, labelled := node.Labels[c.Domain]
+			if c.Domain == "" {
+				domain, labelled = node.Name, true
+			}
+			if labelled && canChange(node) && selector.Matches(labels.Set(node.Labels)) && (c.Pool == "" || node.Labels[names.Pool] == c.Pool) {
+				domains[domain] = append(domains[domain], node)
+			}
 		}
-	}
-	s.Result.Objects = len(nodes)
-	return nodes, err
+		var picked, described []string
+		if picked, err = pick(s, slices.Sorted(maps.Keys(domains)), howMany, noun); err != nil {
+			return
+		}
+		var nodes []judge.Node
+		for _, domain := range picked {
+			if nodes = append(nodes, domains[domain]...); c.Domain != "" {
+				described = append(described, c.Domain+"="+domain)
+			}
+		}
+		set = newNodeSet(s, change, nodes, described)
+	})
+	return set, err
 }
 
 type undoKeys struct {

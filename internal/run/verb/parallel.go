@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 )
@@ -12,7 +13,7 @@ type parallel struct{ Steps []scenario.Step }
 
 func readParallel(d *scenario.Draft, keys *scenario.Steps) engine.Action {
 	steps := d.Branches(*keys)
-	works := slices.ContainsFunc(steps, func(step scenario.Step) bool { return !step.Traits.Has(scenario.Backdrop) })
+	works := slices.ContainsFunc(steps, func(step scenario.Step) bool { return !step.Traits.Has(plan.Background) })
 	for _, step := range steps {
 		if degradation, ok := step.Action.(*DegradeAPI); ok && degradation.Duration == 0 && !works {
 			d.Problem(keys.Node.Position, "step %q needs a duration, because no step beside it does any work", step.Name)

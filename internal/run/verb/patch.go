@@ -19,7 +19,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
@@ -122,7 +122,7 @@ func checkJSONPatch(d *scenario.Draft, body *input.Node) {
 
 // Do implements engine.Action.
 func (a *patch) Do(ctx context.Context, s *engine.Step) error {
-	send := func(ctx context.Context, client dynamic.ResourceInterface, object *world.Object) (after *unstructured.Unstructured, err error) {
+	send := func(ctx context.Context, client dynamic.ResourceInterface, object judge.Object) (after *unstructured.Unstructured, err error) {
 		patchType := cmp.Or(a.Type, types.MergePatchType)
 		if a.Type == "" && input.IsBuiltin(object.Resource.GroupVersion().WithKind(object.Kind)) {
 			patchType = types.StrategicMergePatchType
@@ -134,7 +134,7 @@ func (a *patch) Do(ctx context.Context, s *engine.Step) error {
 		}
 		return kube.PatchOnce(ctx, client, object.Name, patchType, a.Body, patchOptions)
 	}
-	wants := func(object *world.Object) bool { return a.Kind == "" || object.Kind == a.Kind }
+	wants := func(object judge.Object) bool { return a.Kind == "" || object.Kind == a.Kind }
 	return change{target: a.Target, pace: a.Pace, wants: wants, send: send, setsGoal: true}.do(ctx, s)
 }
 

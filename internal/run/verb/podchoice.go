@@ -1,17 +1,12 @@
 package verb
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type podFaultKeys struct {
@@ -43,45 +38,23 @@ func checkVictims(d *scenario.Draft, target string, matching map[string]string, 
 }
 
 // disrupt picks the victims, has inject hit them, and measures the effect.
-func (c podChoice) disrupt(ctx context.Context, s *engine.Step, inject func(context.Context, []*world.Pod) error) error {
-	if err := s.Aim(c.Target); err != nil {
-		return err
-	}
-	var candidates []*world.Pod
-	s.View(func(w *world.World) { candidates = readyPods(w, s.Group, c.Labels) })
-	pods, err := pick(s, candidates, c.Amount, "Ready pod")
+func (c podChoice) disrupt(ctx context.Context, s *engine.Step, inject func(context.Context, []judge.Pod) error) (err error) {
+	s.Append(timeline.Targeted{Target: c.Target})
+	var pods []judge.Pod
+	s.Ask(func(v judge.View) {
+		if pods, err = pick(s, v.Victims(c.Labels), c.Amount, "Ready pod"); err != nil {
+			return
+		}
+		var started timeline.FaultStarted
+		for _, pod := range pods {
+			started.Victims = append(started.Victims, pod.Name)
+		}
+		s.Append(started, timeline.PodsHit{Pods: uidsOf(pods)})
+	})
 	if err != nil {
 		return err
 	}
-	d := &engine.Disruption{
-		Inject: func(ctx context.Context) error {
-			s.View(func(w *world.World) { s.Hit(w, pods) })
-			return inject(ctx, pods)
-		},
-		Detect:  func(ctx context.Context) error { return awaitPodsDown(ctx, s, pods, time.Minute) },
-		PodsHit: func() int { return len(pods) },
-	}
-	for _, pod := range pods {
-		d.Victims = append(d.Victims, pod.Name)
-	}
-	return s.Disrupt(ctx, d)
-}
-
-// readyPods lists a group's Ready pods on fake nodes, in an order that depends
-// on generated names as little as it can.
-func readyPods(w *world.World, group *world.Group, matching map[string]string) (pods []*world.Pod) {
-	selector, owners := labels.SelectorFromSet(matching), map[*world.Pod]string{}
-	group.EachPod(func(pod *world.Pod, workload *world.Object) {
-		if pod.IsReady && !workload.Dismissed && w.Nodes[pod.Node] != nil && selector.Matches(labels.Set(pod.Labels)) {
-			pods, owners[pod] = append(pods, pod), workload.Name
-		}
+	return disrupt(ctx, s, func(ctx context.Context) error { return inject(ctx, pods) }, func(ctx context.Context) error {
+		return s.Await(ctx, timeline.AwaitPodsDown{Pods: uidsOf(pods)})
 	})
-	slices.SortFunc(pods, func(a, b *world.Pod) int {
-		return cmp.Or(cmp.Compare(owners[a], owners[b]), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
-	})
-	return pods
-}
-
-func awaitPodsDown(ctx context.Context, s *engine.Step, pods []*world.Pod, patience time.Duration) error {
-	return s.Await(ctx, func(w *world.World) judge.Wait { return judge.PodsDown(w, pods, s.Began(), patience) })
 }

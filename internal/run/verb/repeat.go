@@ -10,11 +10,13 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/run/meter"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type repeatKeys struct {
@@ -62,33 +64,20 @@ func (a *Repeat) Inner() []scenario.Step {
 	return first
 }
 
-// keptIterations is how many of the first iterations a result lists step by
-// step. The last is listed too, and all are summed up as cycles.
-const keptIterations = 20
-
 // Do implements engine.Action.
 func (a *Repeat) Do(ctx context.Context, s *engine.Step) error {
-	var cycles metric.Thinned[result.Cycle]
-	var last []result.Step
-	defer func() {
-		s.Keep(last)
-		s.Result.Cycles = cycles.Items()
-	}()
-	s.Result.Times = a.Times
-	if a.Times == 0 {
-		s.DropSamples()
+	repeating := timeline.Repeating{Times: a.Times, Soak: a.Soak}
+	for _, process := range s.Processes.All {
+		repeating.Processes = append(repeating.Processes, process.Name())
 	}
-	for i := 0; i < a.Times || a.Times == 0 && s.Elapsed() < a.Duration; i++ {
+	s.Append(repeating)
+	for i, first := 0, s.Now(); i < a.Times || a.Times == 0 && s.Now()-first < a.Duration; i++ {
 		steps, err := a.Steps(i)
 		if err != nil {
 			return &outcome.InputError{Err: err}
 		}
-		if i <= keptIterations {
-			s.Keep(last)
-		}
 		began := s.Now()
-		last, err = s.RunInside(ctx, fmt.Sprintf("%d/", i), steps)
-		if err != nil {
+		if err := s.Run(ctx, fmt.Sprintf("%d/", i), steps); err != nil {
 			return err
 		}
 		cycle := result.Cycle{Iteration: i, Seconds: metric.InSeconds(s.Now() - began)}
@@ -97,17 +86,14 @@ func (a *Repeat) Do(ctx context.Context, s *engine.Step) error {
 				return err
 			}
 		}
-		cycles.Add(cycle)
-	}
-	if a.Soak != nil {
-		s.Result.Checks = judge.Soak(*a.Soak, cycles.Items(), processNames(s))
+		s.Append(timeline.IterationEnded{Cycle: cycle})
 	}
 	return nil
 }
 
 func measureCycle(ctx context.Context, s *engine.Step, cycle *result.Cycle) error {
-	cycle.MemoryBytes = map[string]uint64{engine.Self: proc.UsageOf(os.Getpid()).ResidentBytes}
-	for _, process := range s.Processes() {
+	cycle.MemoryBytes = map[string]uint64{meter.Self: proc.UsageOf(os.Getpid()).ResidentBytes}
+	for _, process := range s.Processes.All {
 		cycle.MemoryBytes[process.Name()] = process.Usage().ResidentBytes
 	}
 	objects, err := s.Cluster.Inventory(ctx)

@@ -56,13 +56,5 @@ func readRestart(d *scenario.Draft, keys *restartKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *restart) Do(ctx context.Context, s *engine.Step) error {
-	process := s.Processes()[slices.Index(processNames(s), a.Process)]
-	return s.Restart(ctx, process, undertest.Outage{Signal: a.Signal, Downtime: a.Downtime, Binary: a.Binary})
-}
-
-func processNames(s *engine.Step) (names []string) {
-	for _, process := range s.Processes() {
-		names = append(names, process.Name())
-	}
-	return names
+	return s.Processes.Restart(ctx, a.Process, undertest.Outage{Signal: a.Signal, Downtime: a.Downtime, Binary: a.Binary})
 }

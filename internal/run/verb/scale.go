@@ -18,7 +18,7 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
@@ -71,8 +71,8 @@ func mayScale(kind schema.GroupVersionKind) bool {
 // Do implements engine.Action.
 func (a *Scale) Do(ctx context.Context, s *engine.Step) error {
 	selector := labels.SelectorFromSet(a.Labels)
-	wants := func(object *world.Object) bool {
-		return object.Resource.Scalable && (a.Target != "" || !object.Dismissed) && selector.Matches(labels.Set(object.Content.GetLabels()))
+	wants := func(object judge.Object) bool {
+		return object.Resource.Scalable && (a.Target != "" || !object.DeleteRequested) && selector.Matches(labels.Set(object.Labels))
 	}
 	return change{target: a.Target, pace: a.Pace, send: a.send, wants: wants, some: len(a.Labels) > 0}.do(ctx, s)
 }
@@ -98,7 +98,7 @@ func (a *Scale) replicasFor(ctx context.Context, client dynamic.ResourceInterfac
 	return replicas, nil
 }
 
-func (a *Scale) send(ctx context.Context, client dynamic.ResourceInterface, object *world.Object) (after *unstructured.Unstructured, err error) {
+func (a *Scale) send(ctx context.Context, client dynamic.ResourceInterface, object judge.Object) (after *unstructured.Unstructured, err error) {
 	replicas, err := a.replicasFor(ctx, client, object.Name)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type uncordon struct{ undoChoice }
@@ -16,9 +17,9 @@ func readUncordon(d *scenario.Draft, keys *undoKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *uncordon) Do(ctx context.Context, s *engine.Step) error {
-	nodes, err := nodeChoice{}.pick(s, func(node *world.Node) bool { return node.Cordoned && a.covers(node.CordonedBy) })
+	set, err := nodeChoice{}.pick(s, timeline.NodesUncordoned, func(node judge.Node) bool { return node.Cordoned && a.covers(node.CordonedBy) })
 	if err != nil {
 		return err
 	}
-	return newNodeSet(s, nodes).cordon(ctx, false)
+	return set.cordon(ctx)
 }

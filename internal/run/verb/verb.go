@@ -3,10 +3,17 @@
 package verb
 
 import (
+	"context"
 	"slices"
+	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 const (
@@ -29,7 +36,7 @@ var Table = scenario.Verbs{
 	row("parallel", nests, readParallel, "Run steps at the same time."),
 	row("exec", scenario.RunsToEnd, readExec, "Run a command with KUBECONFIG set to the cluster."),
 	row("restart", 0, readRestart, "Stop and start a process under test."),
-	row("degradeAPI", scenario.Backdrop|scenario.RunsToEnd, readDegradeAPI, "Make the API server slow, failing or stale for one process."),
+	row("degradeAPI", plan.Background|scenario.RunsToEnd, readDegradeAPI, "Make the API server slow, failing or stale for one process."),
 	row("addNodes", timesPods, readAddNodes, "Create another pool."),
 	row("failNodes", fault|scenario.SilencesNodes, readFailNodes, "Stop the heartbeats of nodes."),
 	row("healNodes", fault, readHealNodes, "Bring failed nodes back."),
@@ -52,4 +59,36 @@ func row[K any](name string, traits scenario.Traits, read func(*scenario.Draft, 
 func Step(name, verb string, action engine.Action) scenario.Step {
 	i := slices.IndexFunc(Table, func(v *scenario.Verb) bool { return v.Name == verb })
 	return scenario.Step{Name: name, Verb: verb, Traits: Table[i].Traits, Action: action}
+}
+
+// ask puts one question to the judge.
+func ask[T any](s *engine.Step, question func(judge.View) T) (answer T) {
+	s.Ask(func(v judge.View) { answer = question(v) })
+	return answer
+}
+
+// countObjects has the result give the number of the step's objects as they are now.
+func countObjects(s *engine.Step) {
+	s.Append(timeline.ActsOn{Objects: len(ask(s, judge.View.Objects))})
+}
+
+func uidsOf(pods []judge.Pod) (uids []types.UID) {
+	for _, pod := range pods {
+		uids = append(uids, pod.UID)
+	}
+	return uids
+}
+
+// awaitWhile waits while another goroutine, whose error ends the wait, keeps the timeline informed.
+func awaitWhile(ctx context.Context, s *engine.Step, wait timeline.Event, inform func(context.Context) error) error {
+	var informing sync.WaitGroup
+	defer informing.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	informing.Go(func() {
+		if err := inform(ctx); err != nil {
+			stop(err)
+		}
+	})
+	return s.Await(ctx, wait)
 }

@@ -1,18 +1,19 @@
 package verb
 
 import (
-	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type waitKeys struct {
@@ -93,31 +94,35 @@ func awaitedKind(d *scenario.Draft, keys *waitKeys) schema.GroupVersionKind {
 
 // Do implements engine.Action.
 func (a *wait) Do(ctx context.Context, s *engine.Step) error {
-	if err := a.aim(ctx, s); err != nil {
-		return err
+	s.Append(timeline.Targeted{Target: a.Target})
+	goal := timeline.AwaitGoal{State: a.State, Count: a.Count, Kind: a.Kind.Kind, Insists: true}
+	if a.Condition != nil {
+		var uids []types.UID
+		if a.Target != "" {
+			for _, object := range ask(s, judge.View.Objects) {
+				uids = append(uids, object.UID)
+			}
+		}
+		goal.Condition = a.Condition.String()
+		s.Evaluate(a.Condition, uids)
 	}
-	before := len(s.Objects())
-	err := s.Settle(ctx, judge.Aim{State: a.State, Condition: a.Condition, Count: a.Count, Insists: true})
-	s.Result.Objects = len(s.Objects())
-	var emptied bool // after a delete, finding nothing is the point
-	s.View(func(w *world.World) { emptied = w.Retired.Seen > 0 })
-	if err == nil && before+s.Result.Objects == 0 && !emptied && (a.State != "" || a.Condition != nil) {
-		s.Cluster.Warn("step %s found no %s at all, so it asked nothing of any", s.Spec.Name, cmp.Or(a.Kind.Kind, "object"))
+	if a.Target == "" {
+		if err := a.watch(ctx, s); err != nil {
+			return err
+		}
 	}
-	return err
+	defer countObjects(s)
+	return s.Await(ctx, goal)
 }
 
-func (a *wait) aim(ctx context.Context, s *engine.Step) error {
-	if a.Target != "" {
-		return s.Aim(a.Target)
-	}
+func (a *wait) watch(ctx context.Context, s *engine.Step) error {
 	resource, err := s.Cluster.Client.Resource(ctx, a.Kind)
 	if err != nil {
-		return engine.Blame(ctx, "step "+s.Result.Name, err)
+		return cluster.Blame(ctx, "step "+s.Name, err)
 	}
 	inScope := s.Cluster.UsesNamespace
 	if a.Namespace != "" {
 		inScope = func(name string) bool { return name == a.Namespace }
 	}
-	return s.AimAtKind(ctx, resource, labels.Set(a.Selector).String(), inScope)
+	return s.Watch(ctx, resource, labels.Set(a.Selector).String(), inScope)
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
 const exportedWorkloads = `
@@ -169,9 +171,9 @@ func TestPodTemplates(t *testing.T) {
 		"kind: Stage\nspec: {next: " + pod + "}":                                                          0,
 	} {
 		object := mustParse(t, "apiVersion: v1\nmetadata: {name: a}\n"+text)[0].Object
-		PodTemplates(object, func(metadata, _ map[string]any) { metadata["marked"] = true })
+		manifest.PodTemplates(object, func(metadata, _ map[string]any) { metadata["marked"] = true })
 		marked := 0
-		PodTemplates(object, func(metadata, spec map[string]any) {
+		manifest.PodTemplates(object, func(metadata, spec map[string]any) {
 			if metadata["marked"] == true && spec["containers"] != nil {
 				marked++
 			}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
 const (
@@ -227,7 +229,7 @@ func FuzzParse(f *testing.F) {
 			if err != nil || len(again) != 1 || !cmp.Equal(object.Object, again[0].Object) {
 				t.Fatalf("%s was read back as %v, %v", asJSON, again, err)
 			}
-			PodTemplates(object.Object, func(metadata, _ map[string]any) { metadata["name"] = "writable" })
+			manifest.PodTemplates(object.Object, func(metadata, _ map[string]any) { metadata["name"] = "writable" })
 		}
 		if _, err := ForApply(objects); err != nil && !errors.As(err, new(Problems)) {
 			t.Fatalf("the error is a %T", err)

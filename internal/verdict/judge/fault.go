@@ -1,137 +1,187 @@
 package judge
 
 import (
-	"maps"
 	"slices"
+	"time"
 
-	"github.com/scalesim/scalesim/internal/scenario"
-	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge/internal/check"
+	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
+	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
-// Availability follows the lowest share of the pods that were Ready before a
-// fault. Each workload counts for no more than it had, so that one's gain never
-// offsets another's loss.
-type Availability struct {
-	world     *world.World
-	workloads map[*world.Object]*service
-	// base sums what the workloads had, and missing what they lack of it now.
-	base, missing, worst int
+// fault follows a disruption until the workloads recover.
+type fault struct {
+	recovery     check.Criteria
+	availability *check.Availability
+	recoveries   *check.Recoveries
+	// hit holds the run's pods that it was aimed at, and pods counts those and any others that it took.
+	hit  map[*world.Pod]bool
+	pods int
+	// evicted holds the pods whose eviction has been granted.
+	evicted   sets.Set[types.UID]
+	evictions *check.Evictions
+	// whole says that every workload had recovered when the step's goal was reached.
+	whole bool
 }
 
-// service is one workload during a fault.
-type service struct {
-	last          world.Counts
-	base, missing int
-	// done counts pods that completed and have no successor yet. They are no loss.
-	done int
-}
-
-// NewAvailability starts to follow a group. Close ends that.
-func NewAvailability(w *world.World, group *world.Group) *Availability {
-	a := &Availability{world: w, workloads: map[*world.Object]*service{}}
-	for _, object := range group.Workloads() {
-		if s := (&service{last: object.Counted()}); s.last.Ready > 0 && !object.Dismissed {
-			s.base = meantToRun(object, s.last.Ready)
-			a.workloads[object], a.base = s, a.base+s.base
+// applyFault reports whether an event is about what a verb does with nodes and pods.
+func (s *step) applyFault(event timeline.Event) bool {
+	w := s.world
+	switch e := event.(type) {
+	case timeline.NodesPicked:
+		s.result.Objects, s.result.Domains = len(e.Nodes), e.Domains
+		for _, name := range e.Nodes {
+			if node := w.Nodes[name]; node != nil {
+				s.nodes = append(s.nodes, node)
+			}
 		}
+	case timeline.NodesChanged:
+		s.changeNodes(e.Change)
+	case timeline.DevicesPublished:
+		// The scheduler may have refused pods between a node's coming and its devices'.
+		w.LastRoom, w.LastNode = w.Now, w.Now
+	case timeline.FaultStarted:
+		s.startFault(e)
+	default:
+		return s.fault != nil && s.applyHit(event)
 	}
-	w.Listen(a)
-	return a
+	return true
 }
 
-// meantToRun caps a count by what the run asks of a workload: a scale-down is no outage.
-func meantToRun(object *world.Object, pods int) int {
-	if object.Dismissed {
-		return 0
+func (s *step) applyHit(event timeline.Event) bool {
+	w, f := s.world, s.fault
+	switch e := event.(type) {
+	case timeline.PodsHit:
+		for _, pod := range s.pods(e.Pods) {
+			s.hit(pod)
+		}
+	case timeline.PodChurned:
+		s.churn(w.Pod(e.UID))
+	case timeline.Evicted:
+		f.evicted.Insert(e.UID)
+		delete(f.evictions.Left, e.UID)
+		if pod := w.Pod(e.UID); pod != nil && e.Requested > 0 {
+			s.askToReplace(pod, e.Requested)
+		}
+	case timeline.EvictionRefused:
+		f.evictions.Refusal = e.Message
+	case timeline.FaultDetected:
+		s.result.Fault.Detection = new(metric.InSeconds(w.Now - s.began))
+	default:
+		return false
 	}
-	if want, known := object.WantedPods(); known && object.Kind != "DaemonSet" {
-		return min(pods, want)
+	return true
+}
+
+// pods leaves out those that have gone and been forgotten.
+func (s *step) pods(uids []types.UID) (pods []*world.Pod) {
+	for _, uid := range uids {
+		if pod := s.world.Pod(uid); pod != nil {
+			pods = append(pods, pod)
+		}
 	}
 	return pods
 }
 
-// Changed implements world.Listener.
-func (a *Availability) Changed(objects []*world.Object) {
-	for _, object := range objects {
-		s := a.workloads[object]
-		if s == nil {
-			continue
-		}
-		pods := object.Counted()
-		change := pods.Minus(s.last)
-		s.last, s.done = pods, max(0, s.done+change.Completed-change.Started)
-		missing := max(0, meantToRun(object, s.base)-pods.Ready-s.done)
-		s.missing, a.missing = missing, a.missing+missing-s.missing
-	}
-	a.worst = max(a.worst, a.missing)
-}
-
-// Close stops following, and returns the lowest share in percent, or nil if no pod was Ready.
-func (a *Availability) Close() *float64 {
-	a.world.Unlisten(a)
-	if a.base == 0 {
-		return nil
-	}
-	return new(100 * float64(a.base-a.worst) / float64(a.base))
-}
-
-// Recovery is the aim of a fault that is about to happen: that every workload be
-// whole again or, if the expectations describe an outage, that they come true.
-// restores is for a step that ends an outage.
-func Recovery(group *world.Group, expect scenario.Expect, restores bool) Aim {
-	aim := Aim{Group: group, Expect: expect, Before: map[*world.Object]world.Standing{}}
-	whole, objects := 0, withStates(group)
-	for _, object := range group.Workloads() {
-		before := object.Standing()
-		if restores {
-			before = object.BeforeOutage
-		}
-		aim.Before[object] = before
-		if want, known := object.WantedPods(); known && !before.Accepted && !object.Dismissed && object.Goal == state.Running && object.Selection == nil {
-			whole += want
-		} else if !object.Dismissed {
-			whole += before.Pods.Ready
+func (s *step) changeNodes(change timeline.NodeChange) {
+	for _, node := range s.nodes {
+		switch change {
+		case timeline.NodesFailed:
+			node.FailedBy, node.PodsHit = []string{s.spec.Name}, 0
+		case timeline.NodesCordoned:
+			node.CordonedBy = append(node.CordonedBy, s.spec.Name)
+		case timeline.NodesUncordoned:
+			node.CordonedBy = nil
 		}
 	}
-	sound := expect.States[state.Running] + expect.States[state.Completed]
-	aim.CountsOnly = expect.State == "" && (positive(expect.PodsPending) || expect.PodsReady != nil && *expect.PodsReady < whole ||
-		sound > 0 && sound < objects || sound == 0 && slices.ContainsFunc(slices.Collect(maps.Values(expect.States)), func(n int) bool { return n > 0 }))
-	return aim
-}
-
-// Whole says whether every workload has recovered, whatever else the step waited for.
-func (g *Goal) Whole() bool {
-	plain := NewGoal(g.world, Aim{Group: g.Group, Before: g.Before}, g.began)
-	defer plain.Close()
-	return plain.Reached()
-}
-
-// Evictions is a wait for pods to be evicted, which whoever asks keeps up to date.
-type Evictions struct {
-	*Goal
-	Total int
-	// Left holds the pods that are still refused, and Refusal the latest reason.
-	Left    []*world.Pod
-	Refusal string
-}
-
-// Reached implements Wait.
-func (e *Evictions) Reached() bool { return len(e.Left) == 0 }
-
-// Hopeless implements Wait.
-func (e *Evictions) Hopeless() bool { return false }
-
-// Progress implements Wait.
-func (e *Evictions) Progress() Progress {
-	return Progress{e.Total - len(e.Left), e.Total, "pods evicted"}
-}
-
-// Explain implements Wait. A budget says yes again only if its workload gets better.
-func (e *Evictions) Explain(scene Scene) Diagnosis {
-	d := e.Goal.Explain(scene)
-	for _, pod := range e.Left {
-		d.add(1, cause{class: notEvicted, message: e.Refusal}, pod.Name, scene.unlessOperators(world.SchedulerBackoff))
+	if change == timeline.NodesFailed || change == timeline.NodesDeleted || change == timeline.NodesHealed {
+		s.world.SetFaulted(s.nodes, change != timeline.NodesHealed)
 	}
-	return d
+}
+
+func (s *step) startFault(e timeline.FaultStarted) {
+	f := &fault{hit: map[*world.Pod]bool{}, evicted: sets.New[types.UID](), evictions: &check.Evictions{}}
+	f.recovery, f.availability = check.Recovery(s.group, s.spec.Expect, e.Restores), check.NewAvailability(s.world, s.group)
+	f.recoveries = check.NewRecoveries(s.world, f.recovery)
+	if e.Restores {
+		for _, node := range s.nodes {
+			f.pods += node.PodsHit
+		}
+	}
+	s.fault, s.began, s.atActionEnd = f, s.world.Now, append(s.atActionEnd, s.closeFault)
+	s.result.Fault = &result.Fault{Victims: len(e.Victims), Examples: e.Victims[:min(text.Examples, len(e.Victims))]}
+}
+
+// hit times a pod's replacement from the start of the step.
+func (s *step) hit(pod *world.Pod) {
+	f := s.fault
+	f.recoveries.Hit(pod)
+	if !s.askToReplace(pod, s.began) || pod.Deleting || f.hit[pod] {
+		return
+	}
+	f.hit[pod] = true
+	f.pods++
+	if node := s.world.Nodes[pod.Node]; node != nil && slices.Contains(node.FailedBy, s.spec.Name) {
+		node.PodsHit++
+	}
+}
+
+// askToReplace reports whether the pod has a workload that the run still wants.
+func (s *step) askToReplace(pod *world.Pod, at time.Duration) bool {
+	workload := pod.Workload()
+	if workload == nil || workload.DeleteRequested {
+		return false
+	}
+	s.world.Ask(workload, world.Request{At: at, By: s.requester})
+	return true
+}
+
+func (s *step) churn(pod *world.Pod) {
+	// Of the pods that have been replaced so far, only the samples are kept.
+	if s.world.PruneDue() {
+		s.takeSamples()
+		s.world.PruneWhileRunning()
+	}
+	s.fault.pods++
+	s.result.Fault.Victims++
+	if pod != nil {
+		s.world.Remove(pod, s.request())
+	}
+}
+
+func (s *step) closeFault() {
+	f, out := s.fault, s.result.Fault
+	out.Pods, s.result.Objects = &f.pods, out.Victims
+	availability := f.availability.Close()
+	workloads, omitted := f.recoveries.Close(s.environment(), s.failure())
+	if within, exceeded := check.RecoveryBound(s.spec.Limits); s.failure() != nil && within > 0 && s.ended-s.began >= within {
+		s.checks = append(s.checks, exceeded)
+	}
+	if f.pods == 0 && s.err == nil {
+		s.judge.warn("step %s hit no pod of the run, so it shows nothing about recovery", s.spec.Name)
+	}
+	if s.spec.NoWait {
+		return
+	}
+	out.Workloads, out.WorkloadsOmitted = workloads, omitted
+	if f.pods == 0 {
+		return
+	}
+	out.Availability = availability
+	if f.whole && s.err == nil {
+		out.Recovery = new(metric.InSeconds(s.ended - s.began))
+	}
+}
+
+// RecoveryLimit is the time after which a fault cannot pass whatever happens, or 0.
+func RecoveryLimit(limits []plan.Limit) time.Duration {
+	within, _ := check.RecoveryBound(limits)
+	return within
 }

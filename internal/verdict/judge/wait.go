@@ -1,165 +1,293 @@
 package judge
 
 import (
-	"maps"
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/verdict/judge/world"
+	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/judge/internal/check"
+	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
-// Wait is something that a step waits for. Reached and Hopeless are asked after
-// every event, so they must be quick.
-type Wait interface {
-	Reached() bool
-	// Hopeless says that it can no longer be reached, whatever happens.
-	Hopeless() bool
-	Progress() Progress
-	// Patience is how long it may go without progress, or 0 for the default.
-	Patience() time.Duration
-	// Explain says what stands in the way.
-	Explain(Scene) Diagnosis
-}
-
-// Progress is how far a wait has come.
-type Progress struct {
-	// Done and Total count Noun, such as "pods Ready". Total is 0 while unknown.
-	Done, Total int
-	Noun        string
-}
-
-// Scene is what else may act on a cluster, and so whether what is stuck can still move.
-type Scene struct {
-	// Alone says that no controller runs there but Kubernetes' own and the plan's.
-	Alone bool
-	// Operators says that the plan has processes under test, or installed ones.
-	Operators bool
-	// Siblings says that other steps are running.
-	Siblings bool
-	// Profiles says that the scheduler has a configuration, which may add names to it.
-	Profiles bool
-	// StockKWOK says that upstream's binary drives the nodes, and Nudged that
-	// pushing it has not helped.
-	StockKWOK, Nudged bool
-	// Tainted says that fake nodes are, and SharedNodes that the plan uses whichever there are.
-	Tainted, SharedNodes bool
-	// Overhead is what others' DaemonSets request on each node.
-	Overhead corev1.ResourceList
-}
-
-// unlessControllers is the patience for a cause that only a controller other
-// than Kubernetes' own could remove.
-func (s Scene) unlessControllers(patience time.Duration) time.Duration {
-	if !s.Alone {
-		return mayClear
-	}
-	return s.unlessOperators(patience)
-}
-
-// unlessOperators is for a cause that, on fake nodes, nothing in a cluster
-// deals with except what is being tested.
-func (s Scene) unlessOperators(patience time.Duration) time.Duration {
-	if s.Operators {
-		return mayClear
-	}
-	return patience
-}
-
-// Fleet lists the nodes that the plan's pods may use.
-func (s Scene) Fleet(w *world.World) []*world.Node {
-	return slices.DeleteFunc(slices.Collect(maps.Values(w.Nodes)), func(node *world.Node) bool { return !node.Mine && !s.SharedNodes })
-}
-
-// each waits until every item has, at some moment, been without fault.
-type each[T any] struct {
-	left     []T
-	total    int
-	noun     string
-	patience time.Duration
-	fault    func(T) (name, fault string)
-}
-
-// Each returns a wait for every item to have been, at some moment, without fault.
-func Each[T any](items []T, noun string, patience time.Duration, fault func(T) (name, fault string)) Wait {
-	return &each[T]{slices.Clone(items), len(items), noun, patience, fault}
-}
-
-func (e *each[T]) passes(item T) bool {
-	_, fault := e.fault(item)
-	return fault == ""
-}
-
-func (e *each[T]) Reached() bool {
-	for len(e.left) > 0 && e.passes(e.left[0]) {
-		e.left = e.left[1:]
-	}
-	return len(e.left) == 0
-}
-
-func (e *each[T]) Hopeless() bool          { return false }
-func (e *each[T]) Patience() time.Duration { return e.patience }
-
-func (e *each[T]) Progress() Progress {
-	e.left = slices.DeleteFunc(e.left, e.passes)
-	return Progress{e.total - len(e.left), e.total, e.noun}
-}
-
-func (e *each[T]) Explain(Scene) (d Diagnosis) {
-	for _, item := range e.left {
-		if name, fault := e.fault(item); fault != "" {
-			d.add(1, cause{subject: fault}, name, mayClear)
+// applyWait reports whether an event starts a wait.
+func (s *step) applyWait(event timeline.Event) bool {
+	w := s.world
+	nodePatience := check.DefaultPatience + s.judge.run.NodeGracePeriod
+	switch e := event.(type) {
+	case timeline.AwaitGoal:
+		s.awaitVerbsGoal(e)
+	case timeline.AwaitExpectations:
+		s.awaitExpectations()
+	case timeline.AwaitNodes:
+		wait := &waiting{Wait: check.NodesChanged(w, e.Nodes, e.Change, nodePatience)}
+		if e.Change == timeline.NodesAdded {
+			// New nodes are scalesim's own work, so their failing is no verdict on the user's.
+			wait.blame = func(failure *outcome.Failure) error { return errors.New("nodes: " + failure.Error()) }
 		}
+		s.await(wait)
+	case timeline.AwaitPodsDown:
+		patience := time.Minute
+		if len(s.nodes) > 0 {
+			patience = nodePatience
+		}
+		s.await(&waiting{Wait: check.PodsDown(w, s.pods(e.Pods), s.began, patience)})
+	case timeline.AwaitPodsGone:
+		s.await(&waiting{Wait: check.PodsGone(s.pods(e.Pods))})
+	case timeline.AwaitEvictions:
+		return s.awaitEvictions(e.Pods)
+	case timeline.AwaitAutoscalers:
+		if s.autoscalers == nil {
+			return false
+		}
+		s.await(&waiting{Wait: s.autoscalers})
+	case timeline.AwaitDeletion:
+		if !s.spec.NoWait {
+			s.await(&waiting{Wait: check.NewDeletion(w, s.group, s.before.Exist), reached: s.awaitLeftovers})
+		}
+	case timeline.AwaitMatch:
+		s.awaitMatch(e.Source)
+	case timeline.AwaitHold:
+		s.hold(e.Duration)
+	default:
+		return false
 	}
-	return d
+	return true
 }
 
-// Nodes waits until each named node, which is nil if it does not exist, has been as wanted.
-func Nodes(w *world.World, names []string, wanted string, patience time.Duration, is func(*world.Node) bool) Wait {
-	return Each(names, "nodes "+wanted, patience, func(name string) (string, string) {
-		if is(w.Nodes[name]) {
-			return name, ""
+func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
+	criteria := check.Criteria{State: e.State, Condition: e.Condition, Count: e.Count, Requested: e.Requested, Insists: e.Insists}
+	switch {
+	case s.fault != nil:
+		criteria = s.fault.recovery
+	case e.Some:
+		criteria.Before = s.untouched
+	case s.autoscalers != nil:
+		criteria.Rested = s.autoscalers.Count > 0
+	}
+	found := len(s.group.Objects())
+	s.awaitGoal(criteria, func() {
+		if e.Requested && !e.Some {
+			s.warnOfPods()
 		}
-		return name, "not " + wanted
+		// After a delete, finding nothing is the point.
+		if found+len(s.group.Objects()) == 0 && s.world.Retired.Seen == 0 && (e.State != "" || e.Condition != "") {
+			s.judge.warn("step %s found no %s at all, so it asked nothing of any", s.spec.Name, cmp.Or(e.Kind, "object"))
+		}
+		// The quiet that showed the autoscalers to be at rest is not part of the step's time.
+		if s.autoscalers != nil && s.world.LastChange > s.began {
+			s.ended = min(s.ended, s.world.LastChange)
+		}
 	})
 }
 
-// PodsDown waits until each pod has been seen to stop being Ready since a time.
-func PodsDown(w *world.World, pods []*world.Pod, since, patience time.Duration) Wait {
-	return Each(pods, "pods seen to go down", patience, func(pod *world.Pod) (string, string) {
-		switch {
-		case !pod.IsReady || pod.Down >= since:
-			return pod.Name, ""
-		case w.Nodes[pod.Node] == nil:
-			return pod.Name, "still Ready on a deleted node, whose pods Kubernetes removes after 40 to 60 s"
+// awaitGoal waits, unless the step has wait: false, until its objects meet some criteria
+// and its expectations come true, and records those. If they do, it calls passed.
+func (s *step) awaitGoal(criteria check.Criteria, passed func()) {
+	if s.spec.NoWait {
+		return
+	}
+	w := s.world
+	criteria.Group, criteria.Expect, criteria.Step = s.group, s.spec.Expect, s.id
+	if s.spec.Traits.Has(plan.Nests) {
+		criteria.Earlier = w.Retired.Minus(s.retired)
+	}
+	goal := check.NewGoal(w, criteria, s.began)
+	var checks []result.Check
+	var pods world.Counts
+	note := func() { checks, pods = goal.Checks(), s.group.Pods }
+	confirm := func() {
+		// Watches that lag by different amounts can show a state that there never was, so
+		// the goal must still hold. A step beside this one, though, may well have moved things on.
+		if goal.Lasting() && !s.environment().Siblings {
+			if !goal.Reached() {
+				s.ended = 0
+				s.watch()
+				return
+			}
+			if pods != s.group.Pods {
+				s.ended = max(s.ended, w.LastChange) // the last pods were seen late
+			}
+			note()
 		}
-		return pod.Name, "still Ready"
+		s.placed = s.placement().Checks(s.spec.Expect.Placement)
+		goal.Accept(s.requester)
+		s.endWait()
+		passed()
+	}
+	s.ended = 0
+	s.await(&waiting{
+		Wait: goal, blame: s.blameAutoscalers,
+		reached: func() {
+			if s.ended = w.Now; s.fault != nil {
+				s.fault.whole = goal.Whole()
+			}
+			note()
+			s.require(Barrier, w.Now, confirm)
+		},
+		closed: func() {
+			if s.err != nil {
+				note()
+			}
+			goal.Close()
+			s.record(pods, checks)
+		},
 	})
 }
 
-// NodesDriven waits until KWOK holds a lease for each named node, and pods can be bound to it.
-func NodesDriven(w *world.World, names []string) Wait {
-	return Each(names, "nodes Ready", 2*time.Minute, func(name string) (string, string) {
-		switch node := w.Nodes[name]; {
-		case node == nil:
-			return name, "missing"
-		case !w.Leased[name]:
-			return name, "without a lease: KWOK does not drive them"
-		case !node.Usable:
-			return name, "not Ready"
+// record notes the step's verdict on its expectations.
+func (s *step) record(pods world.Counts, checks []result.Check) {
+	s.judged, s.checks = true, append(s.checks, checks...)
+	s.countPods(pods)
+}
+
+func (s *step) blameAutoscalers(failure *outcome.Failure) error {
+	if s.autoscalers != nil && len(s.autoscalers.Capped) > 0 {
+		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + text.Few(s.autoscalers.Capped) + " wants more than its maxReplicas")
+	}
+	return failure
+}
+
+// warnOfPods points out what a goal that has been reached can hide.
+func (s *step) warnOfPods() {
+	var refused, idle []string
+	s.group.EachPod(func(pod *world.Pod, _ *world.Object) {
+		if pod.Rejection != "" {
+			refused = append(refused, pod.Name+" ("+pod.Rejection+")")
 		}
-		return name, ""
+	})
+	if slices.Sort(refused); len(refused) > 0 {
+		s.judge.warn("nodes refused %s that had been bound to them: %s", text.Plural(len(refused), "pod"), text.Few(refused))
+	}
+	for _, object := range s.group.Workloads() {
+		// One that fits no node is Running.
+		if object.Kind == "DaemonSet" && object.Pods.Exist == 0 {
+			idle = append(idle, object.Name)
+		}
+	}
+	if len(idle) > 0 {
+		s.judge.warn("no fake node matches DaemonSet %s, so it has no pods", text.Few(idle))
+	}
+}
+
+func (s *step) awaitExpectations() {
+	switch expect := s.spec.Expect; {
+	case s.spec.Settles:
+		s.await(&waiting{Wait: check.Settled(s.group)})
+	case !s.judged && expect.Any() && s.err == nil:
+		// The verb has not looked at what its writes did, and some may be another program's.
+		s.require(Barrier, s.world.Now, func() {
+			s.awaitGoal(check.Criteria{CountsOnly: expect.HasCounts() && expect.State == ""}, func() {})
+		})
+	}
+}
+
+func (s *step) awaitEvictions(uids []types.UID) bool {
+	if s.fault == nil {
+		return false
+	}
+	e := s.fault.evictions
+	e.Goal, e.Total, e.Left = check.NewGoal(s.world, check.Criteria{Group: s.group}, s.began), len(uids), map[types.UID]*world.Pod{}
+	for _, pod := range s.pods(uids) {
+		if !s.fault.evicted.Has(pod.UID) {
+			e.Left[pod.UID] = pod
+		}
+	}
+	s.await(&waiting{Wait: e, closed: e.Goal.Close})
+	return true
+}
+
+// awaitLeftovers follows a delete, whose objects and pods are gone. It waits for dependants of every
+// other kind, and fails for those that stay. Nothing can watch all kinds cheaply, so they
+// are listed; the list that finds nothing is not counted into the step's time.
+func (s *step) awaitLeftovers() {
+	w := s.world
+	s.collect()
+	leftovers := &check.Leftovers{Deleted: map[types.UID]bool{}, Baseline: s.judge.baseline}
+	for _, object := range s.group.Objects() {
+		object.Walk(func(below *world.Object) { leftovers.Deleted[below.UID] = true })
+	}
+	s.record(world.Counts{}, check.Emptied(w, s.spec.Expect))
+	w.Forget(s.group)
+	emptied := w.Now
+	var look func()
+	look = func() {
+		s.ended = s.listed.Since
+		switch failure, final := leftovers.Judge(w, s.listed.Objects, s.environment()); {
+		case failure == nil:
+			s.endWait()
+		case final:
+			s.fail(failure)
+		default:
+			s.wait.late = failure
+			s.require(Inventory, w.Now+min((w.Now-emptied)/2, time.Second/2), look)
+		}
+	}
+	s.require(Inventory, w.Now, look)
+}
+
+func (s *step) awaitMatch(source plan.Source) {
+	likeness, err := check.NewLikeness(s.world, source, s.judge.run.Namespace, s.began)
+	if err != nil {
+		s.fail(outcome.BadInput("step %s: %w", s.result.Name, err))
+		return
+	}
+	s.atActionEnd = append(s.atActionEnd, func() {
+		s.checks, s.result.Likeness = append(s.checks, likeness.Check()), likeness.Totals()
+		likeness.Close()
+		if differences := result.Differences(s.result.Likeness); differences != "" {
+			s.judge.warn("the copy differs from its source in %s", differences)
+		}
+	})
+	s.await(&waiting{Wait: likeness, reached: func() { s.awaitGoal(likeness.Criteria, func() {}) }})
+}
+
+func (s *step) hold(duration time.Duration) {
+	w := s.world
+	hold := check.NewHold(w, s.group, s.spec.Expect, duration)
+	s.await(&waiting{
+		Wait: hold, timed: true,
+		reached: func() {
+			s.ended = min(w.Now, hold.Until)
+			// Events from the last moments may still be on their way.
+			s.require(Barrier, w.Now, s.endWait)
+		},
+		closed: func() {
+			s.record(s.group.Pods, hold.Close())
+			s.placed = s.placement().Checks(s.spec.Expect.Placement)
+			if len(s.checks)+len(s.placed)+len(s.spec.Limits) == 0 {
+				s.judge.warn("step %s had no pod or Running object to hold, so it only let time pass", s.spec.Name)
+			}
+			if failure := hold.Broken; failure != nil {
+				failure.Reason = fmt.Sprintf("held for %s of %s: %s", (hold.BrokenAt - s.began).Round(time.Millisecond), duration, failure.Reason)
+				s.err = failure
+			}
+		},
 	})
 }
 
-// PodsGone waits until each pod is gone, or has ended.
-func PodsGone(pods []*world.Pod) Wait {
-	return Each(pods, "evicted pods gone", 0, func(pod *world.Pod) (string, string) {
-		if pod.Live() {
-			return pod.Name, strings.TrimSpace("still terminating " + strings.Join(pod.Finalizers, ", "))
+func (s *step) placement() check.Placement {
+	return check.Placement{World: s.world, Group: s.group, Environment: s.environment(), Began: s.began, Throughout: s.spec.Traits.Has(plan.Throughout)}
+}
+
+// confirmGangs sees out a binding that the step ended in the middle of, outside the step's time.
+func (s *step) confirmGangs() {
+	wanted := s.spec.Expect.Placement
+	if s.err != nil || check.Faults(s.checks)+check.Faults(s.placed) != "" || !s.placement().Binding(wanted) {
+		return
+	}
+	s.require(Barrier, s.world.Now+check.BindingMoment, func() {
+		if unbound := s.placement().Unbound(wanted); len(unbound) > 0 {
+			s.placed = append(slices.DeleteFunc(s.placed, func(c result.Check) bool { return c.Name == unbound[0].Name }), unbound...)
 		}
-		return pod.Name, ""
 	})
 }

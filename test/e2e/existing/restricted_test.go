@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
-	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testkubelet"
 	"github.com/scalesim/scalesim/scenarios"
@@ -35,7 +35,7 @@ func TestOurPodsPassTheRestrictedStandard(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		templates := 0
-		input.PodTemplates(file, func(_, spec map[string]any) {
+		manifest.PodTemplates(file, func(_, spec map[string]any) {
 			if spec["containers"].([]any)[0].(map[string]any)["resources"] == nil {
 				return // A patch, which keeps the rest of the container.
 			}

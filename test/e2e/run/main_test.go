@@ -9,8 +9,8 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/lifecycle"
-	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
@@ -67,9 +67,9 @@ func inFastAndTurbo(t *testing.T, test func(*testing.T, *e2e.User)) {
 
 type silent struct{}
 
-func (silent) Phase(string)         {}
-func (silent) Warn(string)          {}
-func (silent) Update(engine.Status) {}
+func (silent) Phase(string)        {}
+func (silent) Warn(string)         {}
+func (silent) Update(judge.Status) {}
 
 // onShared runs a scenario, given everything after its name, on the shared cluster.
 func onShared(t *testing.T, code int, body string, flags ...string) *e2e.Command {

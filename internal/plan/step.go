@@ -1,0 +1,119 @@
+// Package plan holds what a scenario means, as plain types.
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/state"
+)
+
+// Step is one action with what must hold after it.
+type Step struct {
+	Name string
+	// Verb is the action's key in the file, such as "apply" or "failNodes".
+	Verb   string
+	Traits Traits
+	// Action is what the verb built. Only the engine knows what to do with it.
+	Action any `json:"-"`
+	Expect Expect
+	Limits []Limit
+	// GroupBy is the label that the step's workloads are split by.
+	GroupBy string
+	// Replays says that its objects come from a trace.
+	Replays bool
+	// Timeout is zero when the step gave none; the kinds' defaults apply then.
+	Timeout time.Duration
+	// NoWait is `wait: false`: go on as soon as the requests are made.
+	NoWait bool
+	// Settles is `wait: settled`: NoWait, once every pod has started or been turned down.
+	Settles bool
+	// LeftOut is `when: false`. Such a step has only a name and a verb.
+	LeftOut bool
+}
+
+// Pace spaces requests in time. The zero value is as fast as possible.
+type Pace struct {
+	// Rate is per second.
+	Rate float64
+	// RampTo, if not zero, is the rate at the last request.
+	RampTo float64
+	// Poisson draws the gaps from an exponential distribution.
+	Poisson bool
+	// Times, in place of a rate, says when each request is due.
+	Times []time.Duration
+}
+
+// Scheduled reports whether requests have a time at which they are due.
+func (p Pace) Scheduled() bool { return p.Rate > 0 || p.Times != nil }
+
+// Soak bounds how much worse the late iterations may be, in percent.
+type Soak struct {
+	MaxSlowdown     float64
+	MaxMemoryGrowth float64
+	// MaxLeakedObjects is a count.
+	MaxLeakedObjects int
+}
+
+// Expect holds exact counts over a step's objects. Nil means not checked.
+type Expect struct {
+	PodsReady     *int
+	PodsCompleted *int
+	PodsPending   *int
+	PodsFailed    *int
+	// State replaces each kind's own goal.
+	State state.State
+	// States is how many objects must end in each state.
+	States    map[state.State]int
+	Placement []Placement
+}
+
+// HasPodCounts reports whether some number of pods is expected.
+func (e Expect) HasPodCounts() bool {
+	return cmp.Or(e.PodsReady, e.PodsCompleted, e.PodsPending, e.PodsFailed) != nil
+}
+
+// HasCounts reports whether some number of pods or of objects is expected.
+func (e Expect) HasCounts() bool { return e.HasPodCounts() || len(e.States) > 0 }
+
+// Placement checks where pods landed.
+type Placement struct {
+	// GroupBy is a pod label. Empty groups pods by the applied object that owns them.
+	GroupBy string
+	// AllOrNothing requires every pod of a group to be bound, or none.
+	AllOrNothing bool
+	// BindWithin is how long a group may be partly bound, or 0 for the default.
+	BindWithin time.Duration
+	// Within is a node label of which each group must use one value only.
+	Within string
+	// Spread is a node label over whose values each group's skew is at most MaxSkew.
+	Spread  string
+	MaxSkew int
+}
+
+// Limit bounds one of the metrics in the catalogue. Bounds are inclusive
+// unless Strict.
+type Limit struct {
+	Metric string
+	Lower  bool
+	Strict bool
+	// Value is in the metric's unit.
+	Value float64
+}
+
+// Walk visits steps in the order they are written, going through parallel
+// steps and the first iteration of each repeat.
+func Walk(steps []Step, visit func(Step)) {
+	for _, step := range steps {
+		visit(step)
+		if nest, nests := step.Action.(interface{ Inner() []Step }); nests {
+			Walk(nest.Inner(), visit)
+		}
+	}
+}
+
+// Any reports whether anything at all is expected.
+func (e Expect) Any() bool { return e.HasCounts() || e.State != "" || len(e.Placement) > 0 }
+
+// HasChecks reports whether the step has an expectation or a limit.
+func (s Step) HasChecks() bool { return s.Expect.Any() || len(s.Limits) > 0 }

@@ -1,0 +1,255 @@
+package check
+
+import (
+	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
+)
+
+// Reason says where one workload stands in relation to a goal, and why.
+type Reason string
+
+// The reasons for which a workload needs no more waiting.
+const (
+	AtGoal           Reason = "AtGoal"
+	ConditionMet     Reason = "ConditionMet"
+	PassedState      Reason = "PassedState"
+	PendingAsPlanned Reason = "PendingAsPlanned"
+	DeleteRequested  Reason = "DeleteRequested"
+	AcceptedEarlier  Reason = "AcceptedEarlier"
+	NothingToAwait   Reason = "NothingToAwait"
+	DaemonInOutage   Reason = "DaemonInOutage"
+	AtRest           Reason = "AtRest"
+)
+
+// The reasons for which it is short, but may yet get there.
+const (
+	OtherState      Reason = "OtherState"
+	ConditionUnmet  Reason = "ConditionUnmet"
+	StaleStatus     Reason = "StaleStatus"
+	PodsNotReady    Reason = "PodsNotReady"
+	PodsNotEnded    Reason = "PodsNotEnded"
+	PodsMiscounted  Reason = "PodsMiscounted"
+	PodsOutdated    Reason = "PodsOutdated"
+	PodsOnLostNodes Reason = "PodsOnLostNodes"
+	StillChanging   Reason = "StillChanging"
+	LeavingQuery    Reason = "LeavingQuery"
+	SelectsNothing  Reason = "SelectsNothing"
+)
+
+// The reasons for which it cannot be judged.
+const (
+	ConditionUnknown Reason = "ConditionUnknown"
+	NoStatus         Reason = "NoStatus"
+	NoRuleMatches    Reason = "NoRuleMatches"
+)
+
+// The reasons for which it can no longer get there.
+const (
+	Deleted Reason = "Deleted"
+	Failed  Reason = "Failed"
+)
+
+// standing is what a reason amounts to.
+type standing int
+
+const (
+	short standing = iota
+	there
+	unknown
+	lost
+	standings
+)
+
+func (r Reason) standing() standing {
+	switch r {
+	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest:
+		return there
+	case ConditionUnknown, NoStatus, NoRuleMatches:
+		return unknown
+	case Deleted, Failed:
+		return lost
+	}
+	return short
+}
+
+// either is for a test that has a reason for each answer.
+func either(holds bool, yes, no Reason) Reason {
+	if holds {
+		return yes
+	}
+	return no
+}
+
+// ReasonFor decides where one workload stands.
+func (g *Goal) ReasonFor(object *world.Object) Reason {
+	if object.IsSelection() {
+		return g.selectionReason(object)
+	}
+	if g.Condition != "" {
+		return g.conditionReason(object)
+	}
+	reason := g.objectReason(object)
+	// A Deployment that passes its deadline during a fault can still recover.
+	if reason.standing() == short && reason != LeavingQuery && object.State == state.Failed && !g.allows(state.Failed) && g.Before == nil {
+		return Failed
+	}
+	return reason
+}
+
+func (g *Goal) conditionReason(object *world.Object) Reason {
+	read, evaluated := object.Conditions[g.Step]
+	switch {
+	case !evaluated && object.Gone:
+		return ConditionUnmet
+	case !evaluated, read.Error != "", g.restsOnOldStatus(object):
+		return ConditionUnknown
+	}
+	return either(read.Holds && !object.Gone, ConditionMet, ConditionUnmet)
+}
+
+func (g *Goal) restsOnOldStatus(object *world.Object) bool {
+	return object.Conditions[g.Step].NeedsStatus && (isStale(object, g.Expect) || object.Behind)
+}
+
+func (g *Goal) objectReason(object *world.Object) Reason {
+	switch {
+	case object.DeleteRequested && g.Count == nil:
+		return DeleteRequested
+	case g.acceptedEarlier(object):
+		return AcceptedEarlier
+	case g.CountsOnly:
+		return either(g.Before != nil || atRest(object, g.outage), AtRest, StillChanging)
+	case object.Passive:
+		return either(object.PresumedPassive() && g.State != "" && g.Group != g.world.All, NoStatus, NothingToAwait)
+	case object.Gone && !g.world.All.Has(object):
+		return LeavingQuery // another may take its place
+	case object.Gone && !object.Finished():
+		return Deleted
+	case object.State == state.Undefined:
+		return NoRuleMatches
+	}
+	return g.stateReason(object)
+}
+
+func (g *Goal) stateReason(object *world.Object) Reason {
+	switch {
+	case g.isStale(object):
+		return StaleStatus
+	case g.outage && object.Kind == "DaemonSet":
+		return DaemonInOutage
+	case len(g.doomed(object)) > 0:
+		return PodsOnLostNodes
+	case g.State != "" && g.State != object.Goal:
+		// A state on the way to the goal counts however briefly it lasted.
+		return either(object.WasIn(g.State, max(g.began, object.LastRequest().At)), PassedState, OtherState)
+	}
+	reason := OtherState
+	if object.State == object.Goal || g.allows(object.State) {
+		reason = podsReason(object, g.Before[object].Pods.Working(), g.outage)
+	}
+	if g.State != "" || !positive(g.Expect.PodsPending) || reason == AtGoal && (object.State == object.Goal || object.Finished()) {
+		return reason
+	}
+	// The goal is out of reach by design; every pod must still have had its turn.
+	want, known := object.WantedPods()
+	pods := object.Pods
+	return either(pods.Pending > 0 && pods.Unready+pods.Terminating == 0 && (!known || pods.Active() >= want), PendingAsPlanned, StillChanging)
+}
+
+// podsReason checks an object's status against the pods themselves. The two come
+// by separate watches, and a status can call a scale-down or a rollout done
+// while old pods are still there. atLeast is for a kind that does not say how
+// many pods it wants.
+func podsReason(object *world.Object, atLeast int, outage bool) Reason {
+	pods := object.Pods
+	left := pods.Active() + pods.Terminating
+	switch {
+	case object.Selection != nil:
+		return AtGoal
+	case object.Finished() && !object.IsJob() && object.Kind != "Pod":
+		return either(pods.Pending == pods.Blocked, AtGoal, StillChanging)
+	case object.Finished():
+		ended := object.Kind != "Pod" || pods.Completed+pods.Failed > 0
+		return either(ended && left == 0 && pods.Completed >= object.Succeeded, AtGoal, PodsNotEnded)
+	case object.State == state.Suspended:
+		return either(!object.IsJob() || left == 0, AtGoal, PodsNotEnded)
+	case object.State != state.Running:
+		return AtGoal
+	// On a node that is down, pods stay as they are until it is back.
+	case pods.Pending > 0 || !outage && pods.Unready+pods.Terminating > 0:
+		return PodsNotReady
+	}
+	want, known := object.WantedPods()
+	switch {
+	case !known:
+		return either(pods.Working() >= atLeast, AtGoal, PodsMiscounted)
+	case pods.Ready != want:
+		return PodsMiscounted
+	}
+	return either(outage || object.Outdated() == 0, AtGoal, PodsOutdated)
+}
+
+// selectionReason stands in for podsReason where no pod belongs to one object.
+func (g *Goal) selectionReason(selection *world.Object) Reason {
+	pods := selection.Pods
+	switch {
+	case g.CountsOnly:
+		return AtRest
+	case selection.DeleteRequested:
+		return DeleteRequested
+	case g.acceptedEarlier(selection):
+		return AcceptedEarlier
+	case pods.Pending > pods.Blocked:
+		return StillChanging
+	case g.State != "" || g.Condition != "":
+		return AtRest
+	case pods.Blocked > 0 && !positive(g.Expect.PodsPending), pods.Unready > 0 && !g.outage:
+		return PodsNotReady
+	case pods.Working() < g.Before[selection].Pods.Working():
+		return PodsMiscounted
+	}
+	return either(g.selectsNothing(selection), SelectsNothing, AtGoal)
+}
+
+// acceptedEarlier applies the rule that what an earlier step expected does not fail a later one.
+func (g *Goal) acceptedEarlier(object *world.Object) bool {
+	before, recovering := g.Before[object]
+	pods := object.Counted()
+	switch {
+	case g.Insists || g.State != "":
+		return false
+	case recovering && before.Accepted:
+		return pods.Working() >= before.Pods.Working() && pods.Pending <= before.Pods.Pending
+	}
+	return object.Accepted && (object.Finished() || pods.Pending == 0 && g.Before == nil)
+}
+
+// doomed lists, for a wait that follows a fault with wait: false, the pods that
+// are Ready only because the cluster has yet to notice that their node is lost.
+func (g *Goal) doomed(object *world.Object) (pods []*world.Pod) {
+	if by := object.Unawaited(); !g.Insists || by == nil || !by.Fault || object.Kind == "DaemonSet" {
+		return nil
+	}
+	object.EachPod(func(pod *world.Pod) {
+		if node := g.world.Nodes[pod.Node]; pod.IsReady && (node == nil && g.world.NodeLabels(pod.Node) != nil || node != nil && node.Faulted) {
+			pods = append(pods, pod)
+		}
+	})
+	return pods
+}
+
+// isStale does not apply to a recovery, which changes no spec.
+func (g *Goal) isStale(object *world.Object) bool {
+	_, recovering := g.Before[object]
+	return !recovering && isStale(object, g.Expect)
+}
+
+// selectsNothing keeps a podSelector from passing that is mistyped, or whose pods never started.
+func (g *Goal) selectsNothing(selection *world.Object) bool {
+	return selection.Pods.Started == 0 && !selection.Accepted && !g.Expect.HasPodCounts()
+}
+
+// allows says whether the step expects objects to end in a state other than their goal.
+func (g *Goal) allows(s state.State) bool {
+	return g.Expect.States[s] > 0 || g.State == s || s == state.Failed && positive(g.Expect.PodsFailed)
+}

@@ -1,0 +1,114 @@
+package world
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
+)
+
+// Node is what scalesim keeps of a fake node.
+type Node struct {
+	timeline.NodeSeen
+	// Mine says that it has this run's owner label.
+	Mine bool
+	// Provisioned says that somebody else created it, and Starting that it has not been usable yet.
+	Provisioned, Starting bool
+	// Faulted says that a step has taken it down or is deleting it, so that this is no flap.
+	Faulted bool
+	// FailedBy and CordonedBy name the steps that an undoing step may have as its target.
+	FailedBy, CordonedBy []string
+	// PodsHit counts the run's pods that were on it when it was failed.
+	PodsHit int
+
+	appeared time.Duration
+}
+
+// countNode adds a node's share to the world's counts, or takes it away.
+func (w *World) countNode(node *Node, sign int) {
+	if node != nil && node.Mine && node.Ready {
+		w.NodesReady += sign
+	}
+	if node != nil && node.Mine {
+		w.nodesMine += sign
+	}
+	if node != nil && node.Faulted {
+		w.nodesDown += sign
+	}
+}
+
+// Outage reports whether nodes are down, where pods can neither run nor stop.
+func (w *World) Outage() bool { return w.nodesDown > 0 }
+
+// SetFaulted is for a step that is about to take nodes down, or to bring them back.
+func (w *World) SetFaulted(nodes []*Node, faulted bool) {
+	if faulted && !w.Outage() {
+		for _, object := range w.All.Workloads() {
+			object.BeforeOutage = object.Standing()
+		}
+	}
+	for _, node := range nodes {
+		if w.Nodes[node.Name] == node {
+			w.countNode(node, -1)
+			node.Faulted = faulted
+			w.countNode(node, 1)
+		}
+	}
+}
+
+// NodeLabels are those of a node that a pod is or was on, even if it has been deleted since.
+func (w *World) NodeLabels(name string) map[string]string {
+	if node := cmp.Or(w.Nodes[name], w.formerNodes[name]); node != nil {
+		return node.Labels
+	}
+	return nil
+}
+
+// maxNamed bounds the lists of flapped and vanished nodes over a long run.
+const maxNamed = 10000
+
+func (w *World) updateNode(source timeline.NodeSeen, when Arrival) {
+	node := w.Nodes[source.Name]
+	w.countNode(node, -1)
+	if node == nil || node.UID != source.UID {
+		node = &Node{Starting: true, appeared: when.At}
+		w.Nodes[source.Name] = node
+	}
+	before := *node
+	node.NodeSeen, node.Mine = source, source.Labels[names.Owner] == w.Owner
+	node.Provisioned = source.Labels[names.Provisioned] != ""
+	node.Starting = node.Starting && node.Provisioned && !node.Usable
+	w.countNode(node, 1)
+	w.noteNodeCount(when.At)
+	if !node.Mine {
+		return
+	}
+	if before.Ready && !node.Ready && !node.Faulted && len(w.Flapped) < maxNamed {
+		w.Flapped = append(w.Flapped, node.Name)
+	}
+	if before.Ready != node.Ready || before.Usable != node.Usable || before.Cordoned != node.Cordoned {
+		w.LastChange = when.At
+		if node.Usable && !node.Cordoned {
+			w.LastRoom, w.LastNode = when.At, when.At
+		}
+	}
+}
+
+func (w *World) removeNode(gone timeline.NodeGone, when Arrival) {
+	node := w.Nodes[gone.Name]
+	if node == nil || node.UID != gone.UID {
+		return
+	}
+	delete(w.Nodes, node.Name)
+	delete(w.Leased, node.Name)
+	w.formerNodes[node.Name] = node
+	w.countNode(node, -1)
+	w.noteNodeCount(when.At)
+	if node.Mine {
+		w.LastChange = when.At
+		if !node.Faulted && !node.Provisioned && len(w.Vanished) < maxNamed {
+			w.Vanished = append(w.Vanished, node.Name)
+		}
+	}
+}
