@@ -83,12 +83,15 @@ func distribution[T any](samples []T, span func(T) (time.Duration, bool)) *resul
 	for i, sample := range samples {
 		took, late := span(sample)
 		values[i] = InSeconds(took)
-		sum += values[i]
 		if late {
 			d.Late++
 		}
 	}
 	slices.Sort(values)
+	// In order, so that the rounding is the same in a replay.
+	for _, value := range values {
+		sum += value
+	}
 	// Nearest rank, so that every percentile is a latency some pod really had.
 	rank := func(percent int) float64 { return values[(percent*len(values)+99)/100-1] }
 	d.Min, d.P50, d.P90, d.P99, d.Max = values[0], rank(50), rank(90), rank(99), rank(100)
