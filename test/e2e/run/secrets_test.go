@@ -26,7 +26,7 @@ func TestNoOutputHoldsAPlantedSecret(t *testing.T) {
   spec: {group: secrets.example.com, scope: Namespaced, names: {plural: vaults, kind: Vault}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)},
 		"templates/vault.yaml": {Data: []byte(`{apiVersion: secrets.example.com/v1, kind: Vault, metadata: {name: vault},
-  spec: {dsn: {{ .Values.dsn }}, key: {{ .Values.key }}, extraEnv: [{name: A, value: m4rker-extra}], "twice-encoded \u009c": 1}}`)},
+  spec: {dsn: {{ .Values.dsn }}, key: {{ .Values.key }}, extraEnv: [{name: A, value: m4rker-extra}]}}`)},
 	}))(t)
 	const start = `params: {key: none, size: 1Gi}
 rules:
