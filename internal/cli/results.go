@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/report/compare"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )

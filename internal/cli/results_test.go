@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 func TestInconclusiveFailsOnlyWhenStrict(t *testing.T) {

@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/report/compare"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/report/compare"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
 // conditionTaints follow from a node's state. People give taints of their own the same prefix.
@@ -45,7 +45,7 @@ func (s *Source) addNode(given *corev1.Node) {
 	}
 	node.Status.Allocatable = corev1.ResourceList{}
 	for name, amount := range offered {
-		_, standard := scenario.DefaultResources()[name]
+		_, standard := plan.DefaultResources()[name]
 		if standard || !amount.IsZero() && (strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)) {
 			node.Status.Allocatable[name] = amount
 		}

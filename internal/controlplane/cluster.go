@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 // FormatVersion covers cluster.json and the layout of the directory around it.

@@ -19,6 +19,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
@@ -28,16 +29,16 @@ import (
 const samplesPerPool = 16
 
 // sampleNodes builds the first nodes of every pool that a plan makes.
-func sampleNodes(f fleet.Fleet, plan *scenario.Plan) (nodes []*corev1.Node) {
-	sample := func(pool scenario.Pool) {
+func sampleNodes(f fleet.Fleet, planned *scenario.Plan) (nodes []*corev1.Node) {
+	sample := func(pool plan.Pool) {
 		for index := range min(pool.Count, samplesPerPool) {
 			nodes = append(nodes, f.Node(pool, index, "", nil))
 		}
 	}
-	for _, pool := range plan.Nodes {
+	for _, pool := range planned.Nodes {
 		sample(pool)
 	}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		if add, ok := step.Action.(*verb.AddNodes); ok {
 			sample(add.Pool)
 		}

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 // controllers runs a cluster's local KWOK controllers as child processes, or in its host.

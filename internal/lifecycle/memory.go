@@ -8,6 +8,7 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/headroom"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -30,8 +31,8 @@ func estimateMemory(nodes, pods int, profile string) uint64 {
 	return baseBytes + uint64(nodes)*bytesPerNode + uint64(pods)*bytesPerPod[profile] + uint64(min(pods, podsWithHistory))*bytesOfHistory
 }
 
-func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
-	nodes, pods := planNodes(plan), planPods(plan)
+func (t Target) warnOfMemory(planned *scenario.Plan, profile string) {
+	nodes, pods := planNodes(planned), planPods(planned)
 	need, have := estimateMemory(nodes, pods, profile), headroom.Available()
 	if have > 0 && need > have {
 		t.Progress.Warn(fmt.Sprintf("%s and %s need about %.1f GiB of memory, and this machine has %.1f GiB available",
@@ -40,11 +41,11 @@ func (t Target) warnOfMemory(plan *scenario.Plan, profile string) {
 }
 
 // planNodes counts the nodes that a plan makes.
-func planNodes(plan *scenario.Plan) (nodes int) {
-	for _, pool := range plan.Nodes {
+func planNodes(planned *scenario.Plan) (nodes int) {
+	for _, pool := range planned.Nodes {
 		nodes += pool.Count
 	}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		if add, ok := step.Action.(*verb.AddNodes); ok {
 			nodes += add.Pool.Count
 		}
@@ -53,9 +54,9 @@ func planNodes(plan *scenario.Plan) (nodes int) {
 }
 
 // planPods estimates the most pods that a plan has at once.
-func planPods(plan *scenario.Plan) (peak int) {
+func planPods(planned *scenario.Plan) (peak int) {
 	pods, copies := map[string]int{}, map[string]int{}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		switch action := step.Action.(type) {
 		case *verb.Apply:
 			objects, _ := action.Objects(0) // the step itself reports an error

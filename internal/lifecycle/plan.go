@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -22,10 +23,10 @@ import (
 
 // upPlan is `up` in the engine's terms: one pool and one step.
 func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
-	plan := &scenario.Plan{
+	planned := &scenario.Plan{
 		TimeScale: 1,
 		Name:      "up", Rules: cmp.Or(options.Rules, state.Builtin()),
-		Nodes: []scenario.Pool{{Name: "node", Count: nodes, Untainted: options.Untainted}},
+		Nodes: []plan.Pool{{Name: "node", Count: nodes, Untainted: options.Untainted}},
 	}
 	// Stages act only on what happens after they exist.
 	var objects []input.Object
@@ -33,7 +34,7 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 		// An export of an earlier up's Deployment is the user's own from then on.
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", names.Generated)
 		if stage.Is(object.GroupVersionKind()) {
-			plan.Stages = append(plan.Stages, object)
+			planned.Stages = append(planned.Stages, object)
 		} else {
 			objects = append(objects, object)
 		}
@@ -42,9 +43,9 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 		objects = append(objects, deployment(generatedName(i), min(podsPerDeployment, pods-i*podsPerDeployment)))
 	}
 	if len(objects) == 0 {
-		return plan
+		return planned
 	}
-	plan.Steps = []scenario.Step{verb.Step("workloads", "apply", &verb.Apply{Copies: scenario.Copies{
+	planned.Steps = []plan.Step{verb.Step("workloads", "apply", &verb.Apply{Copies: scenario.Copies{
 		Count: 1, Namespaces: 1,
 		Objects: func(int) ([]input.Object, error) {
 			copies := make([]input.Object, len(objects))
@@ -54,11 +55,11 @@ func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
 			return copies, nil
 		},
 	}})}
-	return plan
+	return planned
 }
 
 // converge removes the nodes and generated Deployments of an earlier up that this one lacks.
-func converge(plan *scenario.Plan, pods int, objects []input.Object) *verb.Converge {
+func converge(planned *scenario.Plan, pods int, objects []input.Object) *verb.Converge {
 	keep := map[string]bool{}
 	for i := 0; i*podsPerDeployment < pods; i++ {
 		keep[generatedName(i)] = true
@@ -66,7 +67,7 @@ func converge(plan *scenario.Plan, pods int, objects []input.Object) *verb.Conve
 	for _, object := range objects {
 		keep[object.GetName()] = keep[object.GetName()] || object.GetKind() == "Deployment"
 	}
-	return &verb.Converge{Deployments: keep, Pools: plan.Nodes}
+	return &verb.Converge{Deployments: keep, Pools: planned.Nodes}
 }
 
 func generatedName(i int) string { return fmt.Sprintf("web-%d", i) }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
@@ -20,7 +21,7 @@ var processFlags = regexp.MustCompile(`^(v|vmodule|log-.*|logging-format|emulate
 	`disabled-metrics|allow-metric-labels.*|show-hidden-metrics-for-version|leader-elect.*|write-config-to)$`)
 
 // checkProfile refuses a run that needs other processes than its cluster has.
-func (t Target) checkProfile(plan *scenario.Plan, host *controlplane.Cluster) error {
+func (t Target) checkProfile(planned *scenario.Plan, host *controlplane.Cluster) error {
 	settings := controlplane.Settings{Profile: t.Profile}
 	if host != nil {
 		if settings = host.Settings; cmp.Or(t.Profile, settings.Profile) != settings.Profile {
@@ -28,10 +29,10 @@ func (t Target) checkProfile(plan *scenario.Plan, host *controlplane.Cluster) er
 		}
 	}
 	if settings.OneProcess() {
-		return errors.Join(needsOwnProcesses(plan)...)
+		return errors.Join(needsOwnProcesses(planned)...)
 	}
 	var problems []error
-	eachUsageLimit(plan, func(step, limit, process string) {
+	eachUsageLimit(planned, func(step, limit, process string) {
 		if process == controlplane.Host {
 			problems = append(problems, fmt.Errorf("step %s limits %s, but only the turbo profile has that process: use --profile turbo, or limit a component", step, limit))
 		}
@@ -40,16 +41,16 @@ func (t Target) checkProfile(plan *scenario.Plan, host *controlplane.Cluster) er
 }
 
 // needsOwnProcesses gives the reasons why a plan cannot run with every component in one process.
-func needsOwnProcesses(plan *scenario.Plan) (reasons []error) {
+func needsOwnProcesses(planned *scenario.Plan) (reasons []error) {
 	const shared = "the turbo profile runs the whole control plane in one process"
-	eachUsageLimit(plan, func(step, limit, process string) {
+	eachUsageLimit(planned, func(step, limit, process string) {
 		if slices.Contains(controlplane.ControlPlane, process) || strings.HasPrefix(process, controlplane.KWOK) {
 			reasons = append(reasons, fmt.Errorf("step %s limits %s, but %s: limit %s, or use --profile fast",
 				step, limit, shared, strings.Replace(limit, process, controlplane.Host, 1)))
 		}
 	})
 	for _, component := range []string{controlplane.ControllerManager, controlplane.Scheduler} {
-		for _, flag := range slices.Sorted(maps.Keys(plan.Cluster.Flags[component])) {
+		for _, flag := range slices.Sorted(maps.Keys(planned.Cluster.Flags[component])) {
 			if processFlags.MatchString(flag) {
 				reasons = append(reasons, fmt.Errorf("the flag %s of %s acts on a whole process, but %s: leave it out, or use --profile fast", flag, component, shared))
 			}
@@ -58,8 +59,8 @@ func needsOwnProcesses(plan *scenario.Plan) (reasons []error) {
 	return reasons
 }
 
-func eachUsageLimit(plan *scenario.Plan, visit func(step, limit, process string)) {
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+func eachUsageLimit(planned *scenario.Plan, visit func(step, limit, process string)) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		for _, limit := range step.Limits {
 			if entry, given := metric.Lookup(limit.Metric); entry.Needs&metric.Usage != 0 {
 				visit(step.Name, limit.Metric, given[0])
@@ -72,8 +73,8 @@ func eachUsageLimit(plan *scenario.Plan, visit func(step, limit, process string)
 const turboPods = 10000
 
 // suggestTurbo is for a user who has chosen no profile, or fast, for a large plan that could have turbo.
-func (t Target) suggestTurbo(plan *scenario.Plan, profile string) {
-	if pods := planPods(plan); profile == controlplane.Fast && pods >= turboPods && len(needsOwnProcesses(plan)) == 0 {
+func (t Target) suggestTurbo(planned *scenario.Plan, profile string) {
+	if pods := planPods(planned); profile == controlplane.Fast && pods >= turboPods && len(needsOwnProcesses(planned)) == 0 {
 		t.Progress.Phase(fmt.Sprintf("%s start sooner with --profile turbo, which gives up only each component's own CPU and memory figures", text.Plural(pods, "pod")))
 	}
 }

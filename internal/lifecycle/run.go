@@ -14,10 +14,10 @@ import (
 	"github.com/shirou/gopsutil/v4/cpu"
 	"github.com/shirou/gopsutil/v4/mem"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/report"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
@@ -25,6 +25,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
@@ -46,14 +47,14 @@ type RunOptions struct {
 }
 
 // CheckRun refuses a scenario that cannot work on the target, before anything starts.
-func CheckRun(t Target, plan *scenario.Plan, keep bool) error {
-	return t.checkRun(plan, keep, undertest.Check)
+func CheckRun(t Target, planned *scenario.Plan, keep bool) error {
+	return t.checkRun(planned, keep, undertest.Check)
 }
 
 // Validate refuses what CheckRun would for a cluster of the run's own. A command that is
 // missing is only a warning, because scenarios are also validated before the build.
-func Validate(plan *scenario.Plan, profile string) (warnings []string, err error) {
-	err = Target{Profile: profile}.checkRun(plan, false, func(process scenario.Process, embedded bool) error {
+func Validate(planned *scenario.Plan, profile string) (warnings []string, err error) {
+	err = Target{Profile: profile}.checkRun(planned, false, func(process scenario.Process, embedded bool) error {
 		if process.AsShipped {
 			return undertest.Check(process, embedded)
 		}
@@ -65,25 +66,25 @@ func Validate(plan *scenario.Plan, profile string) (warnings []string, err error
 	return warnings, err
 }
 
-func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ scenario.Process, embedded bool) error) error {
+func (t Target) checkRun(planned *scenario.Plan, keep bool, checkProcess func(_ scenario.Process, embedded bool) error) error {
 	var problems []error
-	for _, process := range plan.Processes {
+	for _, process := range planned.Processes {
 		problems = append(problems, checkProcess(process, t.Existing == nil))
 	}
-	if nodes := planNodes(plan); nodes > installer.MaxNodes {
+	if nodes := planNodes(planned); nodes > installer.MaxNodes {
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", text.Plural(nodes, "node"), text.Number(installer.MaxNodes)))
 	}
 	host, err := t.host(keep)
 	if errors.Is(err, controlplane.ErrDamaged) {
 		return t.explainDamage(err)
 	}
-	problems = append(problems, err, t.checkSettings(plan.Cluster, host), t.checkProfile(plan, host), t.checkDegradations(plan), checkScheduler(plan))
+	problems = append(problems, err, t.checkSettings(planned.Cluster, host), t.checkProfile(planned, host), t.checkDegradations(planned), checkScheduler(planned))
 	if t.Existing != nil || host != nil {
-		if c := plan.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
+		if c := planned.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
 			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
 		}
 	}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		for _, limit := range step.Limits {
 			if entry, _ := metric.Lookup(limit.Metric); t.Existing != nil && entry.Needs&metric.Requests != 0 {
 				problems = append(problems, fmt.Errorf("step %s limits %s, but only the embedded cluster counts requests", step.Name, limit.Metric))
@@ -91,7 +92,7 @@ func (t Target) checkRun(plan *scenario.Plan, keep bool, checkProcess func(_ sce
 		}
 	})
 	if err := errors.Join(problems...); err != nil {
-		return &outcome.InputError{Err: hideInError(plan.Secrets, err)}
+		return &outcome.InputError{Err: hideInError(planned.Secrets, err)}
 	}
 	return nil
 }
@@ -113,17 +114,17 @@ func (t Target) host(keep bool) (*controlplane.Cluster, error) {
 
 // Run runs a scenario once, writes its result and reports whatever the outcome,
 // and cleans up. The error is why the verdict is not Passed.
-func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions) (*result.Result, error) {
-	t.Progress = discreetProgress{t.Progress, plan.Secrets}
+func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptions) (*result.Result, error) {
+	t.Progress = discreetProgress{t.Progress, planned.Secrets}
 	res := &result.Result{
-		SchemaVersion: result.SchemaVersion, Scenario: plan.Name, Started: time.Now().UTC(), Params: plan.Params,
-		Sweep: options.Sweep, Versus: options.Versus, Seed: plan.Seed, TimeScale: plan.TimeScale, Steps: []result.Step{},
+		SchemaVersion: result.SchemaVersion, Scenario: planned.Name, Started: time.Now().UTC(), Params: planned.Params,
+		Sweep: options.Sweep, Versus: options.Versus, Seed: planned.Seed, TimeScale: planned.TimeScale, Steps: []result.Step{},
 		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, controlplane.Fast), Machine: machine()},
 	}
 	if t.Existing != nil {
 		res.Environment.Cluster, res.Environment.Profile = "existing", "existing"
 	}
-	for _, text := range plan.Warnings {
+	for _, text := range planned.Warnings {
 		res.Warnings = append(res.Warnings, text)
 		t.Progress.Warn(text)
 	}
@@ -133,16 +134,16 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 		if err != nil {
 			res.Reason = err.Error()
 		}
-		hideInResult(plan.Secrets, res)
+		hideInResult(planned.Secrets, res)
 		if writeErr := errors.Join(saved.end(res, err), report.WriteAll(options.OutDir, res)); writeErr != nil {
 			// A verdict that cannot be stored is the environment's failure, whatever it was.
 			res.Verdict, res.Reason = result.Error, strings.TrimSpace(writeErr.Error()+"\n"+res.Reason)
 			return errors.New(res.Reason)
 		}
-		return hideInError(plan.Secrets, err)
+		return hideInError(planned.Secrets, err)
 	}
 	if options.Record {
-		if err := saved.create(options.OutDir, plan.Secrets); err != nil {
+		if err := saved.create(options.OutDir, planned.Secrets); err != nil {
 			return res, write(err)
 		}
 	}
@@ -150,9 +151,9 @@ func Run(ctx context.Context, t Target, plan *scenario.Plan, options RunOptions)
 	if err != nil {
 		return res, write(err)
 	}
-	engine, err := s.run(ctx, plan, options, res, saved)
+	engine, err := s.run(ctx, planned, options, res, saved)
 	err = s.rootCause(err)
-	s.saveEvidence(ctx, options.OutDir, plan, err)
+	s.saveEvidence(ctx, options.OutDir, planned, err)
 	res.Files = evidenceIn(options.OutDir)
 	// Written before the cleanup, which can be slow and can be cut short.
 	err = write(err)
@@ -208,26 +209,26 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 // stockGracePeriod is Kubernetes' own, for scenarios that take nodes down.
 const stockGracePeriod = 50 * time.Second
 
-func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptions, res *result.Result, saved *savedTimeline) (*engine.Runner, error) {
-	if plan.Nodes == nil && !s.onUpNodes {
-		withNodes := *plan
-		withNodes.Nodes = []scenario.Pool{{Name: "node", Count: DefaultNodes}}
-		plan = &withNodes
+func (s *session) run(ctx context.Context, planned *scenario.Plan, options RunOptions, res *result.Result, saved *savedTimeline) (*engine.Runner, error) {
+	if planned.Nodes == nil && !s.onUpNodes {
+		withNodes := *planned
+		withNodes.Nodes = []plan.Pool{{Name: "node", Count: DefaultNodes}}
+		planned = &withNodes
 	}
-	settings := settingsFor(plan, cmp.Or(s.Profile, controlplane.Fast))
+	settings := settingsFor(planned, cmp.Or(s.Profile, controlplane.Fast))
 	settings.KubernetesVersion = cmp.Or(s.KubernetesVersion, settings.KubernetesVersion)
 	if s.state.Embedded() || s.host != nil {
-		s.warnOfMemory(plan, settings.Profile)
+		s.warnOfMemory(planned, settings.Profile)
 	}
 	if s.state.Embedded() {
-		s.suggestTurbo(plan, settings.Profile)
+		s.suggestTurbo(planned, settings.Profile)
 	}
-	if c := plan.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) {
+	if c := planned.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) {
 		text := "nodeGracePeriod and defaultToleration need a cluster of the run's own; this cluster's settings hold"
 		res.Warnings = append(res.Warnings, text)
 		s.Progress.Warn(text)
 	}
-	ctx, stop, err := s.prepare(ctx, settings, plan, true)
+	ctx, stop, err := s.prepare(ctx, settings, planned, true)
 	s.describe(&res.Environment)
 	if err != nil {
 		return nil, err
@@ -239,14 +240,14 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	if err := s.awaitReady(ctx); err != nil {
 		return nil, err
 	}
-	releaseScoring, err := s.requestScoring(plan)
+	releaseScoring, err := s.requestScoring(planned)
 	if err != nil {
 		return nil, err
 	}
 	defer releaseScoring()
 
 	env := s.runnerEnv()
-	env.Setup, env.Timeline = append(env.Setup, verb.Nodes(plan.Nodes)), saved.writer
+	env.Setup, env.Timeline = append(env.Setup, verb.Nodes(planned.Nodes)), saved.writer
 	env.VerifyKWOK = s.kwokVerifier(ctx)
 	env.OutDir = s.state.Dir // saveEvidence takes the profiles from there
 	if s.state.Embedded() {
@@ -258,10 +259,10 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 		if err != nil {
 			return nil, err
 		}
-		writer := recording.NewWriter(file, plan.Secrets)
+		writer := recording.NewWriter(file, planned.Secrets)
 		env.Recorder, closeRecording = writer, func() error { return errors.Join(writer.Close(), file.Close()) }
 	}
-	engine := engine.New(env, plan)
+	engine := engine.New(env, planned)
 	stopWatching := s.watchForStrays(ctx)
 	err = engine.Run(ctx, res)
 	res.Warnings = append(res.Warnings, stopWatching()...)
@@ -273,15 +274,15 @@ func (s *session) run(ctx context.Context, plan *scenario.Plan, options RunOptio
 	return engine, cmp.Or(err, closeRecording())
 }
 
-func settingsFor(plan *scenario.Plan, profile string) controlplane.Settings {
-	c := plan.Cluster
+func settingsFor(planned *scenario.Plan, profile string) controlplane.Settings {
+	c := planned.Cluster
 	settings := controlplane.Settings{
 		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
 		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
 		KubernetesVersion: c.KubernetesVersion, Events: c.Events, OwnsAllNodes: true, NodeStartDelay: c.NodeStartDelay,
 	}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		if step.Traits.Has(scenario.SilencesNodes) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
+		if step.Traits.Has(plan.SilencesNodes) {
 			settings.NodeGracePeriod = cmp.Or(settings.NodeGracePeriod, stockGracePeriod)
 		}
 	})

@@ -48,8 +48,8 @@ func hideInResult(secrets *redact.Secrets, res *result.Result) {
 		for i := range step.Causes {
 			hide(&step.Causes[i].Message)
 		}
-		for i := range step.Checks {
-			hide(&step.Checks[i].Want, &step.Checks[i].Got)
+		for i, check := range step.Checks {
+			step.Checks[i] = check.Redacted(secrets)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
@@ -53,13 +54,13 @@ func (t Target) checkSettings(wanted scenario.Cluster, host *controlplane.Cluste
 }
 
 // checkScheduler refuses a step that would wait for pods which the configured scheduler passes over in silence.
-func checkScheduler(plan *scenario.Plan) (err error) {
+func checkScheduler(planned *scenario.Plan) (err error) {
 	var config schedulerv1.KubeSchedulerConfiguration
-	_ = json.Unmarshal(plan.Cluster.Scheduler, &config) // with none, there are no profiles
-	served := len(config.Profiles) == 0 || len(plan.Processes) > 0 || slices.ContainsFunc(config.Profiles, func(p schedulerv1.KubeSchedulerProfile) bool {
+	_ = json.Unmarshal(planned.Cluster.Scheduler, &config) // with none, there are no profiles
+	served := len(config.Profiles) == 0 || len(planned.Processes) > 0 || slices.ContainsFunc(config.Profiles, func(p schedulerv1.KubeSchedulerProfile) bool {
 		return p.SchedulerName == nil || *p.SchedulerName == corev1.DefaultSchedulerName
 	})
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
 		action, applies := step.Action.(*verb.Apply)
 		if !applies || served {
 			return
@@ -81,17 +82,17 @@ func checkScheduler(plan *scenario.Plan) (err error) {
 
 // requestScoring has the embedded scheduler score as upstream's does for as
 // long as a plan runs whose verdict can depend on where pods land.
-func (s *session) requestScoring(plan *scenario.Plan) (release func(), err error) {
+func (s *session) requestScoring(planned *scenario.Plan) (release func(), err error) {
 	plane := s.controlPlane()
-	if plane == nil || !dependsOnPlacement(plan) {
+	if plane == nil || !dependsOnPlacement(planned) {
 		return func() {}, nil
 	}
 	return plane.RequestFullScoring()
 }
 
-func dependsOnPlacement(plan *scenario.Plan) (depends bool) {
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
-		depends = depends || len(step.Expect.Placement) > 0 || step.Traits.Has(scenario.Fault|scenario.PicksNodes)
+func dependsOnPlacement(planned *scenario.Plan) (depends bool) {
+	plan.Walk(planned.Steps, func(step plan.Step) {
+		depends = depends || len(step.Expect.Placement) > 0 || step.Traits.Has(plan.Fault|plan.PicksNodes)
 	})
 	return depends
 }

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/run/engine"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"

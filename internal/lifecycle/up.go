@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -108,12 +109,12 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	if s.state.Embedded() {
 		options.Objects = s.withoutUnserved(options.Objects)
 	}
-	plan := upPlan(*s.state.Nodes, *s.state.Pods, options)
+	planned := upPlan(*s.state.Nodes, *s.state.Pods, options)
 	if s.state.Embedded() {
-		s.warnOfMemory(plan, settings.Profile)
-		s.suggestTurbo(plan, settings.Profile)
+		s.warnOfMemory(planned, settings.Profile)
+		s.suggestTurbo(planned, settings.Profile)
 	}
-	ctx, stop, err := s.prepare(ctx, settings, plan, options.Foreground)
+	ctx, stop, err := s.prepare(ctx, settings, planned, options.Foreground)
 	if err != nil {
 		return nil, err
 	}
@@ -123,9 +124,9 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	}
 	env := s.runnerEnv()
 	if !s.empty {
-		env.Setup = append(env.Setup, scenario.Step{Name: "surplus", Action: converge(plan, *s.state.Pods, options.Objects)})
+		env.Setup = append(env.Setup, plan.Step{Name: "surplus", Action: converge(planned, *s.state.Pods, options.Objects)})
 	}
-	env.Setup = append(env.Setup, verb.Nodes(plan.Nodes))
+	env.Setup = append(env.Setup, verb.Nodes(planned.Nodes))
 	if s.state.Embedded() {
 		env.Namespace = metav1.NamespaceDefault
 	}
@@ -136,13 +137,13 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		}
 	}
 	if s.state.Embedded() {
-		if err := s.excuseUnanswered(ctx, plan, options.Objects); err != nil {
+		if err := s.excuseUnanswered(ctx, planned, options.Objects); err != nil {
 			return nil, err
 		}
 	}
 	var res result.Result
 	stopWatching := s.watchForStrays(ctx)
-	err = engine.New(env, plan).Run(ctx, &res)
+	err = engine.New(env, planned).Run(ctx, &res)
 	stopWatching()
 	if err != nil {
 		return nil, err
@@ -161,7 +162,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 }
 
 // prepare gets to a proven KWOK that suits a plan, and returns a context that a component's death ends.
-func (s *session) prepare(ctx context.Context, settings controlplane.Settings, plan *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
+func (s *session) prepare(ctx context.Context, settings controlplane.Settings, planned *scenario.Plan, transient bool) (context.Context, context.CancelFunc, error) {
 	s.sweep(ctx, func(run *controlplane.Cluster) bool {
 		return run.Embedded() || s.host == nil && run.Server == s.state.Server
 	})
@@ -170,7 +171,7 @@ func (s *session) prepare(ctx context.Context, settings controlplane.Settings, p
 	}
 	ctx, stop := s.supervise(ctx)
 	s.sweepGuests(ctx)
-	if err := s.install(ctx, plan, transient); err != nil {
+	if err := s.install(ctx, planned, transient); err != nil {
 		stop()
 		return nil, nil, s.blameSettings(err)
 	}

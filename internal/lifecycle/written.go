@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 

@@ -85,11 +85,11 @@ func JUnit(w io.Writer, r *result.Result) error {
 			suite.Output += "fault: " + page.Line(step.Name) + " hit " + text.Plural(*f.Pods, "pod") + "\n"
 		}
 		for _, check := range step.Checks {
-			outcome := fmt.Sprintf("want %s, got %s", check.Want, cmp.Or(check.Got, "nothing"))
-			if check.Saw != nil {
-				outcome += " (saw " + recorded(check.Saw) + ")"
+			outcome := fmt.Sprintf("want %s, got %s", check.Want(), cmp.Or(check.Got(), "nothing"))
+			if check.Saw() != nil {
+				outcome += " (saw " + recorded(check.Saw()) + ")"
 			}
-			suite.add(step.Name+": "+checkName(check), 0, check.Verdict, outcome, checkName(check)+": "+outcome)
+			suite.add(step.Name+": "+checkName(check), 0, check.Verdict(), outcome, checkName(check)+": "+outcome)
 		}
 	}
 	if !explained {

@@ -73,8 +73,8 @@ func nodeMaps(nodes *result.NodeMap) (drawn []*nodeMap) {
 	for split > 0 && countDomains(levels[:split]) > maxMapRows {
 		split--
 	}
-	for _, resource := range byInterest(nodes.Load) {
-		percents := nodes.Load[resource]
+	for _, resource := range byInterest(nodes.Utilization) {
+		percents := nodes.Utilization[resource]
 		if len(percents) != count || count == 0 || len(drawn) > 0 && count > mediumCells {
 			continue
 		}

@@ -19,13 +19,13 @@ func queueRun(nodes int) *result.Result {
 	course := func(values ...float64) result.Course {
 		return result.Course{Utilization: map[string][]float64{gpu: values}, QueueDepth: []float64{0, 1}}
 	}
-	layout := &result.NodeMap{Topology: []result.NodeLabel{{Label: "zone"}, {Label: "rack"}}, Load: map[string][]int{}}
+	layout := &result.NodeMap{Topology: []result.NodeLabel{{Label: "zone"}, {Label: "rack"}}, Utilization: map[string][]int{}}
 	for i := range nodes {
-		layout.Names, layout.Load[gpu] = append(layout.Names, fmt.Sprint("node-", i)), append(layout.Load[gpu], i%10*10)
+		layout.Names, layout.Utilization[gpu] = append(layout.Names, fmt.Sprint("node-", i)), append(layout.Utilization[gpu], i%10*10)
 		layout.Topology[0].Values = append(layout.Topology[0].Values, fmt.Sprint("zone-", i*2/nodes))
 		layout.Topology[1].Values = append(layout.Topology[1].Values, fmt.Sprint("rack-", i/10))
 	}
-	layout.Load[gpu][0] = result.NoCapacity
+	layout.Utilization[gpu][0] = result.NoCapacity
 	return &result.Result{Scenario: "s", Verdict: result.Passed, Steps: []result.Step{{
 		Name: "replay", Verdict: result.Passed, NodeMap: layout,
 		Utilization: map[string]float64{gpu: 62.5, "pods": 1, "memory": 0}, IdleWhileWaiting: map[string]float64{gpu: 7},
@@ -115,7 +115,7 @@ func TestAwkwardGroupsAndNodesStayText(t *testing.T) {
 func TestAnEditedResultIsStillDrawn(t *testing.T) {
 	r := queueRun(20)
 	step := &r.Steps[0]
-	step.NodeMap.Topology[1].Values, step.NodeMap.Load["cpu"] = nil, []int{1}
+	step.NodeMap.Topology[1].Values, step.NodeMap.Utilization["cpu"] = nil, []int{1}
 	step.History.QueueDepth, step.History.Groups["speech"] = []float64{1, 2, 3}, result.Course{}
 	if text := rendered(t, HTML, r); !strings.Contains(text, "Workloads waiting") || !strings.Contains(text, "node-19") {
 		t.Error("a plot is missing")

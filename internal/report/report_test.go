@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/net/html"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
@@ -45,10 +45,12 @@ func TestGolden(t *testing.T) {
 func TestEvidenceIsShown(t *testing.T) {
 	r := &result.Result{Scenario: "s", Verdict: result.Failed, Steps: []result.Step{{
 		Name: "drain", Verdict: result.Failed, Reason: "not recovered",
-		Short:  []result.Shortfall{{Workload: "StatefulSet/db", Working: 2, Wanted: 3}},
-		Fault:  &result.Fault{Victims: 1, Pods: new(4321)},
-		Checks: []result.Check{{Name: "recovery", Verdict: result.Failed, Saw: new(8765)}},
+		Short: []result.Shortfall{{Workload: "StatefulSet/db", Working: 2, Wanted: 3}},
+		Fault: &result.Fault{Victims: 1, Pods: new(4321)},
 	}}}
+	if err := json.Unmarshal([]byte(`[{"name": "recovery", "verdict": "failed", "saw": 8765}]`), &r.Steps[0].Checks); err != nil {
+		t.Fatal(err)
+	}
 	for name, write := range map[string]func(io.Writer, *result.Result) error{"text": plainText, "JUnit": JUnit, "Markdown": Markdown, "HTML": HTML} {
 		for _, want := range []string{"StatefulSet/db falls short", "4,321", "8,765"} {
 			if !strings.Contains(rendered(t, write, r), want) {

@@ -34,7 +34,7 @@ func stepSummary(_ view, s *stepRow) page.Table {
 		p50, p99 = seconds(span.P50), seconds(span.P99)
 	}
 	if len(s.Checks) > 0 {
-		passed := where(s.Checks, func(c result.Check) bool { return c.Verdict == result.Passed })
+		passed := where(s.Checks, func(c result.Check) bool { return c.Verdict() == result.Passed })
 		checks = fmt.Sprintf("%d/%d", len(passed), len(s.Checks))
 	}
 	return page.Table{slices.Concat(page.Row{verdictCell(s.Verdict), page.Text("Pods", podCounts(s.Step))}, measured.cells(metric.StepTable, ""),
@@ -61,9 +61,9 @@ func podCounts(step *result.Step) string {
 func checkRows(include func(result.Verdict) bool) func(view, *stepRow) page.Table {
 	return func(_ view, s *stepRow) (table page.Table) {
 		for _, c := range s.Checks {
-			if include(c.Verdict) {
+			if include(c.Verdict()) {
 				table = append(table, page.Row{
-					page.Text("Check", checkName(c)), page.Text("Want", c.Want), page.Text("Got", c.Got), page.Number("Saw", recorded(c.Saw)), verdictCell(c.Verdict),
+					page.Text("Check", checkName(c)), page.Text("Want", c.Want()), page.Text("Got", c.Got()), page.Number("Saw", recorded(c.Saw())), verdictCell(c.Verdict()),
 				})
 			}
 		}
@@ -79,7 +79,7 @@ func recorded(count *int) string {
 	return text.Number(*count)
 }
 
-func checkName(c result.Check) string { return strings.TrimSpace(c.Kind + " " + c.Name) }
+func checkName(c result.Check) string { return strings.TrimSpace(c.Kind() + " " + c.Name()) }
 
 // copyRows says how far a copy of a cluster differs from its source.
 func copyRows(_ view, s *stepRow) (table page.Table) {

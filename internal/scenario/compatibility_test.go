@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -46,7 +47,7 @@ func flatPlan(t *testing.T, value any) any {
 		return json.RawMessage(value)
 	case func(int) ([]input.Object, error):
 		return called(value(1))
-	case func(int) ([]scenario.Step, error):
+	case func(int) ([]plan.Step, error):
 		return called(value(1))
 	case func(scenario.Runtime) (scenario.Launch, error):
 		return called(value(scenario.Runtime{Kubeconfig: "/k", CertDir: "/certs", Dir: "/scratch", Ports: map[string]int{"webhook": 1, "http": 2}}))
@@ -76,11 +77,11 @@ func flatPlan(t *testing.T, value any) any {
 }
 
 func TestVersion1KeepsItsMeaning(t *testing.T) {
-	plan, err := scenario.Load(sampleV1, nil, verb.Table)
+	planned, err := scenario.Load(sampleV1, nil, verb.Table)
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := json.MarshalIndent(flatPlan(t, plan), "", " ")
+	got, err := json.MarshalIndent(flatPlan(t, planned), "", " ")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,12 +160,12 @@ func TestBundledScenariosLoadAtEverySize(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range scenarios.Names() {
-		plan, err := scenario.Load(name, nil, verb.Table)
+		planned, err := scenario.Load(name, nil, verb.Table)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if plan.Name != name || plan.Description == "" || plan.Description != scenarios.Description(name) {
-			t.Errorf("%s has the name %q and the description %q", name, plan.Name, plan.Description)
+		if planned.Name != name || planned.Description == "" || planned.Description != scenarios.Description(name) {
+			t.Errorf("%s has the name %q and the description %q", name, planned.Name, planned.Description)
 		}
 		if !strings.Contains(readText(t, docsPage), "| `"+name+"` |") {
 			t.Errorf("the docs lack %s", name)

@@ -2,13 +2,13 @@ package scenario
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
@@ -20,17 +20,9 @@ type devicesSpec struct {
 	Capacity   map[string]quantity           `json:"capacity" doc:"Of each device, such as memory: 80Gi."`
 }
 
-// Devices are identical devices of one driver, on each node of a pool.
-type Devices struct {
-	Driver     string
-	Count      int
-	Attributes map[resourcev1.QualifiedName]resourcev1.DeviceAttribute
-	Capacity   map[resourcev1.QualifiedName]resourcev1.DeviceCapacity
-}
-
-func (b *builder) devices(specs []*devicesSpec) (all []Devices) {
+func (b *builder) devices(specs []*devicesSpec) (all []plan.Devices) {
 	for _, spec := range specs {
-		devices := Devices{
+		devices := plan.Devices{
 			Driver: spec.Driver, Count: spec.Count,
 			Attributes: map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{}, Capacity: map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{},
 		}
@@ -93,15 +85,4 @@ func (b *builder) attribute(name string, node *input.Node) (attribute resourcev1
 		b.Problem(node.Position, "%s must be at most %d bytes long", name, resourcev1.DeviceAttributeMaxValueLength)
 	}
 	return attribute
-}
-
-// Drivers names the drivers of some pools' devices, once each.
-func Drivers(pools []Pool) (drivers []string) {
-	for _, pool := range pools {
-		for _, devices := range pool.Devices {
-			drivers = append(drivers, devices.Driver)
-		}
-	}
-	slices.Sort(drivers)
-	return slices.Compact(drivers)
 }

@@ -3,17 +3,18 @@ package scenario
 import (
 	"time"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
-func (d *Draft) expect(spec *expectSpec) Expect {
+func (d *Draft) expect(spec *expectSpec) plan.Expect {
 	b, subject := d.builder, d.Subject
 	if spec == nil || len(spec.Node.Fields) == 0 {
-		return Expect{}
+		return plan.Expect{}
 	}
-	expect := Expect{
+	expect := plan.Expect{
 		PodsReady: spec.PodsReady, PodsCompleted: spec.PodsCompleted, PodsPending: spec.PodsPending, PodsFailed: spec.PodsFailed,
 		State: state.State(spec.State),
 	}
@@ -22,7 +23,7 @@ func (d *Draft) expect(spec *expectSpec) Expect {
 	for _, key := range []string{"state", "states"} {
 		switch {
 		case !spec.Has(key):
-		case d.Step.Traits.Has(Removes):
+		case d.Step.Traits.Has(plan.Removes):
 			b.Problem(spec.Node.KeyAt(key), "%s cannot expect %s: it waits until the objects are gone", d.Step.Verb, key)
 		case d.SaysGoal:
 			b.Problem(spec.Node.KeyAt(key), "the wait already says what to wait for; leave out expect.%s", key)
@@ -44,7 +45,7 @@ func (d *Draft) expect(spec *expectSpec) Expect {
 // noPodsAfter says why the step certainly ends without pods, if it does.
 func (d *Draft) noPodsAfter() string {
 	switch subject := d.Subject; {
-	case d.Step.Traits.Has(Removes):
+	case d.Step.Traits.Has(plan.Removes):
 		return d.Step.Verb + " waits until the pods are gone"
 	case subject.Podless && len(subject.Kinds) == 0:
 		return "no objects are left"
@@ -62,7 +63,7 @@ func (d *Draft) checkPodCounts(spec *expectSpec) {
 			continue
 		}
 		// Finished pods are still counted once they have been deleted.
-		outlives := (key == "podsCompleted" || key == "podsFailed") && d.Step.Traits.Has(Throughout) && len(subject.Kinds) == 0
+		outlives := (key == "podsCompleted" || key == "podsFailed") && d.Step.Traits.Has(plan.Throughout) && len(subject.Kinds) == 0
 		if reason := d.noPodsAfter(); reason != "" && !outlives {
 			b.Problem(spec.At(key), "%s can never be %d: %s", key, *count, reason)
 		} else if key == "podsCompleted" && subject.Endless {
@@ -119,8 +120,8 @@ func (b *builder) CheckReachable(goal state.State, subject *Contents, all bool, 
 	}
 }
 
-func (b *builder) placement(spec *placementSpec) Placement {
-	placement := Placement{GroupBy: spec.GroupBy, AllOrNothing: spec.AllOrNothing, Within: spec.Within, Spread: spec.Spread, BindWithin: time.Duration(spec.BindWithin)}
+func (b *builder) placement(spec *placementSpec) plan.Placement {
+	placement := plan.Placement{GroupBy: spec.GroupBy, AllOrNothing: spec.AllOrNothing, Within: spec.Within, Spread: spec.Spread, BindWithin: time.Duration(spec.BindWithin)}
 	if spec.Has("bindWithin") && !spec.AllOrNothing {
 		b.Problem(spec.At("bindWithin"), "bindWithin needs allOrNothing: true")
 	}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
@@ -19,7 +20,7 @@ type history struct {
 	applied  map[string]*Contents
 	// deletedBy maps an apply step to the step that deleted its objects.
 	deletedBy map[string]string
-	pools     map[string]Pool
+	pools     map[string]plan.Pool
 	// uses lists the references to apply steps, in order.
 	uses  []use
 	depth int
@@ -46,7 +47,7 @@ type Contents struct {
 func newHistory() *history {
 	return &history{
 		verbs: map[string]string{}, finished: map[string]bool{}, applied: map[string]*Contents{},
-		deletedBy: map[string]string{}, pools: map[string]Pool{},
+		deletedBy: map[string]string{}, pools: map[string]plan.Pool{},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
@@ -16,9 +17,9 @@ import (
 // components are the processes that an embedded run can have besides the user's.
 var components = []string{"etcd", "kube-apiserver", "kube-control-plane", "kube-controller-manager", "kube-scheduler", "kwok", "scalesim"}
 
-func (d *Draft) limits(spec *stepSpec) []Limit {
+func (d *Draft) limits(spec *stepSpec) []plan.Limit {
 	b, node := d.builder, spec.Node.Get("limits")
-	var limits []Limit
+	var limits []plan.Limit
 	for _, measured := range keysInOrder(node, spec.Limits) {
 		at := node.KeyAt(measured)
 		entry, given := metric.Lookup(measured)
@@ -34,7 +35,7 @@ func (d *Draft) limits(spec *stepSpec) []Limit {
 		if len(spec.Limits[measured]) == 0 {
 			b.Problem(at, "%s needs a bound", measured)
 		}
-		var bounds []Limit
+		var bounds []plan.Limit
 		for _, text := range spec.Limits[measured] {
 			limit, err := parseLimit(measured, entry, text.text)
 			if err != nil {
@@ -123,26 +124,26 @@ func (d *Draft) notMeasured(needs metric.Need) string {
 	case step.Action == nil:
 	case needs&metric.Workloads != 0:
 		return d.noWorkloads(needs)
-	case needs&metric.Fault != 0 && !step.Traits.Has(Fault):
-		return "only " + text.Or(d.verbs.names(Fault)) + " has it"
-	case needs&metric.Detection != 0 && step.Traits.Has(Gradual):
+	case needs&metric.Fault != 0 && !step.Traits.Has(plan.Fault):
+		return "only " + text.Or(d.verbs.names(plan.Fault)) + " has it"
+	case needs&metric.Detection != 0 && step.Traits.Has(plan.Gradual):
 		return step.Verb + " is gradual, so there is no one moment to detect"
 	case needs&metric.Whole != 0 && step.Expect.PodsPending != nil && *step.Expect.PodsPending > 0:
 		return "the step expects pods to stay Pending"
-	case perPod && step.Traits.Has(Nests) && d.Lasts > 0:
+	case perPod && step.Traits.Has(plan.Nests) && d.Lasts > 0:
 		return "a " + step.Verb + " with a duration keeps no samples; put the limit on a step inside it"
-	case perPod && !step.Traits.Has(TimesPods|Nests):
+	case perPod && !step.Traits.Has(plan.TimesPods|plan.Nests):
 		return step.Verb + " itself starts and deletes no pods"
 	case perPod && d.Subject.Podless, needs&metric.Starts != 0:
 		return d.noPodsAfter()
-	case needs&metric.Deletions != 0 && step.Traits.Has(Creates):
+	case needs&metric.Deletions != 0 && step.Traits.Has(plan.Creates):
 		return step.Verb + " deletes no pods"
 	}
 	return ""
 }
 
 // unsatisfiable says why no value can meet a limit and the earlier ones, if none can.
-func (d *Draft) unsatisfiable(entry *metric.Entry, limit Limit, earlier []Limit) string {
+func (d *Draft) unsatisfiable(entry *metric.Entry, limit plan.Limit, earlier []plan.Limit) string {
 	for _, other := range earlier {
 		lower, upper := limit, other
 		if other.Lower {
@@ -158,15 +159,15 @@ func (d *Draft) unsatisfiable(entry *metric.Entry, limit Limit, earlier []Limit)
 	case entry.Unit == metric.Percent && limit.Lower && (limit.Value > 100 || limit.Value == 100 && limit.Strict):
 		return "it is at most 100%"
 	// A gradual fault ends with its last request, which can come a little early.
-	case entry.Name == metric.Duration && !limit.Lower && limit.Value <= d.Lasts.Seconds() && !d.Step.Traits.Has(Gradual):
+	case entry.Name == metric.Duration && !limit.Lower && limit.Value <= d.Lasts.Seconds() && !d.Step.Traits.Has(plan.Gradual):
 		return fmt.Sprintf("the step takes longer than %s", d.Lasts)
 	}
 	return ""
 }
 
 // parseLimit reads a bound such as "5s", "<= 512Mi" or ">= 99%".
-func parseLimit(measured string, entry *metric.Entry, text string) (Limit, error) {
-	limit := Limit{Metric: measured}
+func parseLimit(measured string, entry *metric.Entry, text string) (plan.Limit, error) {
+	limit := plan.Limit{Metric: measured}
 	operator := ""
 	for _, candidate := range []string{"<=", ">=", "<", ">"} {
 		if rest, found := strings.CutPrefix(strings.TrimSpace(text), candidate); found {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/scalesim/scalesim/internal/fakenode/stage"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/scenarios"
@@ -61,7 +62,7 @@ func parse(target Target, name string, data []byte, set map[string]string, verbs
 	documents, err := input.Documents(name, data)
 	b.problems.Include(start, err)
 
-	var plan *Plan
+	var planned *Plan
 	switch {
 	case len(documents) == 0 && err != nil:
 	case len(documents) == 0:
@@ -72,7 +73,7 @@ func parse(target Target, name string, data []byte, set map[string]string, verbs
 		if len(documents) > 1 {
 			b.Problem(documents[1].Position, "a scenario file holds one document; put objects in an apply step or in a file of their own")
 		}
-		plan = b.plan(documents[0], set, target)
+		planned = b.plan(documents[0], set, target)
 	}
 	if err := b.charts.ClusterErr(); err != nil {
 		return nil, err
@@ -80,8 +81,8 @@ func parse(target Target, name string, data []byte, set map[string]string, verbs
 	if len(b.problems) > 0 {
 		return nil, b.problems.Hiding(b.secrets).Err()
 	}
-	plan.Params = b.shownParams()
-	return plan, nil
+	planned.Params = b.shownParams()
+	return planned, nil
 }
 
 func isManifest(document *input.Node) bool {
@@ -97,44 +98,44 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 	if spec == nil {
 		return nil
 	}
-	plan := &Plan{Secrets: b.secrets, Seed: 1}
+	planned := &Plan{Secrets: b.secrets, Seed: 1}
 	if spec.Metadata != nil {
-		plan.Name, plan.Description = spec.Metadata.Name, strings.TrimSpace(string(spec.Metadata.Description))
-		b.checkLabelValue("name", plan.Name, spec.Metadata.At("name"))
+		planned.Name, planned.Description = spec.Metadata.Name, strings.TrimSpace(string(spec.Metadata.Description))
+		b.checkLabelValue("name", planned.Name, spec.Metadata.At("name"))
 	}
 	if spec.Seed != nil {
-		plan.Seed = *spec.Seed
+		planned.Seed = *spec.Seed
 	}
-	b.seed, b.timeScale = plan.Seed, cmp.Or(spec.TimeScale, 1)
-	plan.TimeScale = float64(b.timeScale)
+	b.seed, b.timeScale = planned.Seed, cmp.Or(spec.TimeScale, 1)
+	planned.TimeScale = float64(b.timeScale)
 	if spec.Cluster != nil {
-		plan.Cluster = b.cluster(spec.Cluster)
+		planned.Cluster = b.cluster(spec.Cluster)
 	}
-	b.charts = target.renderer(plan.Cluster)
+	b.charts = target.renderer(planned.Cluster)
 	past := newHistory()
 	if nodes := document.Get("nodes"); nodes != nil && nodes.Kind != input.Null {
-		plan.Nodes = []Pool{}
+		planned.Nodes = []plan.Pool{}
 	}
 	for _, pool := range spec.Nodes {
-		plan.Nodes = append(plan.Nodes, b.pool(pool, past))
+		planned.Nodes = append(planned.Nodes, b.pool(pool, past))
 	}
-	plan.Rules = b.classifier(spec.Rules)
-	plan.Stages = b.stages(spec.Stages)
+	planned.Rules = b.classifier(spec.Rules)
+	planned.Stages = b.stages(spec.Stages)
 	for _, process := range spec.Processes {
 		b.processes = append(b.processes, b.process(process))
 	}
-	plan.Processes = b.processes
+	planned.Processes = b.processes
 	for _, operator := range spec.Installed {
-		plan.Installed = append(plan.Installed, b.installed(operator))
+		planned.Installed = append(planned.Installed, b.installed(operator))
 	}
-	b.rules, b.hasNodes = plan.Rules, len(plan.Nodes) > 0
+	b.rules, b.hasNodes = planned.Rules, len(planned.Nodes) > 0
 	b.locate(spec.Steps.Node, "steps")
-	b.hasOperators = len(plan.Processes)+len(plan.Installed) > 0
-	plan.Steps = b.steps(spec.Steps.Node, past)
-	b.checkSomethingRuns(plan.Steps, spec.At("steps"))
-	plan.Cluster.APICost = plan.Cluster.APICost || b.apiCost
-	plan.Warnings = append(plan.Warnings, b.charts.Warnings()...)
-	return plan
+	b.hasOperators = len(planned.Processes)+len(planned.Installed) > 0
+	planned.Steps = b.steps(spec.Steps.Node, past)
+	b.checkSomethingRuns(planned.Steps, spec.At("steps"))
+	planned.Cluster.APICost = planned.Cluster.APICost || b.apiCost
+	planned.Warnings = append(planned.Warnings, b.charts.Warnings()...)
+	return planned
 }
 
 func (b *builder) stages(entries []Deferred[fileOrInline]) []input.Object {

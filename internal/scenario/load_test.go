@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -93,8 +94,8 @@ func TestFindingTheScenario(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"smoke": "test", "density": "density", "churn": "churn"} {
-		if plan, err := scenario.Load(name, nil, verb.Table); err != nil || plan.Name != want {
-			t.Errorf("%s: got %v, %v; want %s", name, plan, err, want)
+		if planned, err := scenario.Load(name, nil, verb.Table); err != nil || planned.Name != want {
+			t.Errorf("%s: got %v, %v; want %s", name, planned, err, want)
 		}
 	}
 	writeFile(t, "empty.yaml", "# later\n")
@@ -113,12 +114,12 @@ func TestFindingTheScenario(t *testing.T) {
 
 func TestSetIsTypedByTheDefault(t *testing.T) {
 	const body = "params: {n: 1, ratio: 1.0, tag: latest, on: false, zones: [a], labels: {}, more: '${{ params.n + 1 }}'}\nsteps: [{name: a, $EXEC}]"
-	plan, err := load(body, map[string]string{"n": "010", "ratio": "1.5", "tag": "1.10", "on": "true", "zones": "[b, c]", "labels": "{a: b}"})
+	planned, err := load(body, map[string]string{"n": "010", "ratio": "1.5", "tag": "1.10", "on": "true", "zones": "[b, c]", "labels": "{a: b}"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := map[string]any{"n": int64(10), "ratio": 1.5, "tag": "1.10", "on": true, "zones": []any{"b", "c"}, "labels": map[string]any{"a": "b"}, "more": int64(11)}
-	if diff := cmp.Diff(want, plan.Params); diff != "" {
+	if diff := cmp.Diff(want, planned.Params); diff != "" {
 		t.Error(diff)
 	}
 	_, err = load(body, map[string]string{"n": "1.5", "ratio": "NaN", "on": "2", "zones": "b", "tga": "x"})
@@ -129,7 +130,7 @@ func TestSetIsTypedByTheDefault(t *testing.T) {
 func TestCopiesAreFreshAndNeedNoFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeFile(t, "job.yaml", "$JOB")
-	plan, err := load("steps: [{name: r, repeat: {times: 9, steps: [{name: a, apply: {file: job.yaml, count: 50, pods: {runTime: '${{ iteration }}s'}}}]}}]", nil)
+	planned, err := load("steps: [{name: r, repeat: {times: 9, steps: [{name: a, apply: {file: job.yaml, count: 50, pods: {runTime: '${{ iteration }}s'}}}]}}]", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -139,7 +140,7 @@ func TestCopiesAreFreshAndNeedNoFile(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			steps, err := plan.Steps[0].Action.(*verb.Repeat).Steps(i)
+			steps, err := planned.Steps[0].Action.(*verb.Repeat).Steps(i)
 			if err != nil {
 				t.Error(err)
 				return
@@ -161,21 +162,21 @@ func TestCopiesAreFreshAndNeedNoFile(t *testing.T) {
 }
 
 func TestAMistakeInAnUncheckedCopyIsReportedLater(t *testing.T) {
-	plan, err := load(`steps: [{name: a, apply: {count: 100, object: $JOB, pods: {exitCode: "${{ index == 50 ? 999 : 0 }}"}}}]`, nil)
+	planned, err := load(`steps: [{name: a, apply: {count: 100, object: $JOB, pods: {exitCode: "${{ index == 50 ? 999 : 0 }}"}}}]`, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = plan.Steps[0].Action.(*verb.Apply).Objects(50)
+	_, err = planned.Steps[0].Action.(*verb.Apply).Objects(50)
 	wantProblems(t, err, "exitCode must be at most 255, not 999 (when index is 50)")
 }
 
 func TestWalk(t *testing.T) {
-	plan, err := load("steps: [{name: r, repeat: {times: 3, steps: [{name: p, parallel: [{name: a, $EXEC}, {name: b, $EXEC}]}]}}, {name: z, $EXEC}]", nil)
+	planned, err := load("steps: [{name: r, repeat: {times: 3, steps: [{name: p, parallel: [{name: a, $EXEC}, {name: b, $EXEC}]}]}}, {name: z, $EXEC}]", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var names []string
-	scenario.Walk(plan.Steps, func(step scenario.Step) { names = append(names, step.Name) })
+	plan.Walk(planned.Steps, func(step plan.Step) { names = append(names, step.Name) })
 	if diff := cmp.Diff([]string{"r", "p", "a", "b", "z"}, names); diff != "" {
 		t.Error(diff)
 	}
@@ -203,14 +204,14 @@ func FuzzLoad(f *testing.F) {
 		if outside.Match(data) {
 			return
 		}
-		plan, err := scenario.Parse(sampleV1, data, nil, verb.Table)
+		planned, err := scenario.Parse(sampleV1, data, nil, verb.Table)
 		if err != nil {
 			if !errors.As(err, new(input.Problems)) {
 				t.Fatalf("the error is a %T", err)
 			}
 			return
 		}
-		scenario.Walk(plan.Steps, func(step scenario.Step) {
+		plan.Walk(planned.Steps, func(step plan.Step) {
 			if step.Action == nil {
 				t.Fatalf("step %s has no action", step.Name)
 			}

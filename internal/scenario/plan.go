@@ -5,8 +5,7 @@ package scenario
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text/redact"
@@ -27,7 +26,7 @@ type Plan struct {
 	TimeScale float64
 	Cluster   Cluster
 	// Nodes is nil if the scenario leaves them to the cluster, and empty if it asks for none.
-	Nodes []Pool
+	Nodes []plan.Pool
 	// Rules is the built-in state rules with the scenario's own on top. Never nil.
 	Rules *state.Classifier
 	// Stages are the user's KWOK Stage objects, applied before any node exists.
@@ -35,8 +34,8 @@ type Plan struct {
 	Processes []Process
 	// Installed selects pods of an operator that already runs in the cluster.
 	// The run fails if there are none or if one restarts.
-	Installed []InstalledOperator
-	Steps     []Step
+	Installed []plan.InstalledOperator
+	Steps     []plan.Step
 	// Warnings say where the run will differ from what the files ask for.
 	Warnings []string
 }
@@ -64,30 +63,6 @@ type Cluster struct {
 	KubernetesVersion string
 	// Events keeps the control plane's Normal events, and has a kubelet's written.
 	Events bool
-}
-
-// Pool is a set of identical fake nodes.
-type Pool struct {
-	Name  string
-	Count int
-	// Resources are laid over DefaultResources.
-	Resources corev1.ResourceList
-	Labels    map[string]string
-	Taints    []corev1.Taint
-	// Topology is outermost first.
-	Topology []TopologyLevel
-	Devices  []Devices
-	// ProviderID is a prefix to which the node's name is appended. Never cloud-shaped.
-	ProviderID string
-	// Untainted leaves out the fake-node taint on an existing cluster, so that
-	// pods an operator creates can land there.
-	Untainted bool
-}
-
-// TopologyLevel splits each domain of the level above into Count parts.
-type TopologyLevel struct {
-	Label string
-	Count int
 }
 
 // Process is a local command that stands in for a Deployment of its manifests.

@@ -5,21 +5,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
-
-// DefaultResources returns what a node offers unless its pool says otherwise.
-func DefaultResources() corev1.ResourceList {
-	return corev1.ResourceList{
-		corev1.ResourceCPU:              resource.MustParse("64"),
-		corev1.ResourceMemory:           resource.MustParse("512Gi"),
-		corev1.ResourcePods:             resource.MustParse("110"),
-		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
-	}
-}
 
 // cloudProviders begin provider IDs that a cloud's controllers would look up.
 var cloudProviders = []string{
@@ -27,8 +17,8 @@ var cloudProviders = []string{
 	"alicloud", "qcloud", "huaweicloud", "scaleway", "vultr", "equinixmetal", "exoscale", "civo", "nutanix", "cloudstack",
 }
 
-func (b *builder) pool(spec *PoolKeys, past *history) Pool {
-	pool := Pool{
+func (b *builder) pool(spec *PoolKeys, past *history) plan.Pool {
+	pool := plan.Pool{
 		Name: spec.Name, Count: spec.Count, Resources: b.resources(spec), Labels: spec.Labels,
 		Taints: b.taints(spec), Topology: b.topology(spec), Devices: b.devices(spec.Devices), ProviderID: spec.ProviderID, Untainted: spec.Untainted,
 	}
@@ -97,13 +87,13 @@ func (b *builder) taints(spec *PoolKeys) []corev1.Taint {
 	return taints
 }
 
-func (b *builder) topology(spec *PoolKeys) []TopologyLevel {
-	var levels []TopologyLevel
+func (b *builder) topology(spec *PoolKeys) []plan.TopologyLevel {
+	var levels []plan.TopologyLevel
 	domains := 1
 	for _, level := range spec.Topology {
 		b.CheckLabelKey("topology label", level.Label, level.At("label"))
 		b.checkNotReserved(level.Label, level.At("label"))
-		if _, fixed := spec.Labels[level.Label]; fixed || slices.ContainsFunc(levels, func(l TopologyLevel) bool { return l.Label == level.Label }) {
+		if _, fixed := spec.Labels[level.Label]; fixed || slices.ContainsFunc(levels, func(l plan.TopologyLevel) bool { return l.Label == level.Label }) {
 			b.Problem(level.At("label"), "the pool already sets the label %s", level.Label)
 		}
 		if domains <= spec.Count {
@@ -113,7 +103,7 @@ func (b *builder) topology(spec *PoolKeys) []TopologyLevel {
 					text.Plural(domains, "domain"), text.Plural(spec.Count, "node"))
 			}
 		}
-		levels = append(levels, TopologyLevel{level.Label, level.Count})
+		levels = append(levels, plan.TopologyLevel{Label: level.Label, Count: level.Count})
 	}
 	return levels
 }

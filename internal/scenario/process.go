@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/text/redact"
@@ -253,11 +254,11 @@ func (b *builder) checkLoopback(what, address string, at input.Position) {
 	b.Problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
 }
 
-func (b *builder) installed(spec *installedSpec) InstalledOperator {
+func (b *builder) installed(spec *installedSpec) plan.InstalledOperator {
 	b.CheckDNSLabel("namespace", spec.Namespace, spec.At("namespace"))
 	b.CheckLabels(spec.Written, "selector", spec.Selector)
 	if len(spec.Selector) == 0 {
 		b.Problem(spec.At("selector"), "selector needs at least one label")
 	}
-	return InstalledOperator{spec.Namespace, spec.Selector}
+	return plan.InstalledOperator{spec.Namespace, spec.Selector}
 }

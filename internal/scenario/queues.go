@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
@@ -60,9 +61,9 @@ func (d *Draft) noWorkloads(needs metric.Need) string {
 	switch step := d.Step; {
 	case needs&metric.Groups != 0 && step.GroupBy == "":
 		return "the step needs a groupBy"
-	case step.Traits.Has(Nests) && d.Lasts > 0:
+	case step.Traits.Has(plan.Nests) && d.Lasts > 0:
 		return "a " + step.Verb + " with a duration keeps no workloads; put it on a step inside"
-	case !step.Traits.Has(Creates):
+	case !step.Traits.Has(plan.Creates):
 	case d.Subject.Podless:
 		return "the step's objects have no pods"
 	case needs&metric.Completions != 0 && d.Subject.Endless:

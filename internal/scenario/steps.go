@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
@@ -47,16 +48,16 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 	return specs
 }
 
-func (b *builder) steps(node *input.Node, past *history) []Step {
-	var steps []Step
+func (b *builder) steps(node *input.Node, past *history) []plan.Step {
+	var steps []plan.Step
 	for _, spec := range b.stepSpecs("steps", node, past) {
 		steps = append(steps, b.step(spec, past))
 	}
 	return steps
 }
 
-func (b *builder) step(spec *stepSpec, past *history) Step {
-	d := &Draft{builder: b, past: past, Step: &Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}, Subject: &Contents{}, IsBranch: spec.isBranch}
+func (b *builder) step(spec *stepSpec, past *history) plan.Step {
+	d := &Draft{builder: b, past: past, Step: &plan.Step{Name: spec.Name, Timeout: time.Duration(spec.Timeout)}, Subject: &Contents{}, IsBranch: spec.isBranch}
 	d.readWait(spec)
 	given := slices.DeleteFunc(b.verbs.names(0), func(name string) bool {
 		_, written := spec.verb[name]
@@ -78,7 +79,7 @@ func (b *builder) step(spec *stepSpec, past *history) Step {
 	}
 	if spec.When != nil && !*spec.When {
 		past.verbs[spec.Name] = leftOutVerb
-		return Step{Name: spec.Name, Verb: d.Step.Verb, LeftOut: true}
+		return plan.Step{Name: spec.Name, Verb: d.Step.Verb, LeftOut: true}
 	}
 	past.verbs[spec.Name] = d.Step.Verb
 	if keys := spec.verb[d.Step.Verb]; keys != nil {
@@ -126,9 +127,9 @@ func (d *Draft) checkWaiting(spec *stepSpec) {
 	if !d.Step.NoWait {
 		return
 	}
-	if d.Step.Settles && !d.Step.Traits.Has(Creates) {
+	if d.Step.Settles && !d.Step.Traits.Has(plan.Creates) {
 		d.Problem(spec.At(waitKey), "only %s can have wait: settled", text.Or(d.Creators()))
-	} else if d.Step.Traits.Has(RunsToEnd) {
+	} else if d.Step.Traits.Has(plan.RunsToEnd) {
 		d.Problem(spec.At(waitKey), "%s always runs to its end; use parallel to do something meanwhile", d.Step.Verb)
 	}
 	for _, key := range []string{"expect", "limits"} {
@@ -139,7 +140,7 @@ func (d *Draft) checkWaiting(spec *stepSpec) {
 }
 
 // Branches reads steps that run at the same time.
-func (d *Draft) Branches(list Steps) (steps []Step) {
+func (d *Draft) Branches(list Steps) (steps []plan.Step) {
 	b, past, node := d.builder, d.past, list.Node
 	start := past.branch()
 	var branches []*history
@@ -170,10 +171,10 @@ func (d *Draft) Branches(list Steps) (steps []Step) {
 
 // Iterations reads steps that run a number of times, or else for a time. It
 // returns what expands them for one iteration, counted from 0.
-func (d *Draft) Iterations(body Steps, times int) func(iteration int) ([]Step, error) {
+func (d *Draft) Iterations(body Steps, times int) func(iteration int) ([]plan.Step, error) {
 	b, start := d.builder, d.past.branch()
 	b.rehearse(body.Node, times, start, d.past)
-	return func(iteration int) ([]Step, error) {
+	return func(iteration int) ([]plan.Step, error) {
 		later := b.fresh().with("iteration", iteration)
 		branch := start.branch()
 		branch.depth = start.depth

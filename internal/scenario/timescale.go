@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
@@ -68,7 +69,7 @@ func (b *builder) ScaleDelays(value any) {
 }
 
 // Arrivals is Pace for the copies of an apply, which follow the time scale.
-func (d *Draft) Arrivals(copies Copies, keys PaceKeys, w Written) Pace {
+func (d *Draft) Arrivals(copies Copies, keys PaceKeys, w Written) plan.Pace {
 	pace := d.Pace(keys, w)
 	pace.Times = copies.arrivals
 	pace.Rate *= float64(d.timeScale)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
@@ -12,14 +13,14 @@ import (
 // Verb is one row of the table of verbs.
 type Verb struct {
 	Name, Doc string
-	Traits    Traits
+	Traits    plan.Traits
 
 	keys  reflect.Type
 	build func(*Draft, any) any
 }
 
 // Define returns a verb that has the keys K. build checks them and returns the action.
-func Define[K, A any](name string, traits Traits, build func(*Draft, *K) A, doc string) *Verb {
+func Define[K, A any](name string, traits plan.Traits, build func(*Draft, *K) A, doc string) *Verb {
 	return &Verb{name, doc, traits, reflect.TypeFor[K](), func(d *Draft, keys any) any { return build(d, keys.(*K)) }}
 }
 
@@ -34,7 +35,7 @@ func (v Verbs) named(name string) *Verb {
 }
 
 // names lists the verbs that have a trait, or all for 0.
-func (v Verbs) names(trait Traits) (names []string) {
+func (v Verbs) names(trait plan.Traits) (names []string) {
 	for _, verb := range v {
 		if trait == 0 || verb.Traits.Has(trait) {
 			names = append(names, verb.Name)
@@ -59,7 +60,7 @@ func (s *stepSpec) readVerb(b *builder, verb *Verb, node *input.Node) {
 // fills in what the step's expectations and limits are then checked against.
 type Draft struct {
 	*builder
-	Step *Step
+	Step *plan.Step
 	// Subject describes the objects that the step is about, as far as the file shows them.
 	Subject *Contents
 	// Lasts is how long the step goes on by design.
@@ -82,20 +83,20 @@ func (d *Draft) Unread(at input.Position) bool { return d.silenced[at] }
 func (d *Draft) Include(at input.Position, err error) { d.problems.Include(at, err) }
 
 // Pace checks a verb's pacing.
-func (d *Draft) Pace(keys PaceKeys, w Written) Pace {
+func (d *Draft) Pace(keys PaceKeys, w Written) plan.Pace {
 	for _, key := range []string{"rampTo", "pacing"} {
 		if w.Has(key) && !w.Has("rate") {
 			d.Problem(w.Node.KeyAt(key), "%s needs a rate, such as rate: 20/s", key)
 		}
 	}
-	return Pace{Rate: float64(keys.Rate), RampTo: float64(keys.RampTo), Poisson: keys.Pacing == "poisson"}
+	return plan.Pace{Rate: float64(keys.Rate), RampTo: float64(keys.RampTo), Poisson: keys.Pacing == "poisson"}
 }
 
 // Pool reads a pool that the step adds.
-func (d *Draft) Pool(keys *PoolKeys) Pool { return d.pool(keys, d.past) }
+func (d *Draft) Pool(keys *PoolKeys) plan.Pool { return d.pool(keys, d.past) }
 
 // Pools are those that there are so far, by name, or nil if the cluster's own nodes are used.
-func (d *Draft) Pools() map[string]Pool {
+func (d *Draft) Pools() map[string]plan.Pool {
 	if !d.hasNodes {
 		return nil
 	}
@@ -119,7 +120,7 @@ func (d *Draft) Processes() []string { return d.processNames() }
 func (d *Draft) Follows(verbs ...string) bool { return len(d.past.earlier(append(verbs, "")...)) > 0 }
 
 // Creators lists the verbs whose steps can be a target.
-func (d *Draft) Creators() []string { return d.verbs.names(Creates) }
+func (d *Draft) Creators() []string { return d.verbs.names(plan.Creates) }
 
 // RefersTo checks that name is a finished step with one of the verbs.
 func (d *Draft) RefersTo(name string, at input.Position, verbs ...string) bool {
@@ -156,7 +157,7 @@ func (d *Draft) Target(name string, w Written) {
 	}
 	if deleter := past.deletedBy[name]; deleter != "" {
 		d.Problem(at, "the objects of %q were already deleted by step %q", name, deleter)
-	} else if d.Step.Traits.Has(Removes) {
+	} else if d.Step.Traits.Has(plan.Removes) {
 		past.deletedBy[name] = d.Step.Name
 	}
 	past.uses, d.Subject = append(past.uses, use{d.Step.Name, name, at}), past.applied[name]

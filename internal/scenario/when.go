@@ -3,6 +3,7 @@ package scenario
 import (
 	"slices"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
@@ -35,8 +36,8 @@ func (b *builder) leftOut(item *input.Node) *stepSpec {
 }
 
 // checkSomethingRuns keeps a scenario from passing without having done anything.
-func (b *builder) checkSomethingRuns(steps []Step, at input.Position) {
-	if len(steps) > 0 && !slices.ContainsFunc(steps, func(step Step) bool { return !step.LeftOut }) {
+func (b *builder) checkSomethingRuns(steps []plan.Step, at input.Position) {
+	if len(steps) > 0 && !slices.ContainsFunc(steps, func(step plan.Step) bool { return !step.LeftOut }) {
 		b.Problem(at, "every step is left out by its when, so the run would show nothing")
 	}
 }

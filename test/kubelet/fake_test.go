@@ -17,7 +17,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/manifests"
@@ -53,7 +53,7 @@ func startFakeNodes(t *testing.T, c *testcluster.Cluster, size corev1.ResourceLi
 	apply(t, c.Client, manifests.KWOK())
 	apply(t, c.Client, manifests.Stages())
 	for _, pool := range []string{"direct", "staged", "stock"} {
-		node := fleet.Fleet{Owner: "test"}.Node(scenario.Pool{Name: pool, Resources: size}, 0, "240.0.0.1", nil)
+		node := fleet.Fleet{Owner: "test"}.Node(plan.Pool{Name: pool, Resources: size}, 0, "240.0.0.1", nil)
 		_, err := c.Client.Typed.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 		check(t, err)
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
 // Adopt makes a fake node of one from the user's input. It keeps what decides
@@ -30,7 +30,7 @@ func (f Fleet) Adopt(given *corev1.Node, ip string, controllerLabels map[string]
 		return strings.HasPrefix(t.Key, "node.kubernetes.io/") && t.Key != corev1.TaintNodeUnschedulable
 	})
 
-	node.Status = f.Node(scenario.Pool{}, 0, ip, nil).Status
+	node.Status = f.Node(plan.Pool{}, 0, ip, nil).Status
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: node.Name}}
 	node.Status.Capacity = overlay(node.Status.Capacity, given.Status.Allocatable, given.Status.Capacity)
 	node.Status.Allocatable = overlay(node.Status.Capacity, given.Status.Allocatable)

@@ -9,13 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
 // Slices publishes a pool's devices on one of its nodes, as their drivers would:
 // one resource pool for each driver, named after the node. The node owns them,
 // so it must have its UID.
-func (f Fleet) Slices(pool scenario.Pool, node *corev1.Node) (published []*resourcev1.ResourceSlice) {
+func (f Fleet) Slices(pool plan.Pool, node *corev1.Node) (published []*resourcev1.ResourceSlice) {
 	byDriver := map[string][]resourcev1.Device{}
 	for _, devices := range pool.Devices {
 		for range devices.Count {
@@ -23,7 +23,7 @@ func (f Fleet) Slices(pool scenario.Pool, node *corev1.Node) (published []*resou
 			byDriver[devices.Driver] = append(byDriver[devices.Driver], resourcev1.Device{Name: name, Attributes: devices.Attributes, Capacity: devices.Capacity})
 		}
 	}
-	for _, driver := range scenario.Drivers([]scenario.Pool{pool}) {
+	for _, driver := range plan.Drivers([]plan.Pool{pool}) {
 		parts := slices.Collect(slices.Chunk(byDriver[driver], resourcev1.ResourceSliceMaxDevices))
 		for i, part := range parts {
 			published = append(published, &resourcev1.ResourceSlice{

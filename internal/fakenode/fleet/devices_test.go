@@ -9,16 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
 // The scheduler ignores a pool unless it has as many slices as each of them says.
 func TestSlicesHoldEveryDeviceOnceInCompletePools(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var pool scenario.Pool
+		var pool plan.Pool
 		want := map[string]int{}
 		for range rapid.IntRange(0, 4).Draw(t, "entries") {
-			devices := scenario.Devices{Driver: rapid.SampledFrom([]string{"gpu", "gpu-0", "nic.example.com"}).Draw(t, "driver"), Count: rapid.IntRange(0, 300).Draw(t, "count")}
+			devices := plan.Devices{Driver: rapid.SampledFrom([]string{"gpu", "gpu-0", "nic.example.com"}).Draw(t, "driver"), Count: rapid.IntRange(0, 300).Draw(t, "count")}
 			pool.Devices, want[devices.Driver] = append(pool.Devices, devices), want[devices.Driver]+devices.Count
 		}
 		published := Fleet{Owner: "me"}.Slices(pool, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n-0", UID: "uid"}})

@@ -13,7 +13,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
 // Fleet is one owner's nodes in one cluster.
@@ -30,13 +30,13 @@ type Fleet struct {
 var Taint = corev1.Taint{Key: names.KWOKNode, Value: names.Fake, Effect: corev1.TaintEffectNoSchedule}
 
 // Name is the name of a pool's index'th node.
-func (f Fleet) Name(pool scenario.Pool, index int) string {
+func (f Fleet) Name(pool plan.Pool, index int) string {
 	return fmt.Sprintf("%s%s-%d", f.Prefix, pool.Name, index)
 }
 
 // Node builds a node that is Ready from the start, which spares two writes. It
 // has no pod CIDR: a made-up one can crash a real controller manager.
-func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels map[string]string) *corev1.Node {
+func (f Fleet) Node(pool plan.Pool, index int, ip string, controllerLabels map[string]string) *corev1.Node {
 	name := f.Name(pool, index)
 	nodeLabels := map[string]string{
 		corev1.LabelHostname:           name,
@@ -60,7 +60,7 @@ func (f Fleet) Node(pool scenario.Pool, index int, ip string, controllerLabels m
 	nodeLabels["beta.kubernetes.io/os"], nodeLabels["beta.kubernetes.io/arch"] = nodeLabels[corev1.LabelOSStable], nodeLabels[corev1.LabelArchStable]
 	nodeLabels[names.Owner], nodeLabels[names.Node], nodeLabels[names.Pool] = f.Owner, names.Fake, pool.Name
 
-	resources := scenario.DefaultResources()
+	resources := plan.DefaultResources()
 	maps.Copy(resources, pool.Resources)
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels, Annotations: map[string]string{names.KWOKNode: names.Fake}},
@@ -113,12 +113,12 @@ func healthy() []corev1.NodeCondition {
 	}
 }
 
-var defaultTopology = []scenario.TopologyLevel{{Label: corev1.LabelTopologyZone, Count: 3}}
+var defaultTopology = []plan.TopologyLevel{{Label: corev1.LabelTopologyZone, Count: 3}}
 
 // Topology gives a node's topology labels. Nodes are dealt out in turn, so any
 // count is balanced and a node keeps its place when the pool grows. A value
 // holds the whole path, such as rack-1-4, so no rack spans two zones.
-func Topology(pool scenario.Pool, index int) map[string]string {
+func Topology(pool plan.Pool, index int) map[string]string {
 	levels := pool.Topology
 	if len(levels) == 0 {
 		levels = defaultTopology

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
@@ -17,7 +17,7 @@ func TestTopologyNestsAndIsBalanced(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
 		zones, racks := 1+random.IntN(5), 1+random.IntN(12)
-		pool := scenario.Pool{Count: zones*racks + random.IntN(100), Topology: []scenario.TopologyLevel{{Label: "zone", Count: zones}, {Label: "example.com/rack", Count: racks}}}
+		pool := plan.Pool{Count: zones*racks + random.IntN(100), Topology: []plan.TopologyLevel{{Label: "zone", Count: zones}, {Label: "example.com/rack", Count: racks}}}
 		zoneOf, sizes := map[string]string{}, map[string]int{}
 		for i := range pool.Count {
 			labels := Topology(pool, i)
@@ -40,7 +40,7 @@ func TestNodesAreTaintedOnlyWhereAsked(t *testing.T) {
 		want               int
 		address            string
 	}{{false, false, 0, "255.0.0.1"}, {true, false, 1, "240.0.0.1"}, {true, true, 0, "255.0.0.1"}} {
-		pool := scenario.Pool{Name: "p", Untainted: test.untainted, Labels: map[string]string{names.Owner: "forged"}}
+		pool := plan.Pool{Name: "p", Untainted: test.untainted, Labels: map[string]string{names.Owner: "forged"}}
 		node := Fleet{Owner: "me", Prefix: "scalesim-me-", Tainted: test.tainted}.Node(pool, 0, "240.0.0.1", nil)
 		if len(node.Spec.Taints) != test.want || node.Labels[names.Owner] != "me" || node.Spec.ProviderID != "" {
 			t.Errorf("%+v gave %+v, %v", test, node.Spec, node.Labels)

@@ -147,7 +147,7 @@ func chancesIn(runs []ran) (found chance) {
 			found |= faulted
 		}
 		// Older results do not say NoWait, but then pods are Pending that nothing expected.
-		expects := slices.ContainsFunc(step.Checks, func(c result.Check) bool { return c.Kind == "expect" })
+		expects := slices.ContainsFunc(step.Checks, func(c result.Check) bool { return c.Kind() == "expect" })
 		nothingYet := step.Objects > 0 && step.Pods == result.Pods{} && step.Latency.Pods() == 0
 		switch {
 		case step.NoWait || step.Pods.Pending > 0 && !expects:

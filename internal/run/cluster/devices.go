@@ -14,13 +14,13 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // CheckDevices refuses pools whose devices the cluster has no API for.
-func (c *Cluster) CheckDevices(ctx context.Context, pools ...scenario.Pool) error {
-	i := slices.IndexFunc(pools, func(pool scenario.Pool) bool { return len(pool.Devices) > 0 })
+func (c *Cluster) CheckDevices(ctx context.Context, pools ...plan.Pool) error {
+	i := slices.IndexFunc(pools, func(pool plan.Pool) bool { return len(pool.Devices) > 0 })
 	if i < 0 {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (c *Cluster) CheckDevices(ctx context.Context, pools ...scenario.Pool) erro
 	return err
 }
 
-func (c *Cluster) publishDevices(ctx context.Context, pool scenario.Pool, node *corev1.Node) error {
+func (c *Cluster) publishDevices(ctx context.Context, pool plan.Pool, node *corev1.Node) error {
 	for _, slice := range c.Fleet.Slices(pool, node) {
 		err := kube.Retry(ctx, func() error {
 			_, err := c.Client.Typed.ResourceV1().ResourceSlices().Create(ctx, slice, metav1.CreateOptions{})

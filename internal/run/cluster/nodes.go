@@ -12,13 +12,13 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
 // CreateNodes creates pools, tells report how far it has come, and returns the nodes' names.
-func (c *Cluster) CreateNodes(ctx context.Context, pools []scenario.Pool, report func(done, total int)) ([]string, error) {
-	for _, driver := range scenario.Drivers(pools) {
+func (c *Cluster) CreateNodes(ctx context.Context, pools []plan.Pool, report func(done, total int)) ([]string, error) {
+	for _, driver := range plan.Drivers(pools) {
 		if err := c.shareDeviceClass(ctx, driver); err != nil {
 			return nil, Blame(ctx, "DeviceClass "+driver, err)
 		}
@@ -40,10 +40,10 @@ func (c *Cluster) WatchLeases(ctx context.Context) error { return c.observer.Wat
 // poolNode is a node that is yet to be created.
 type poolNode struct {
 	*corev1.Node
-	pool *scenario.Pool
+	pool *plan.Pool
 }
 
-func (c *Cluster) buildNodes(pools []scenario.Pool) []poolNode {
+func (c *Cluster) buildNodes(pools []plan.Pool) []poolNode {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var nodes []poolNode

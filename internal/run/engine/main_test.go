@@ -21,6 +21,7 @@ import (
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
@@ -88,14 +89,14 @@ var shorthand = strings.NewReplacer(
 func (tr trial) run(t *testing.T) (map[string]result.Step, error) {
 	t.Helper()
 	text := "apiVersion: scalesim/v1\nkind: Scenario\nmetadata: {name: test}\nnodes: [{name: pool, count: 2}]\n" + tr.top + "\nsteps:\n" + tr.steps
-	plan, err := scenario.Parse("test.yaml", []byte(shorthand.Replace(text)), nil, verb.Table)
+	planned, err := scenario.Parse("test.yaml", []byte(shorthand.Replace(text)), nil, verb.Table)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return tr.runPlan(t, plan)
+	return tr.runPlan(t, planned)
 }
 
-func (tr trial) runPlan(t *testing.T, plan *scenario.Plan) (map[string]result.Step, error) {
+func (tr trial) runPlan(t *testing.T, planned *scenario.Plan) (map[string]result.Step, error) {
 	t.Helper()
 	client, err := kube.New(cmp.Or(tr.config, shared.Config))
 	if err != nil {
@@ -109,7 +110,7 @@ func (tr trial) runPlan(t *testing.T, plan *scenario.Plan) (map[string]result.St
 			Client: client, Fleet: fleet.Fleet{Owner: owner, Prefix: owner + "-"}, Slots: slots(n), Namespace: owner, Confined: true,
 			Kubeconfig: shared.Kubeconfig, Dir: t.TempDir(),
 		},
-		Setup: []scenario.Step{verb.Nodes(plan.Nodes)}, Timeline: timeline.NewWriter(&saved, nil), Start: time.Now(), Components: func() []*proc.Process { return nil },
+		Setup: []plan.Step{verb.Nodes(planned.Nodes)}, Timeline: timeline.NewWriter(&saved, nil), Start: time.Now(), Components: func() []*proc.Process { return nil },
 		Progress: phases(func(text string) {
 			if tr.onPhase != nil {
 				tr.onPhase(text)
@@ -119,7 +120,7 @@ func (tr trial) runPlan(t *testing.T, plan *scenario.Plan) (map[string]result.St
 	ctx, cancel := context.WithTimeoutCause(t.Context(), 3*time.Minute, outcome.Timeout(3*time.Minute))
 	defer cancel()
 	var res result.Result
-	err = engine.New(env, plan).Run(ctx, &res)
+	err = engine.New(env, planned).Run(ctx, &res)
 	// Every trial is also a test of replay.
 	env.Timeline.Write(timeline.Entry{Events: []timeline.Event{timeline.RunEnded{Error: engine.News(err)}}})
 	if err := env.Timeline.Flush(); err != nil {

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 )
 
-func dueTimes(pace scenario.Pace, n int, seed uint64) (times []time.Duration) {
+func dueTimes(pace plan.Pace, n int, seed uint64) (times []time.Duration) {
 	for _, due := range schedule(pace, n, rand.New(rand.NewPCG(seed, 0))) {
 		times = append(times, due.Round(time.Millisecond))
 	}
@@ -19,7 +19,7 @@ func dueTimes(pace scenario.Pace, n int, seed uint64) (times []time.Duration) {
 }
 
 func TestSchedule(t *testing.T) {
-	for want, pace := range map[string]scenario.Pace{
+	for want, pace := range map[string]plan.Pace{
 		"[0s 0s 0s 0s]":          {},
 		"[0s 250ms 500ms 750ms]": {Rate: 4},
 		"[0s 0s 1s 1m0s]":        {Times: []time.Duration{0, 0, time.Second, time.Minute}},
@@ -29,7 +29,7 @@ func TestSchedule(t *testing.T) {
 			t.Errorf("%+v gave %s, want %s", pace, got, want)
 		}
 	}
-	poisson := scenario.Pace{Rate: 100, Poisson: true}
+	poisson := plan.Pace{Rate: 100, Poisson: true}
 	times := dueTimes(poisson, 10001, 7)
 	if last := times[10000].Seconds(); math.Abs(last-100) > 5 {
 		t.Errorf("10,000 gaps at 100/s took %v s", last)

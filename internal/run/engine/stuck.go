@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
@@ -164,8 +165,8 @@ func TestAJSONPatchWhoseAnswerIsLostIsAppliedOnce(t *testing.T) {
 
 func TestAStepWithoutAnActionIsAnError(t *testing.T) {
 	t.Parallel()
-	plan := &scenario.Plan{Rules: state.Builtin(), Steps: []scenario.Step{{Name: "odd", Action: "none"}}}
-	if _, err := (trial{}).runPlan(t, plan); outcome.VerdictOf(err) != result.Error || !strings.Contains(err.Error(), "no action") {
+	planned := &scenario.Plan{Rules: state.Builtin(), Steps: []plan.Step{{Name: "odd", Action: "none"}}}
+	if _, err := (trial{}).runPlan(t, planned); outcome.VerdictOf(err) != result.Error || !strings.Contains(err.Error(), "no action") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 // cpuProfile is the one profile that covers a time, and not a moment.

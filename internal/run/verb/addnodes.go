@@ -15,7 +15,7 @@ import (
 )
 
 // AddNodes creates another pool.
-type AddNodes struct{ Pool scenario.Pool }
+type AddNodes struct{ Pool plan.Pool }
 
 func readAddNodes(d *scenario.Draft, keys *scenario.PoolKeys) engine.Action {
 	return &AddNodes{d.Pool(keys)}
@@ -33,13 +33,13 @@ func (a *AddNodes) Preflight(ctx context.Context, c *cluster.Cluster, _ *scenari
 }
 
 // addNodes creates pools, and returns once KWOK holds a lease for each node and pods can be bound to it.
-func addNodes(ctx context.Context, s *engine.Step, pools ...scenario.Pool) (made int, err error) {
+func addNodes(ctx context.Context, s *engine.Step, pools ...plan.Pool) (made int, err error) {
 	nodes, err := s.Cluster.CreateNodes(ctx, pools, func(done, total int) { s.Report(judge.Progress{Done: done, Total: total, Noun: "nodes created"}) })
 	s.Append(timeline.ActsOn{Objects: len(nodes)})
 	if err != nil {
 		return 0, err
 	}
-	if len(nodes) > 0 && len(scenario.Drivers(pools)) > 0 {
+	if len(nodes) > 0 && len(plan.Drivers(pools)) > 0 {
 		s.Append(timeline.DevicesPublished{})
 	}
 	return len(nodes), awaitNewNodes(ctx, s, nodes)
@@ -58,11 +58,11 @@ func awaitNewNodes(ctx context.Context, s *engine.Step, nodes []string) error {
 }
 
 // Nodes is the set-up step that creates a scenario's own pools.
-func Nodes(pools []scenario.Pool) plan.Step {
+func Nodes(pools []plan.Pool) plan.Step {
 	return plan.Step{Name: "nodes", Action: firstNodes(pools)}
 }
 
-type firstNodes []scenario.Pool
+type firstNodes []plan.Pool
 
 // Do implements engine.Action.
 func (pools firstNodes) Do(ctx context.Context, s *engine.Step) error {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/undertest"
@@ -28,7 +29,7 @@ type applyKeys struct {
 // Apply creates copies of some objects.
 type Apply struct {
 	scenario.Copies
-	Pace scenario.Pace
+	Pace plan.Pace
 	// PodSelector, if set, picks the step's pods in place of owner references.
 	PodSelector map[string]string
 }

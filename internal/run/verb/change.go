@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
-	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
@@ -24,7 +24,7 @@ var patchOptions = metav1.PatchOptions{FieldManager: kube.FieldManager, FieldVal
 // change is what scale and patch have in common: one request about each of a target's objects.
 type change struct {
 	target string
-	pace   scenario.Pace
+	pace   plan.Pace
 	wants  func(judge.Object) bool
 	// send returns the object as it is afterwards.
 	send func(context.Context, dynamic.ResourceInterface, judge.Object) (*unstructured.Unstructured, error)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
@@ -29,7 +30,7 @@ type churnKeys struct {
 type churn struct {
 	Target   string
 	Labels   map[string]string
-	Pace     scenario.Pace
+	Pace     plan.Pace
 	Duration time.Duration
 }
 

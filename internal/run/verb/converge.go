@@ -11,9 +11,9 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
-	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
@@ -24,7 +24,7 @@ import (
 type Converge struct {
 	// Deployments names the generated Deployments to keep, and Pools the nodes.
 	Deployments map[string]bool
-	Pools       []scenario.Pool
+	Pools       []plan.Pool
 }
 
 // Do implements engine.Action.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
@@ -22,7 +23,7 @@ type deleteKeys struct {
 // Delete removes the objects of an earlier apply step and awaits their dependants.
 type Delete struct {
 	Target string
-	Pace   scenario.Pace
+	Pace   plan.Pace
 }
 
 func readDelete(d *scenario.Draft, keys *deleteKeys) engine.Action {

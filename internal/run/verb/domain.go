@@ -9,13 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
 // checkDomain refuses a domain that no node is in, where the pools alone decide that.
-func checkDomain(d *scenario.Draft, keys *nodeFaultKeys, pools []scenario.Pool) {
+func checkDomain(d *scenario.Draft, keys *nodeFaultKeys, pools []plan.Pool) {
 	if !d.OnlyPoolsLabelNodes() || strings.HasPrefix(keys.Domain, "scalesim/") || keys.Domain == corev1.LabelHostname {
 		checkNodeLabel(d, keys.Domain, pools, keys.At("domain"))
 		return

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -23,7 +24,7 @@ const noMetrics = "only the embedded cluster serves metrics of fake pods"
 
 // Preflight warns of usage that nothing will report, and of autoscalers that will
 // have no metrics. Their own status would say so only after 15 seconds.
-func (a *Apply) Preflight(_ context.Context, c *cluster.Cluster, plan *scenario.Plan) error {
+func (a *Apply) Preflight(_ context.Context, c *cluster.Cluster, p *scenario.Plan) error {
 	objects, _ := a.Objects(0) // the step itself reports an error
 	autoscalers := autoscalersIn(objects)
 	hasUsage := slices.ContainsFunc(workloadsIn(objects), func(w plannedPods) bool { return len(w.used) > 0 })
@@ -37,7 +38,7 @@ func (a *Apply) Preflight(_ context.Context, c *cluster.Cluster, plan *scenario.
 	if hasUsage && unserved != "" {
 		c.Warn("the pods' usage has no effect: %s", unserved)
 	}
-	blind, planned := map[string][]string{}, planUsage(plan)
+	blind, planned := map[string][]string{}, planUsage(p)
 	for _, autoscaler := range autoscalers {
 		for _, why := range planned.gaps(autoscaler, unserved) {
 			blind[why] = append(blind[why], autoscaler.Name)
@@ -94,16 +95,16 @@ type plannedUsage struct {
 	defaulted bool
 }
 
-func planUsage(plan *scenario.Plan) plannedUsage {
-	planned := plannedUsage{workloads: map[objectName]plannedPods{}, defaulted: len(plan.Processes) > 0}
+func planUsage(p *scenario.Plan) plannedUsage {
+	planned := plannedUsage{workloads: map[objectName]plannedPods{}, defaulted: len(p.Processes) > 0}
 	loaded := map[string][]corev1.ResourceName{}
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(p.Steps, func(step plan.Step) {
 		if action, ok := step.Action.(*load); ok {
 			loaded[action.Target] = slices.AppendSeq(loaded[action.Target], maps.Keys(action.Totals))
 			planned.anywhere = slices.AppendSeq(planned.anywhere, maps.Keys(action.Totals))
 		}
 	})
-	scenario.Walk(plan.Steps, func(step scenario.Step) {
+	plan.Walk(p.Steps, func(step plan.Step) {
 		if action, ok := step.Action.(*Apply); ok {
 			objects, _ := action.Objects(0)
 			planned.defaulted = planned.defaulted || slices.ContainsFunc(objects, func(o input.Object) bool { return o.GetKind() == "LimitRange" })

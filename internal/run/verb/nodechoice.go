@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -46,7 +47,7 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 	}
 	pools := slices.Collect(maps.Values(d.Pools()))
 	if pool, found := d.Pools()[keys.Pool]; found {
-		pools = []scenario.Pool{pool}
+		pools = []plan.Pool{pool}
 	} else if keys.Pool != "" {
 		d.Problem(keys.At("pool"), "no pool is named %.70q%s", keys.Pool, input.Suggest(keys.Pool, slices.Collect(maps.Keys(d.Pools()))))
 		return choice
@@ -74,9 +75,9 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 
 // countDomains gives an upper bound, since pools may share domains. It is known
 // only if every pool has the label in its topology.
-func countDomains(label string, pools []scenario.Pool) (total int, known bool) {
+func countDomains(label string, pools []plan.Pool) (total int, known bool) {
 	for _, pool := range pools {
-		last := slices.IndexFunc(pool.Topology, func(level scenario.TopologyLevel) bool { return level.Label == label })
+		last := slices.IndexFunc(pool.Topology, func(level plan.TopologyLevel) bool { return level.Label == label })
 		if last < 0 {
 			return 0, false
 		}
@@ -90,7 +91,7 @@ func countDomains(label string, pools []scenario.Pool) (total int, known bool) {
 }
 
 // checkNodeLabel refuses a label that none of the pools' nodes will have.
-func checkNodeLabel(d *scenario.Draft, label string, pools []scenario.Pool, at input.Position) {
+func checkNodeLabel(d *scenario.Draft, label string, pools []plan.Pool, at input.Position) {
 	// Every node has the standard labels and scalesim's own.
 	if prefix, _, _ := strings.Cut(label, "/"); prefix == "scalesim" || strings.HasSuffix(prefix, "kubernetes.io") || label == "type" {
 		return

@@ -9,11 +9,11 @@ import (
 	"github.com/scalesim/scalesim/internal/scenario"
 )
 
-type parallel struct{ Steps []scenario.Step }
+type parallel struct{ Steps []plan.Step }
 
 func readParallel(d *scenario.Draft, keys *scenario.Steps) engine.Action {
 	steps := d.Branches(*keys)
-	works := slices.ContainsFunc(steps, func(step scenario.Step) bool { return !step.Traits.Has(plan.Background) })
+	works := slices.ContainsFunc(steps, func(step plan.Step) bool { return !step.Traits.Has(plan.Background) })
 	for _, step := range steps {
 		if degradation, ok := step.Action.(*DegradeAPI); ok && degradation.Duration == 0 && !works {
 			d.Problem(keys.Node.Position, "step %q needs a duration, because no step beside it does any work", step.Name)
@@ -22,8 +22,8 @@ func readParallel(d *scenario.Draft, keys *scenario.Steps) engine.Action {
 	return &parallel{steps}
 }
 
-// Inner lets scenario.Walk in.
-func (a *parallel) Inner() []scenario.Step { return a.Steps }
+// Inner lets plan.Walk in.
+func (a *parallel) Inner() []plan.Step { return a.Steps }
 
 // Do implements engine.Action.
 func (a *parallel) Do(ctx context.Context, s *engine.Step) error { return s.RunBranches(ctx, a.Steps) }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -40,7 +41,7 @@ type patch struct {
 	Type types.PatchType
 	// Body is JSON.
 	Body []byte
-	Pace scenario.Pace
+	Pace plan.Pace
 }
 
 var patchTypes = map[string]types.PatchType{

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/meter"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -38,9 +39,9 @@ type soakKeys struct {
 type Repeat struct {
 	Times    int
 	Duration time.Duration
-	Steps    func(iteration int) ([]scenario.Step, error)
+	Steps    func(iteration int) ([]plan.Step, error)
 	// Soak, if set, compares late iterations with early ones.
-	Soak *scenario.Soak
+	Soak *plan.Soak
 }
 
 func readRepeat(d *scenario.Draft, keys *repeatKeys) engine.Action {
@@ -48,7 +49,7 @@ func readRepeat(d *scenario.Draft, keys *repeatKeys) engine.Action {
 	d.Lasts = time.Duration(keys.Duration)
 	action := &Repeat{Times: keys.Times, Duration: d.Lasts, Steps: d.Iterations(keys.Steps, keys.Times)}
 	if soak := keys.Soak; soak != nil {
-		action.Soak = &scenario.Soak{
+		action.Soak = &plan.Soak{
 			MaxSlowdown: float64(ptr.Deref(soak.MaxSlowdown, 50)), MaxMemoryGrowth: float64(ptr.Deref(soak.MaxMemoryGrowth, 25)), MaxLeakedObjects: soak.MaxLeakedObjects,
 		}
 		if keys.Times > 0 && keys.Times < judge.MinCycles {
@@ -58,8 +59,8 @@ func readRepeat(d *scenario.Draft, keys *repeatKeys) engine.Action {
 	return action
 }
 
-// Inner lets scenario.Walk into the first iteration, which validation has expanded without an error.
-func (a *Repeat) Inner() []scenario.Step {
+// Inner lets plan.Walk into the first iteration, which validation has expanded without an error.
+func (a *Repeat) Inner() []plan.Step {
 	first, _ := a.Steps(0)
 	return first
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -41,7 +42,7 @@ type Scale struct {
 	Replicas int
 	// Factor, if set, takes the place of Replicas.
 	Factor *scenario.Factor
-	Pace   scenario.Pace
+	Pace   plan.Pace
 }
 
 func readScale(d *scenario.Draft, keys *scaleKeys) engine.Action {

@@ -17,48 +17,48 @@ import (
 )
 
 const (
-	fault     = scenario.Fault | scenario.TimesPods
-	nests     = scenario.Nests | scenario.RunsToEnd
-	timesPods = scenario.TimesPods
+	fault     = plan.Fault | plan.TimesPods
+	nests     = plan.Nests | plan.RunsToEnd
+	timesPods = plan.TimesPods
 )
 
 // Table lists the verbs.
 var Table = scenario.Verbs{
-	row("apply", scenario.Creates|timesPods, readApply, "Create objects."),
+	row("apply", plan.Creates|timesPods, readApply, "Create objects."),
 	row("scale", timesPods, readScale, "Set or multiply the replicas of an earlier step's objects."),
 	row("patch", timesPods, readPatch, "Change an earlier step's objects."),
 	row("load", timesPods, readLoad, "Set the CPU and memory that an earlier step's Ready pods use together."),
-	row("delete", scenario.Removes|timesPods, readDelete, "Remove an earlier step's objects and await their dependants."),
-	row("wait", scenario.OnlyWaits|timesPods, readWait, "Wait for objects to reach a state."),
-	row("hold", scenario.Throughout|scenario.RunsToEnd, readHold, "Require expectations to stay true for a time."),
-	row("match", scenario.OnlyWaits|timesPods|scenario.RunsToEnd, readMatch, "Require the workloads to stand as in the cluster that they were copied from."),
+	row("delete", plan.Removes|timesPods, readDelete, "Remove an earlier step's objects and await their dependants."),
+	row("wait", plan.OnlyWaits|timesPods, readWait, "Wait for objects to reach a state."),
+	row("hold", plan.Throughout|plan.RunsToEnd, readHold, "Require expectations to stay true for a time."),
+	row("match", plan.OnlyWaits|timesPods|plan.RunsToEnd, readMatch, "Require the workloads to stand as in the cluster that they were copied from."),
 	row("repeat", nests, readRepeat, "Run steps several times."),
 	row("parallel", nests, readParallel, "Run steps at the same time."),
-	row("exec", scenario.RunsToEnd, readExec, "Run a command with KUBECONFIG set to the cluster."),
+	row("exec", plan.RunsToEnd, readExec, "Run a command with KUBECONFIG set to the cluster."),
 	row("restart", 0, readRestart, "Stop and start a process under test."),
-	row("degradeAPI", plan.Background|scenario.RunsToEnd, readDegradeAPI, "Make the API server slow, failing or stale for one process."),
+	row("degradeAPI", plan.Background|plan.RunsToEnd, readDegradeAPI, "Make the API server slow, failing or stale for one process."),
 	row("addNodes", timesPods, readAddNodes, "Create another pool."),
-	row("failNodes", fault|scenario.SilencesNodes, readFailNodes, "Stop the heartbeats of nodes."),
+	row("failNodes", fault|plan.SilencesNodes, readFailNodes, "Stop the heartbeats of nodes."),
 	row("healNodes", fault, readHealNodes, "Bring failed nodes back."),
 	row("deleteNodes", fault, readDeleteNodes, "Delete nodes."),
-	row("cordon", scenario.PicksNodes, readCordon, "Make nodes unschedulable."),
+	row("cordon", plan.PicksNodes, readCordon, "Make nodes unschedulable."),
 	row("uncordon", timesPods, readUncordon, "Make cordoned or drained nodes schedulable."),
-	row("drain", fault|scenario.Gradual, readDrain, "Cordon nodes and evict their pods."),
+	row("drain", fault|plan.Gradual, readDrain, "Cordon nodes and evict their pods."),
 	row("killPods", fault, readKillPods, "Delete Ready pods."),
 	row("evictPods", fault, readEvictPods, "Evict Ready pods, honouring disruption budgets."),
 	row("crashPods", fault, readCrashPods, "Crash the containers of Ready pods."),
-	row("churn", fault|scenario.Gradual, readChurn, "Delete random Ready pods at a rate."),
+	row("churn", fault|plan.Gradual, readChurn, "Delete random Ready pods at a rate."),
 }
 
 // row makes the compiler check that a verb has an action.
-func row[K any](name string, traits scenario.Traits, read func(*scenario.Draft, *K) engine.Action, doc string) *scenario.Verb {
+func row[K any](name string, traits plan.Traits, read func(*scenario.Draft, *K) engine.Action, doc string) *scenario.Verb {
 	return scenario.Define(name, traits, read, doc)
 }
 
 // Step is a step that no file describes.
-func Step(name, verb string, action engine.Action) scenario.Step {
+func Step(name, verb string, action engine.Action) plan.Step {
 	i := slices.IndexFunc(Table, func(v *scenario.Verb) bool { return v.Name == verb })
-	return scenario.Step{Name: name, Verb: verb, Traits: Table[i].Traits, Action: action}
+	return plan.Step{Name: name, Verb: verb, Traits: Table[i].Traits, Action: action}
 }
 
 // ask puts one question to the judge.

@@ -287,7 +287,7 @@ func (s *step) confirmGangs() {
 	}
 	s.require(Barrier, s.world.Now+check.BindingMoment, func() {
 		if unbound := s.placement().Unbound(wanted); len(unbound) > 0 {
-			s.placed = append(slices.DeleteFunc(s.placed, func(c result.Check) bool { return c.Name == unbound[0].Name }), unbound...)
+			s.placed = append(slices.DeleteFunc(s.placed, func(c result.Check) bool { return c.Name() == unbound[0].Name() }), unbound...)
 		}
 	})
 }

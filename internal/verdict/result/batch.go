@@ -71,19 +71,19 @@ type Course struct {
 	QueueDepth  []float64            `json:"queueDepth,omitempty"`
 }
 
-// NodeMap is the load of each node during a step. Every list follows the order of Names.
+// NodeMap is the utilization of each node during a step. Every list follows the order of Names.
 type NodeMap struct {
 	// Names holds at most 5,000 nodes, sorted by topology and then by name. Omitted counts the rest.
 	Names   []string `json:"names"`
 	Omitted int      `json:"omitted,omitempty"`
 	// Topology has the labels that divide the nodes, the coarsest first.
 	Topology []NodeLabel `json:"topology,omitempty"`
-	// Load is, by resource, the percentage of the node that pods held, averaged
+	// Utilization is, by resource, the percentage of the node that pods held, averaged
 	// over the step. It is NoCapacity for a node without that resource.
-	Load map[string][]int `json:"load"`
+	Utilization map[string][]int `json:"load"`
 }
 
-// NoCapacity is the load of a resource that a node does not have.
+// NoCapacity is the utilization of a resource that a node does not have.
 const NoCapacity = -1
 
 // NodeLabel is each node's value of one label, which is empty if it has none.

@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 const (
@@ -48,6 +48,11 @@ func parse(name string, data []byte) (*Result, error) {
 		return fmt.Errorf("%s:%d: %s", name, line, fmt.Sprintf(format, args...))
 	}
 	notResult := func(err error) error {
+		var check malformedCheck
+		if errors.As(err, &check) {
+			offset, cause := explainJSON(check.error)
+			return refuse(offset+int64(bytes.Index(data, []byte(check.text))), "not a scalesim result: a check is malformed: %s", cause)
+		}
 		offset, cause := explainJSON(err)
 		return refuse(offset, "not a scalesim result: %s", cause)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/scalesim/scalesim/internal/atomicfile"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 )
 
 const minimal = `{"schemaVersion": 1, "scenario": "wéb", "verdict": "passed",

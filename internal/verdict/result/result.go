@@ -202,19 +202,6 @@ type Cause struct {
 	Examples []string `json:"examples,omitempty"`
 }
 
-// Check is one expectation or limit, with both sides ready to print.
-type Check struct {
-	// Name is the scenario's key, such as "podsReady" or "podReady.p99".
-	Name string `json:"name"`
-	// Kind is "expect" or "limit".
-	Kind    string  `json:"kind"`
-	Want    string  `json:"want"`
-	Got     string  `json:"got"`
-	Verdict Verdict `json:"verdict"`
-	// Saw counts the pods, objects, groups or samples that the check rests on. Older results lack it.
-	Saw *int `json:"saw,omitempty"`
-}
-
 // StateSpan says when objects of one kind entered one state during a step.
 type StateSpan struct {
 	Kind  string `json:"kind"`

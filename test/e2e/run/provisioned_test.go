@@ -14,7 +14,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/names"
-	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
@@ -45,7 +45,7 @@ func (p provisioner) create(client kubernetes.Interface, name string, nodeLabels
 	e2e.Must(client.CoreV1().Nodes().Create(p.t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels, Annotations: map[string]string{names.KWOKNode: names.Fake}},
 		Spec:       corev1.NodeSpec{ProviderID: "kwok://" + name},
-		Status:     corev1.NodeStatus{Capacity: scenario.DefaultResources(), Phase: corev1.NodePending},
+		Status:     corev1.NodeStatus{Capacity: plan.DefaultResources(), Phase: corev1.NodePending},
 	}, metav1.CreateOptions{}))(p.t)
 }
 

@@ -25,5 +25,5 @@ func TestQueuesAreMeasured(t *testing.T) {
 `).Says("huge: wait.p50", "1 workload not started").Result()
 	e2e.Equal(t, "workloads of the gang's step", res.Steps[1].Workloads.Count, 1)
 	e2e.Equal(t, "an ordinary step has a history", res.Steps[1].History != nil, false)
-	e2e.Equal(t, "the load of the nodes", fmt.Sprint(res.Steps[2].NodeMap.Load["cpu"]), "[100 100]")
+	e2e.Equal(t, "the load of the nodes", fmt.Sprint(res.Steps[2].NodeMap.Utilization["cpu"]), "[100 100]")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/verdict/internal/sealed"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -17,10 +18,10 @@ import (
 type proof struct{ passes, fails, blind func() result.Check }
 
 func named(name string, checks []result.Check) result.Check {
-	if i := slices.IndexFunc(checks, func(c result.Check) bool { return c.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(checks, func(c result.Check) bool { return c.Name() == name }); i >= 0 {
 		return checks[i]
 	}
-	return result.Check{Got: "no check is named " + name}
+	return result.NewCheck(sealed.Check{Got: "no check is named " + name, Saw: new(0)})
 }
 
 // judged plays a history and judges one of its checks at the end.
@@ -164,13 +165,13 @@ func TestEveryCheckCanFailAndNeedsEvidence(t *testing.T) {
 		all[entry.Name] = limitProof(entry)
 	}
 	for name, p := range all {
-		if c := p.passes(); c.Verdict != result.Passed || *c.Saw == 0 {
+		if c := p.passes(); c.Verdict() != result.Passed || *c.Saw() == 0 {
 			t.Errorf("%s does not pass, or not on something that it saw: %+v", name, c)
 		}
-		if c := p.fails(); c.Verdict != result.Failed || *c.Saw == 0 || strings.HasPrefix(c.Got, "no evidence") {
+		if c := p.fails(); c.Verdict() != result.Failed || *c.Saw() == 0 || strings.HasPrefix(c.Got(), "no evidence") {
 			t.Errorf("%s does not fail on what it saw: %+v", name, c)
 		}
-		if c := p.blind(); c.Verdict != result.Failed || *c.Saw > 0 && !strings.HasPrefix(c.Got, "no evidence") {
+		if c := p.blind(); c.Verdict() != result.Failed || *c.Saw() > 0 && !strings.HasPrefix(c.Got(), "no evidence") {
 			t.Errorf("%s does not fail for want of evidence: %+v", name, c)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/verdict/internal/sealed"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
@@ -34,21 +35,21 @@ type finding struct {
 
 // check is the one place where a check passes, and it never does without evidence.
 func (f finding) check() result.Check {
-	check := result.Check{Name: f.name, Kind: cmp.Or(f.kind, expectation), Want: f.want, Got: f.got, Saw: &f.saw, Verdict: result.Failed}
+	verdict := result.Failed
 	if f.noEvidence != "" {
-		check.Got = "no evidence: " + f.noEvidence
+		f.got = "no evidence: " + f.noEvidence
 	} else if f.holds {
-		check.Verdict = result.Passed
+		verdict = result.Passed
 	}
-	return check
+	return result.NewCheck(sealed.Check{Name: f.name, Kind: cmp.Or(f.kind, expectation), Want: f.want, Got: f.got, Saw: &f.saw, Verdict: string(verdict)})
 }
 
 // Faults describes the checks that did not pass, and is empty if all did.
 func Faults(checks []result.Check) string {
 	var faults []string
 	for _, check := range checks {
-		if check.Verdict != result.Passed {
-			faults = append(faults, fmt.Sprintf("%s: want %s, got %s", check.Name, check.Want, check.Got))
+		if check.Verdict() != result.Passed {
+			faults = append(faults, fmt.Sprintf("%s: want %s, got %s", check.Name(), check.Want(), check.Got()))
 		}
 	}
 	return strings.Join(faults, "; ")
@@ -122,8 +123,8 @@ func positive(n *int) bool { return n != nil && *n > 0 }
 // NotShown is what becomes of checks whose evidence is no good: none of them has failed.
 func NotShown(checks []result.Check) (rest []result.Check) {
 	for _, c := range checks {
-		if c.Verdict == result.Failed {
-			c.Verdict = result.Error
+		if c.Verdict() == result.Failed {
+			c = result.NewCheck(sealed.Check{Name: c.Name(), Kind: c.Kind(), Want: c.Want(), Got: c.Got(), Saw: c.Saw(), Verdict: string(result.Error)})
 		}
 		rest = append(rest, c)
 	}

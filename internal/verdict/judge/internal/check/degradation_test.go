@@ -18,7 +18,7 @@ func TestADegradationMustHitSomething(t *testing.T) {
 	} {
 		hits.Process = "op"
 		check, unmet := Degradation(hits, asked)
-		if got := fmt.Sprintf("%s %d %v %s", check.Verdict, *check.Saw, unmet, check.Got); !strings.HasPrefix(got, want) {
+		if got := fmt.Sprintf("%s %d %v %s", check.Verdict(), *check.Saw(), unmet, check.Got()); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -120,7 +120,7 @@ func (s Queues) NodeMap(w *world.World, nodes []*world.Node, topology []string) 
 		}
 		return naturally(a.Name, b.Name)
 	})
-	out := &result.NodeMap{Omitted: max(0, len(nodes)-maxMappedNodes), Load: map[string][]int{}}
+	out := &result.NodeMap{Omitted: max(0, len(nodes)-maxMappedNodes), Utilization: map[string][]int{}}
 	for _, label := range dividers {
 		out.Topology = append(out.Topology, result.NodeLabel{Label: label})
 	}
@@ -130,11 +130,11 @@ func (s Queues) NodeMap(w *world.World, nodes []*world.Node, topology []string) 
 			out.Topology[i].Values = append(out.Topology[i].Values, node.Labels[label])
 		}
 		for _, resource := range resources {
-			load := result.NoCapacity
+			held := result.NoCapacity
 			if share, has := w.NodeUtilization(s.Allocation, node.Name, resource); has {
-				load = int(math.Round(percent(share, 1)))
+				held = int(math.Round(percent(share, 1)))
 			}
-			out.Load[resource] = append(out.Load[resource], load)
+			out.Utilization[resource] = append(out.Utilization[resource], held)
 		}
 	}
 	return out

@@ -22,7 +22,7 @@ func TestLimits(t *testing.T) {
 		{plan.Limit{Metric: "podReady.p99", Value: 1e9}, result.Failed},
 		{plan.Limit{Metric: "api.operator.writes", Value: 1e9}, result.Failed},
 	} {
-		if got := Limits(step, []plan.Limit{test.limit})[0]; got.Verdict != test.want {
+		if got := Limits(step, []plan.Limit{test.limit})[0]; got.Verdict() != test.want {
 			t.Errorf("%+v gave %+v", test.limit, got)
 		}
 	}
@@ -59,15 +59,15 @@ func TestSoak(t *testing.T) {
 		}
 		failed := []string{}
 		for _, check := range Soak(plan.Soak{MaxSlowdown: 50, MaxMemoryGrowth: 25}, cycles, []string{"operator"}) {
-			if check.Verdict != result.Passed {
-				failed = append(failed, check.Name)
+			if check.Verdict() != result.Passed {
+				failed = append(failed, check.Name())
 			}
 		}
 		if fmt.Sprint(failed) != want {
 			t.Errorf("failed %v, want %s", failed, want)
 		}
 	}
-	if checks := Soak(plan.Soak{}, make([]result.Cycle, 3), nil); checks[0].Verdict != result.Failed {
+	if checks := Soak(plan.Soak{}, make([]result.Cycle, 3), nil); checks[0].Verdict() != result.Failed {
 		t.Errorf("three cycles gave %+v", checks)
 	}
 }

@@ -66,7 +66,7 @@ func (p Placement) Unbound(wanted []plan.Placement) []result.Check {
 		}
 	}
 	// Having seen no group is for Checks to say: its pods may have gone since.
-	return slices.DeleteFunc(p.Checks(gangs), func(c result.Check) bool { return c.Verdict == result.Passed || *c.Saw == 0 })
+	return slices.DeleteFunc(p.Checks(gangs), func(c result.Check) bool { return c.Verdict() == result.Passed || *c.Saw() == 0 })
 }
 
 // rule says what is wrong with a group, and whether it has enough pods to show anything.

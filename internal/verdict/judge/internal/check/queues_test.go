@@ -152,8 +152,8 @@ func TestAWorkloadThatNeverStartedCannotPassALimit(t *testing.T) {
 	f.at(1).finish("a1-a", "n0")
 	f.finish("a2-a", "n0")
 	for _, check := range s.end().Checks {
-		if why := want[check.Name]; (check.Verdict == result.Passed) != (why == "") || !strings.Contains(check.Got, why) {
-			t.Errorf("%s %s with %q, want %q", check.Name, check.Verdict, check.Got, why)
+		if why := want[check.Name()]; (check.Verdict() == result.Passed) != (why == "") || !strings.Contains(check.Got(), why) {
+			t.Errorf("%s %s with %q, want %q", check.Name(), check.Verdict(), check.Got(), why)
 		}
 	}
 }
@@ -175,8 +175,8 @@ func TestNoCrowdOrScaleHidesAWait(t *testing.T) {
 	f.submit(s, "Job", "slow", "{}")
 	f.at(10000).finish("slow-a", "n0")
 	for _, check := range append(checks, s.end().Checks...) {
-		if check.Verdict != result.Failed {
-			t.Errorf("%s passed with %s", check.Name, check.Got)
+		if check.Verdict() != result.Failed {
+			t.Errorf("%s passed with %s", check.Name(), check.Got())
 		}
 	}
 }
@@ -187,8 +187,8 @@ func TestALimitWithNothingToMeasureSaysWhatWasMissing(t *testing.T) {
 		"completion.p99": "one that should end", "preemptions": "no workload during", "podReady.p99": "no samples",
 	} {
 		check := Limits(&result.Step{}, []plan.Limit{{Metric: name, Value: 1}})[0]
-		if check.Verdict != result.Failed || !strings.Contains(check.Got, want) {
-			t.Errorf("%s %s with %q, want %q", name, check.Verdict, check.Got, want)
+		if check.Verdict() != result.Failed || !strings.Contains(check.Got(), want) {
+			t.Errorf("%s %s with %q, want %q", name, check.Verdict(), check.Got(), want)
 		}
 	}
 }
@@ -417,7 +417,7 @@ func TestManyGroupsAreMergedButForThoseWithLimits(t *testing.T) {
 	for _, group := range step.Workloads.Groups {
 		count += group.Count
 	}
-	if len(step.Workloads.Groups) != maxGroups+1 || len(step.History.Groups) != maxCourses || count != 300 || step.Checks[0].Verdict != result.Passed {
+	if len(step.Workloads.Groups) != maxGroups+1 || len(step.History.Groups) != maxCourses || count != 300 || step.Checks[0].Verdict() != result.Passed {
 		t.Errorf("%d groups of %d workloads, %d courses, and %+v", len(step.Workloads.Groups), count, len(step.History.Groups), step.Checks[0])
 	}
 }

@@ -267,7 +267,7 @@ func TestGangs(t *testing.T) {
 				s.pod("job-"+m.pod, m.life, m.node)
 			}
 		}
-		if c := check(); (c.Verdict == result.Passed) != (test.fault == "") || !strings.Contains(c.Got, test.fault) {
+		if c := check(); (c.Verdict() == result.Passed) != (test.fault == "") || !strings.Contains(c.Got(), test.fault) {
 			t.Errorf("%s: %+v", name, c)
 		}
 	}
@@ -421,7 +421,7 @@ func TestALimitMindsPodsThatAreNotReadyYet(t *testing.T) {
 		step := plan.Step{Expect: test.expect, Limits: []plan.Limit{{Metric: "podReady.max", Value: 5}}}
 		samples := s.TakeSamples(s.All, world.Sampler{Requester: s.step})
 		checks := Limits(&result.Step{Latency: samples.Latency()}, step.Limits, UnfinishedPods(samples, Stragglers(s.World, s.All, step, s.step, 0)))
-		if checks[0].Verdict != test.want {
+		if checks[0].Verdict() != test.want {
 			t.Errorf("%s: %+v", name, checks[0])
 		}
 	}

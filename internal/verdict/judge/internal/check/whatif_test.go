@@ -135,7 +135,7 @@ func TestLikeness(t *testing.T) {
 			t.Fatal(err)
 		}
 		like := c.want == ""
-		if l.Reached() != like || (l.Check().Verdict == result.Passed) != like || like && result.Differences(l.Totals()) != "" {
+		if l.Reached() != like || (l.Check().Verdict() == result.Passed) != like || like && result.Differences(l.Totals()) != "" {
 			t.Errorf("%s: reached %t, %+v, %+v", name, l.Reached(), l.Check(), l.Totals())
 		}
 		d := l.Explain(alone)
@@ -154,7 +154,7 @@ func TestLikenessNeedsEvidence(t *testing.T) {
 		t.Error("a workload that is not there was taken as short")
 	}
 	l, _ := NewLikeness(s.World, plan.Source{PodCounts: plan.PodCounts{Running: 3}}, "", s.Now)
-	if check := l.Check(); check.Verdict == result.Passed || result.Differences(l.Totals()) != "podsRunning (0 against 3)" {
+	if check := l.Check(); check.Verdict() == result.Passed || result.Differences(l.Totals()) != "podsRunning (0 against 3)" {
 		t.Errorf("an empty copy gave %+v and %+v", check, l.Totals())
 	}
 }
