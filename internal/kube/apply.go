@@ -135,10 +135,9 @@ func InWaves[T interface{ GetKind() string }](ctx context.Context, limit int, ob
 }
 
 // Existing reads the metadata of the object that applying this one would overwrite, or nil.
-func (c *Client) Existing(ctx context.Context, resource Resource, object metav1.Object) (existing *metav1.PartialObjectMetadata, err error) {
-	err = Retry(ctx, func() (err error) {
-		existing, err = c.Metadata.Resource(resource.GroupVersionResource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
-		return err
+func (c *Client) Existing(ctx context.Context, resource Resource, object metav1.Object) (*metav1.PartialObjectMetadata, error) {
+	existing, err := Fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
+		return c.Metadata.Resource(resource.GroupVersionResource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
 	})
 	return existing, IgnoreNotFound(err)
 }

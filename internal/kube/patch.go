@@ -19,11 +19,7 @@ import (
 // that it was meant for and sent again only if it is known not to have been applied.
 func PatchOnce(ctx context.Context, client dynamic.ResourceInterface, name string, patchType types.PatchType, body []byte, options metav1.PatchOptions) (after *unstructured.Unstructured, err error) {
 	if patchType != types.JSONPatchType {
-		err = Retry(ctx, func() (err error) {
-			after, err = client.Patch(ctx, name, patchType, body, options)
-			return err
-		})
-		return after, err
+		return Fetch(ctx, func() (*unstructured.Unstructured, error) { return client.Patch(ctx, name, patchType, body, options) })
 	}
 	var operations []json.RawMessage
 	if err := json.Unmarshal(body, &operations); err != nil {

@@ -28,22 +28,14 @@ func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 // ends. It lists again after a failure, unless giveUp says otherwise.
 func Follow[L runtime.Object](ctx context.Context, from Source[L], selection metav1.ListOptions, store cache.ReflectorStore, giveUp func(error) bool) {
 	reflector := cache.NewReflectorWithOptions(plainList{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// The latest state: an older one would bring deleted objects back.
 			options.LabelSelector, options.FieldSelector, options.ResourceVersion = selection.LabelSelector, selection.FieldSelector, ""
-			err = Retry(ctx, func() (err error) {
-				list, err = from.List(ctx, options)
-				return err
-			})
-			return list, err
+			return List(ctx, from.List, options)
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (w watch.Interface, err error) {
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector, options.FieldSelector = selection.LabelSelector, selection.FieldSelector
-			err = Retry(ctx, func() (err error) {
-				w, err = from.Watch(ctx, options)
-				return err
-			})
-			return w, err
+			return Fetch(ctx, func() (watch.Interface, error) { return from.Watch(ctx, options) })
 		},
 	}}, nil, store, cache.ReflectorOptions{Name: FieldManager})
 

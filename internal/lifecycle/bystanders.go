@@ -48,11 +48,7 @@ func sampleNodes(f fleet.Fleet, planned *scenario.Plan) (nodes []*corev1.Node) {
 
 // listStrays finds the real workloads' pods that are held on an owner's tainted nodes.
 func listStrays(ctx context.Context, client *kube.Client, owner string) (strays []corev1.Pod, err error) {
-	var pods *corev1.PodList
-	err = kube.Retry(ctx, func() (err error) {
-		pods, err = client.Typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName!="})
-		return err
-	})
+	pods, err := kube.List(ctx, client.Typed.CoreV1().Pods("").List, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName!="})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
 	}
@@ -60,11 +56,7 @@ func listStrays(ctx context.Context, client *kube.Client, owner string) (strays 
 		if !kubelet.MayStray(&pod.ObjectMeta, &pod.Spec) {
 			continue
 		}
-		var node *corev1.Node
-		err := kube.Retry(ctx, func() (err error) {
-			node, err = client.Typed.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-			return err
-		})
+		node, err := kube.Get(ctx, client.Typed.CoreV1().Nodes().Get, pod.Spec.NodeName)
 		if kube.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("read node %s: %w", pod.Spec.NodeName, err)
 		}

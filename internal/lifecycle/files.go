@@ -67,11 +67,7 @@ func (s *session) excuseUnanswered(ctx context.Context, plan *scenario.Plan, obj
 
 // stagedKinds finds the kinds that the cluster's stages, or those to come, act on.
 func (s *session) stagedKinds(ctx context.Context, coming []input.Object) (map[schema.GroupKind]bool, error) {
-	var stages *unstructured.UnstructuredList
-	err := kube.Retry(ctx, func() (err error) {
-		stages, err = s.client.Dynamic.Resource(v1alpha1.GroupVersion.WithResource("stages")).List(ctx, metav1.ListOptions{})
-		return err
-	})
+	stages, err := kube.List(ctx, s.client.Dynamic.Resource(v1alpha1.GroupVersion.WithResource("stages")).List, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list the stages: %w", err)
 	}

@@ -135,9 +135,7 @@ func whileUnserved(ctx context.Context, request func() error) error {
 func (in *install) listStages(ctx context.Context) (map[string]*metav1.PartialObjectMetadata, error) {
 	var list *metav1.PartialObjectMetadataList
 	err := whileUnserved(ctx, func() (err error) {
-		list, err = fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
-			return in.client.Metadata.Resource(stageResource).List(ctx, metav1.ListOptions{})
-		})
+		list, err = kube.List(ctx, in.client.Metadata.Resource(stageResource).List, metav1.ListOptions{})
 		return err
 	})
 	if err != nil {

@@ -212,7 +212,7 @@ func (c *canary) await(ctx context.Context, patience time.Duration, failure stri
 	start, nextNudge := time.Now(), 50*time.Millisecond
 	for {
 		waited := time.Since(start)
-		ok, err := fetch(ctx, done)
+		ok, err := kube.Fetch(ctx, done)
 		if ctx.Err() == nil && (ok || err != nil) {
 			return err
 		}
@@ -247,7 +247,7 @@ func (c *canary) nodeReady(ctx context.Context) (bool, error) {
 
 // create takes "already exists" for an earlier attempt whose answer was lost.
 func create[T any](ctx context.Context, what string, send func(context.Context, T, metav1.CreateOptions) (T, error), object T) error {
-	_, err := fetch(ctx, func() (T, error) { return send(ctx, object, metav1.CreateOptions{}) })
+	_, err := kube.Create(ctx, send, object)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the canary's %s: %w", what, err)
 	}

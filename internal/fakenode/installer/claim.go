@@ -88,9 +88,7 @@ type claims []claim
 
 // listClaims leaves expiry to judgeExpiry, which needs permission to write.
 func listClaims(ctx context.Context, c *kube.Client) (claims, error) {
-	list, err := fetch(ctx, func() (*coordinationv1.LeaseList, error) {
-		return leases(c).List(ctx, metav1.ListOptions{LabelSelector: claimLabel})
-	})
+	list, err := kube.List(ctx, leases(c).List, metav1.ListOptions{LabelSelector: claimLabel})
 	if err != nil {
 		return nil, fmt.Errorf("list the cluster's users: %w", err)
 	}

@@ -148,9 +148,7 @@ func sized(object *unstructured.Unstructured, nodes int) *unstructured.Unstructu
 }
 
 func listDeployments(ctx context.Context, c *kube.Client, selector string) ([]appsv1.Deployment, error) {
-	list, err := fetch(ctx, func() (*appsv1.DeploymentList, error) {
-		return c.Typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: selector})
-	})
+	list, err := kube.List(ctx, c.Typed.AppsV1().Deployments("").List, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, fmt.Errorf("list Deployments: %w", err)
 	}
@@ -204,9 +202,7 @@ func (in *install) followDeployment(ctx context.Context, d *appsv1.Deployment, u
 		if cause := kube.Sleep(ctx, 250*time.Millisecond); cause != nil {
 			return fmt.Errorf("%s: %w", why, cause)
 		}
-		latest, err := fetch(ctx, func() (*appsv1.Deployment, error) {
-			return in.client.Typed.AppsV1().Deployments(d.Namespace).Get(ctx, d.Name, metav1.GetOptions{})
-		})
+		latest, err := kube.Get(ctx, in.client.Typed.AppsV1().Deployments(d.Namespace).Get, d.Name)
 		if err != nil {
 			return fmt.Errorf("%s: %w", why, err)
 		}

@@ -26,9 +26,7 @@ const (
 )
 
 func podsOf(ctx context.Context, c *kube.Client, d *appsv1.Deployment) ([]corev1.Pod, error) {
-	list, err := fetch(ctx, func() (*corev1.PodList, error) {
-		return c.Typed.CoreV1().Pods(d.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
-	})
+	list, err := kube.List(ctx, c.Typed.CoreV1().Pods(d.Namespace).List, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
 	if err != nil {
 		return nil, fmt.Errorf("list the pods of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/kube"
 )
@@ -38,29 +39,18 @@ func (i item) String() string {
 	return i.kind.Kind + " " + i.Namespace + "/" + i.Name
 }
 
-// paged calls list for each page. It returns the next page's token.
-func paged(ctx context.Context, selector string, list func(metav1.ListOptions) (string, error)) error {
-	options := metav1.ListOptions{LabelSelector: selector, Limit: 5000}
-	for {
-		next, err := fetch(ctx, func() (string, error) { return list(options) })
-		if err != nil || next == "" {
-			return err
-		}
-		options.Continue = next
-	}
+// visit reads the objects that match a selector, in large pages.
+func visit[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), selector string, see func(T)) error {
+	return kube.Visit(ctx, list, metav1.ListOptions{LabelSelector: selector, Limit: 5000}, func(object T) error {
+		see(object)
+		return nil
+	})
 }
 
 func listMetadata(ctx context.Context, c *kube.Client, kind kube.Resource, selector string) (items []item, err error) {
-	err = paged(ctx, selector, func(options metav1.ListOptions) (string, error) {
-		page, err := c.Metadata.Resource(kind.GroupVersionResource).List(ctx, options)
-		if err != nil {
-			return "", err
-		}
-		for _, object := range page.Items {
-			object.ManagedFields = nil
-			items = append(items, item{ObjectMeta: object.ObjectMeta, kind: kind})
-		}
-		return page.Continue, nil
+	err = visit(ctx, c.Metadata.Resource(kind.GroupVersionResource).List, selector, func(object *metav1.PartialObjectMetadata) {
+		object.ManagedFields = nil
+		items = append(items, item{ObjectMeta: object.ObjectMeta, kind: kind})
 	})
 	return items, err
 }
@@ -96,9 +86,7 @@ func (t *teardown) find(ctx context.Context, kinds []kube.Resource, selector str
 // findByNamespace serves a user whose rights are limited to some namespaces.
 func (t *teardown) findByNamespace(ctx context.Context, kind kube.Resource, selector string) (items []item, err error) {
 	for _, name := range t.namespaces {
-		list, err := fetch(ctx, func() (*metav1.PartialObjectMetadataList, error) {
-			return t.client.Metadata.Resource(kind.GroupVersionResource).Namespace(name).List(ctx, metav1.ListOptions{LabelSelector: selector})
-		})
+		list, err := kube.List(ctx, t.client.Metadata.Resource(kind.GroupVersionResource).Namespace(name).List, metav1.ListOptions{LabelSelector: selector})
 		if apierrors.IsForbidden(err) {
 			continue
 		} else if err != nil {

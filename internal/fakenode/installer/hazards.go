@@ -20,13 +20,10 @@ import (
 
 func listRealNodes(ctx context.Context, c *kube.Client) ([]corev1.Node, error) {
 	var nodes []corev1.Node
-	err := paged(ctx, "!"+names.Node, func(options metav1.ListOptions) (string, error) {
-		page, err := c.Typed.CoreV1().Nodes().List(ctx, options)
-		if err != nil {
-			return "", err
+	err := visit(ctx, c.Typed.CoreV1().Nodes().List, "!"+names.Node, func(node *corev1.Node) {
+		if !isFake(node) {
+			nodes = append(nodes, *node)
 		}
-		nodes = append(nodes, slices.DeleteFunc(page.Items, func(node corev1.Node) bool { return isFake(&node) })...)
-		return page.Continue, nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
@@ -36,9 +33,7 @@ func listRealNodes(ctx context.Context, c *kube.Client) ([]corev1.Node, error) {
 
 // warnOfHazards names what on a real cluster reacts badly to fake nodes.
 func (in *install) warnOfHazards(ctx context.Context, realNodes []corev1.Node) {
-	list, err := fetch(ctx, func() (*appsv1.DaemonSetList, error) {
-		return in.client.Typed.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
-	})
+	list, err := kube.List(ctx, in.client.Typed.AppsV1().DaemonSets("").List, metav1.ListOptions{})
 	if err != nil {
 		in.warn("Cannot tell which DaemonSets will fill the fake nodes: %v", err)
 		list = &appsv1.DaemonSetList{}

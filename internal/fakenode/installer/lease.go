@@ -34,22 +34,13 @@ func leases(c *kube.Client) coordinationclient.LeaseInterface {
 	return c.Typed.CoordinationV1().Leases(namespace)
 }
 
-// fetch retries a request that returns a value.
-func fetch[T any](ctx context.Context, request func() (T, error)) (value T, err error) {
-	err = kube.Retry(ctx, func() error {
-		value, err = request()
-		return err
-	})
-	return value, err
-}
-
 func holder(lease *coordinationv1.Lease) string {
 	return ptr.Deref(lease.Spec.HolderIdentity, "")
 }
 
 // serverTime reads the API server's clock without storing anything.
 func serverTime(ctx context.Context, c *kube.Client) (time.Time, error) {
-	probe, err := fetch(ctx, func() (*coordinationv1.Lease, error) {
+	probe, err := kube.Fetch(ctx, func() (*coordinationv1.Lease, error) {
 		return leases(c).Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{GenerateName: "scalesim-clock-"}},
 			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	})
@@ -101,9 +92,7 @@ func (h *heldLease) create(ctx context.Context, lease *coordinationv1.Lease) (bo
 		return err == nil, nil, err
 	}
 	// It may be our own, from an attempt whose answer was lost.
-	existing, err := fetch(ctx, func() (*coordinationv1.Lease, error) {
-		return leases(h.client).Get(ctx, h.name, metav1.GetOptions{})
-	})
+	existing, err := kube.Get(ctx, leases(h.client).Get, h.name)
 	if err != nil {
 		return false, nil, kube.IgnoreNotFound(err)
 	}

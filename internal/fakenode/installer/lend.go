@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
@@ -32,10 +31,7 @@ type metadataChange struct {
 // patchStage writes by merge patch, whose keys survive the user's later applies.
 func patchStage(ctx context.Context, c *kube.Client, name string, change metadataChange) error {
 	patch, _ := json.Marshal(map[string]metadataChange{"metadata": change}) // Plain data cannot fail to encode.
-	return kube.Retry(ctx, func() error {
-		_, err := c.Metadata.Resource(stageResource).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return err
-	})
+	return kube.MergePatch(ctx, c.Metadata.Resource(stageResource).Patch, name, patch)
 }
 
 // storedStage encodes what it takes to apply a Stage again.
@@ -70,7 +66,7 @@ func (in *install) lendStages(ctx context.Context) error {
 		if !isShared(existing) {
 			return fmt.Errorf("%w: %s has replaced the Stage %s with its own already: give yours another name", ErrInvalid, existing.Labels[names.Owner], name)
 		}
-		stage, err := fetch(ctx, func() (*unstructured.Unstructured, error) {
+		stage, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) {
 			return in.client.Dynamic.Resource(stageResource).Get(ctx, name, metav1.GetOptions{})
 		})
 		if err == nil {

@@ -147,9 +147,7 @@ func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claim
 		heir := theirs[user].Labels[names.Owner]
 		o.progress("Leaving %s to %s, which uses it too", i, heir)
 		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, names.Owner, heir)
-		_, err := fetch(ctx, func() (*metav1.PartialObjectMetadata, error) {
-			return o.client.Metadata.Resource(i.kind.GroupVersionResource).Patch(ctx, i.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		})
+		err := kube.MergePatch(ctx, o.client.Metadata.Resource(i.kind.GroupVersionResource).Patch, i.Name, patch)
 		if err != nil {
 			return nil, fmt.Errorf("leave %s to %s: %w", i, heir, err)
 		}
@@ -212,21 +210,14 @@ func (o *ownerTeardown) owns(object *metav1.ObjectMeta) bool {
 // So are those whose node has been deleted, which nothing would confirm.
 func (o *ownerTeardown) pods(ctx context.Context, match func(*corev1.Pod) bool) (items []item, err error) {
 	elsewhere := map[string][]int{}
-	err = paged(ctx, "", func(options metav1.ListOptions) (string, error) {
-		page, err := o.client.Typed.CoreV1().Pods("").List(ctx, options)
-		if err != nil {
-			return "", err
-		}
-		for i := range page.Items {
-			if pod := &page.Items[i]; match(pod) {
-				if node := pod.Spec.NodeName; node != "" && !o.fakeNodes.Has(node) {
-					elsewhere[node] = append(elsewhere[node], len(items))
-				}
-				pod.ManagedFields = nil
-				items = append(items, item{ObjectMeta: pod.ObjectMeta, kind: podKind, force: o.force || o.fakeNodes.Has(pod.Spec.NodeName)})
+	err = visit(ctx, o.client.Typed.CoreV1().Pods("").List, "", func(pod *corev1.Pod) {
+		if match(pod) {
+			if node := pod.Spec.NodeName; node != "" && !o.fakeNodes.Has(node) {
+				elsewhere[node] = append(elsewhere[node], len(items))
 			}
+			pod.ManagedFields = nil
+			items = append(items, item{ObjectMeta: pod.ObjectMeta, kind: podKind, force: o.force || o.fakeNodes.Has(pod.Spec.NodeName)})
 		}
-		return page.Continue, nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
@@ -273,17 +264,10 @@ func simulated(v *corev1.PersistentVolume) bool {
 }
 
 func listVolumes(ctx context.Context, c *kube.Client, match func(*corev1.PersistentVolume) bool) (items []item, err error) {
-	err = paged(ctx, "", func(options metav1.ListOptions) (string, error) {
-		page, err := c.Typed.CoreV1().PersistentVolumes().List(ctx, options)
-		if err != nil {
-			return "", err
+	err = visit(ctx, c.Typed.CoreV1().PersistentVolumes().List, "", func(volume *corev1.PersistentVolume) {
+		if match(volume) {
+			items = append(items, item{ObjectMeta: volume.ObjectMeta, kind: volumeKind})
 		}
-		for i := range page.Items {
-			if match(&page.Items[i]) {
-				items = append(items, item{ObjectMeta: page.Items[i].ObjectMeta, kind: volumeKind})
-			}
-		}
-		return page.Continue, nil
 	})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("list volumes: %w", err)

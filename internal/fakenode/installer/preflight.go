@@ -14,7 +14,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/scalesim/scalesim/internal/kube"
@@ -114,12 +113,10 @@ func missingPermissions(ctx context.Context, c *kube.Client, needed []permission
 		name, group, _ := strings.Cut(name, ".")
 		var verbs []string
 		for verb := range strings.FieldsSeq(p.verbs) {
-			review, err := fetch(ctx, func() (*authorizationv1.SelfSubjectAccessReview, error) {
-				return c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-					Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-						Verb: verb, Group: group, Resource: name, Subresource: subresource, Namespace: p.namespace,
-					}},
-				}, metav1.CreateOptions{})
+			review, err := kube.Create(ctx, c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Verb: verb, Group: group, Resource: name, Subresource: subresource, Namespace: p.namespace,
+				}},
 			})
 			if err != nil {
 				return err

@@ -100,9 +100,7 @@ func parseRecord(text string) (*record, error) {
 
 // readRecord returns nil if nothing is installed.
 func readRecord(ctx context.Context, c *kube.Client) (*record, error) {
-	stored, err := fetch(ctx, func() (*corev1.ConfigMap, error) {
-		return c.Typed.CoreV1().ConfigMaps(namespace).Get(ctx, recordName, metav1.GetOptions{})
-	})
+	stored, err := kube.Get(ctx, c.Typed.CoreV1().ConfigMaps(namespace).Get, recordName)
 	if kube.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("read the installation's record: %w", err)
 	} else if err != nil {
@@ -115,7 +113,7 @@ func (r *record) write(ctx context.Context, c *kube.Client) error {
 	r.Format = format
 	encoded, _ := json.Marshal(r) // Plain data cannot fail to encode.
 	stored := applycorev1.ConfigMap(recordName, namespace).WithData(map[string]string{recordKey: string(encoded)})
-	_, err := fetch(ctx, func() (*corev1.ConfigMap, error) {
+	_, err := kube.Fetch(ctx, func() (*corev1.ConfigMap, error) {
 		return c.Typed.CoreV1().ConfigMaps(namespace).Apply(ctx, stored, metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true})
 	})
 	if err != nil {

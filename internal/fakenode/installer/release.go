@@ -238,7 +238,7 @@ func sweepClaim(ctx context.Context, c *kube.Client, dead claim, others claims, 
 		// This fails if the run has renewed its claim, and stops it from doing so later.
 		marked := dead.lease.DeepCopy()
 		metav1.SetMetaDataAnnotation(&marked.ObjectMeta, abandonedAnnotation, "true")
-		if _, err := fetch(ctx, func() (*coordinationv1.Lease, error) { return leases(c).Update(ctx, marked, metav1.UpdateOptions{}) }); err != nil {
+		if _, err := kube.Fetch(ctx, func() (*coordinationv1.Lease, error) { return leases(c).Update(ctx, marked, metav1.UpdateOptions{}) }); err != nil {
 			return err
 		}
 	}

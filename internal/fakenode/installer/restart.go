@@ -141,9 +141,7 @@ func (in *install) awaitTakeover(ctx context.Context) error {
 		ours[node.Name] = true
 	}
 	for start, first := time.Now(), true; ; first = false {
-		list, err := fetch(ctx, func() (*coordinationv1.LeaseList, error) {
-			return in.client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
-		})
+		list, err := kube.List(ctx, in.client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).List, metav1.ListOptions{})
 		if err != nil {
 			return fmt.Errorf("list the nodes' leases: %w", err)
 		}

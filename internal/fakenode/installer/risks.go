@@ -11,9 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -157,23 +155,23 @@ func (in *install) warnOfRisks(ctx context.Context, realNodes []corev1.Node) err
 	addTemplate := func(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) {
 		s.add(kind+" "+meta.Namespace+"/"+meta.Name, &template.Spec)
 	}
-	typed := in.client.Typed
+	typed, others := in.client.Typed, "!"+names.Owner+",!"+sharedLabel
 	err := cmp.Or(
-		visitOthers(ctx, typed.CoreV1().Pods("").List, func(pod *corev1.Pod) {
+		visit(ctx, typed.CoreV1().Pods("").List, others, func(pod *corev1.Pod) {
 			if mayMove(pod) {
 				s.add(workloadOf(pod), &pod.Spec)
 			}
 		}),
-		visitOthers(ctx, typed.AppsV1().Deployments("").List, func(d *appsv1.Deployment) { addTemplate("Deployment", &d.ObjectMeta, &d.Spec.Template) }),
+		visit(ctx, typed.AppsV1().Deployments("").List, others, func(d *appsv1.Deployment) { addTemplate("Deployment", &d.ObjectMeta, &d.Spec.Template) }),
 	)
 	if err != nil {
 		return fmt.Errorf("look for real workloads that fake nodes would disturb: %w", err)
 	}
 	// The user need not be allowed to list these, whose pods have been seen if they have any.
-	_ = visitOthers(ctx, typed.AppsV1().StatefulSets("").List, func(set *appsv1.StatefulSet) {
+	_ = visit(ctx, typed.AppsV1().StatefulSets("").List, others, func(set *appsv1.StatefulSet) {
 		addTemplate("StatefulSet", &set.ObjectMeta, &set.Spec.Template)
 	})
-	_ = visitOthers(ctx, typed.BatchV1().CronJobs("").List, func(job *batchv1.CronJob) {
+	_ = visit(ctx, typed.BatchV1().CronJobs("").List, others, func(job *batchv1.CronJob) {
 		addTemplate("CronJob", &job.ObjectMeta, &job.Spec.JobTemplate.Spec.Template)
 	})
 	in.result.Risks = s.summary()
@@ -185,15 +183,4 @@ func (in *install) warnOfRisks(ctx context.Context, realNodes []corev1.Node) err
 		return nil
 	}
 	return in.options.Confirm(ctx)
-}
-
-// visitOthers visits the objects of one kind that scalesim did not create.
-func visitOthers[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), visit func(T)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return fetch(ctx, func() (L, error) { return list(ctx, options) })
-	})
-	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: "!" + names.Owner + ",!" + sharedLabel}, func(object runtime.Object) error {
-		visit(object.(T))
-		return nil
-	})
 }

@@ -115,9 +115,7 @@ func SilentNodes(ctx context.Context, c *kube.Client, owner string) ([]string, e
 	if err != nil {
 		now = time.Now() // A reader may not be allowed its dry-run write.
 	}
-	list, err := fetch(ctx, func() (*coordinationv1.LeaseList, error) {
-		return c.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
-	})
+	list, err := kube.List(ctx, c.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).List, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list the nodes' leases: %w", err)
 	}

@@ -10,7 +10,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
@@ -97,9 +96,7 @@ func (in *install) handOver(ctx context.Context, shards int) error {
 	return each(ctx, nodes, func(ctx context.Context, node item) error {
 		if shard, ours := shardOf[node.Name]; ours && shard != node.Labels[names.Shard] {
 			patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, names.Shard, shard)
-			_, err := fetch(ctx, func() (*corev1.Node, error) {
-				return in.client.Typed.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-			})
+			err := kube.MergePatch(ctx, in.client.Typed.CoreV1().Nodes().Patch, node.Name, patch)
 			if kube.IgnoreNotFound(err) != nil {
 				return err
 			}

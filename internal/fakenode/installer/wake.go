@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 )
@@ -34,10 +31,7 @@ func (in *install) wake(ctx context.Context) error {
 		if !isShared(stages[name]) {
 			continue
 		}
-		err := kube.Retry(ctx, func() error {
-			_, err := in.client.Metadata.Resource(stageResource).Patch(ctx, name, types.MergePatchType, nudgePatch(), metav1.PatchOptions{})
-			return err
-		})
+		err := kube.MergePatch(ctx, in.client.Metadata.Resource(stageResource).Patch, name, nudgePatch())
 		if err != nil {
 			return fmt.Errorf("annotate Stage %s so that KWOK reads its stages again: %w", name, err)
 		}

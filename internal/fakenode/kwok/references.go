@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
@@ -69,19 +68,16 @@ func (r *references) read(ctx context.Context, namespace string, reference kubel
 
 func readKeys(ctx context.Context, client *kube.Client, namespace string, reference kubelet.Reference) (keys []string, err error) {
 	core := client.Typed.CoreV1()
-	err = kube.Retry(ctx, func() error {
-		if reference.Kind == kubelet.Secret {
-			secret, err := core.Secrets(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
-			if err == nil {
-				keys = slices.Collect(maps.Keys(secret.Data))
-			}
-			return err
+	if reference.Kind == kubelet.Secret {
+		secret, err := kube.Get(ctx, core.Secrets(namespace).Get, reference.Name)
+		if err != nil {
+			return nil, err
 		}
-		configMap, err := core.ConfigMaps(namespace).Get(ctx, reference.Name, metav1.GetOptions{})
-		if err == nil {
-			keys = slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
-		}
-		return err
-	})
-	return keys, err
+		return slices.Collect(maps.Keys(secret.Data)), nil
+	}
+	configMap, err := kube.Get(ctx, core.ConfigMaps(namespace).Get, reference.Name)
+	if err != nil {
+		return nil, err
+	}
+	return slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData)), nil
 }

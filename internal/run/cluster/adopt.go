@@ -59,11 +59,7 @@ func (c *Cluster) adoptNode(ctx context.Context, object input.Object, step strin
 }
 
 func (c *Cluster) recallAdopted(ctx context.Context) error {
-	var nodes *corev1.NodeList
-	err := kube.Retry(ctx, func() (err error) {
-		nodes, err = c.Client.Typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: names.Owner + "=" + c.Fleet.Owner + ",!" + names.Pool})
-		return err
-	})
+	nodes, err := kube.List(ctx, c.Client.Typed.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: names.Owner + "=" + c.Fleet.Owner + ",!" + names.Pool})
 	if err != nil {
 		return err
 	}

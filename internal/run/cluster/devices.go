@@ -34,10 +34,7 @@ func (c *Cluster) CheckDevices(ctx context.Context, pools ...plan.Pool) error {
 
 func (c *Cluster) publishDevices(ctx context.Context, pool plan.Pool, node *corev1.Node) error {
 	for _, slice := range c.Fleet.Slices(pool, node) {
-		err := kube.Retry(ctx, func() error {
-			_, err := c.Client.Typed.ResourceV1().ResourceSlices().Create(ctx, slice, metav1.CreateOptions{})
-			return err
-		})
+		_, err := kube.Create(ctx, c.Client.Typed.ResourceV1().ResourceSlices().Create, slice)
 		// One that exists is from a request whose answer was lost.
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return err

@@ -45,11 +45,7 @@ func (c *Cluster) Inventory(ctx context.Context) (timeline.Inventory, error) {
 	objects := timeline.Inventory{}
 	return objects, Each(ctx, len(queries), func(ctx context.Context, i int) error {
 		q := queries[i]
-		var list *metav1.PartialObjectMetadataList
-		err := kube.Retry(ctx, func() (err error) {
-			list, err = c.Client.Metadata.Resource(q.GroupVersionResource).Namespace(q.namespace).List(ctx, metav1.ListOptions{})
-			return err
-		})
+		list, err := kube.List(ctx, c.Client.Metadata.Resource(q.GroupVersionResource).Namespace(q.namespace).List, metav1.ListOptions{})
 		if apierrors.IsNotFound(err) || ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {

@@ -44,10 +44,7 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) (made bool, 
 	c.mu.Unlock()
 	ns.once.Do(func() {
 		core := c.Client.Typed.CoreV1()
-		ns.err = kube.Retry(ctx, func() error {
-			_, err := core.Namespaces().Get(ctx, name, metav1.GetOptions{})
-			return err
-		})
+		_, ns.err = kube.Get(ctx, core.Namespaces().Get, name)
 		ns.made = apierrors.IsNotFound(ns.err)
 		if ns.made {
 			object := &unstructured.Unstructured{}

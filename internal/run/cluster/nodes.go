@@ -60,11 +60,7 @@ func (c *Cluster) buildNodes(pools []plan.Pool) []poolNode {
 }
 
 func (c *Cluster) createNode(ctx context.Context, node poolNode) error {
-	var created *corev1.Node
-	err := kube.Retry(ctx, func() (err error) {
-		created, err = c.Client.Typed.CoreV1().Nodes().Create(ctx, node.Node, metav1.CreateOptions{})
-		return err
-	})
+	created, err := kube.Create(ctx, c.Client.Typed.CoreV1().Nodes().Create, node.Node)
 	if apierrors.IsAlreadyExists(err) {
 		created, err = c.reuseNode(ctx, node.Node)
 	}

@@ -36,11 +36,7 @@ var stages = schema.GroupVersionResource{Group: "kwok.x-k8s.io", Version: "v1alp
 // hasDelayingStages looks for pod stages with a delay, other than scalesim's own,
 // which take theirs from its annotations.
 func (c *Cluster) hasDelayingStages(ctx context.Context) bool {
-	var list *unstructured.UnstructuredList
-	err := kube.Retry(ctx, func() (err error) {
-		list, err = c.Client.Dynamic.Resource(stages).List(ctx, metav1.ListOptions{})
-		return err
-	})
+	list, err := kube.List(ctx, c.Client.Dynamic.Resource(stages).List, metav1.ListOptions{})
 	return err == nil && slices.ContainsFunc(list.Items, func(stage unstructured.Unstructured) bool {
 		kind, _, _ := unstructured.NestedString(stage.Object, "spec", "resourceRef", "kind")
 		delay, delays, _ := unstructured.NestedFieldNoCopy(stage.Object, "spec", "delay")

@@ -18,10 +18,7 @@ import (
 func (r *Runner) listenForSilence(ctx context.Context) {
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
 		r.observer.Append(0, timeline.Silence{})
-		err := kube.Retry(ctx, func() error {
-			_, err := r.env.Client.Typed.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
-			return err
-		})
+		_, err := kube.Get(ctx, r.env.Client.Typed.CoreV1().Namespaces().Get, metav1.NamespaceDefault)
 		if kube.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
 			r.stop(fmt.Errorf("the cluster stopped answering: %w", err))
 		}

@@ -23,11 +23,7 @@ var (
 // begins with the first pod or object that has to do with them, so that a run
 // without devices pays nothing.
 func (o *Observer) LookForDevices(ctx context.Context) {
-	var list *metav1.PartialObjectMetadataList
-	err := kube.Retry(ctx, func() (err error) {
-		list, err = o.options.Client.Metadata.Resource(resourceSlices).List(ctx, metav1.ListOptions{Limit: 1})
-		return err
-	})
+	list, err := kube.List(ctx, o.options.Client.Metadata.Resource(resourceSlices).List, metav1.ListOptions{Limit: 1})
 	// A cluster need not serve them, nor show them to this user.
 	if err == nil && len(list.Items) > 0 {
 		o.awaitDevices()

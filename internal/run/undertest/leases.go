@@ -19,11 +19,7 @@ import (
 
 // heldLeases lists the leases of its namespace by which the process seems to lead.
 func (p *Process) heldLeases(ctx context.Context) ([]coordinationv1.Lease, error) {
-	var list *coordinationv1.LeaseList
-	err := kube.Retry(ctx, func() (err error) {
-		list, err = p.env.Client.Typed.CoordinationV1().Leases(p.install.account.Namespace).List(ctx, metav1.ListOptions{})
-		return err
-	})
+	list, err := kube.List(ctx, p.env.Client.Typed.CoordinationV1().Leases(p.install.account.Namespace).List, metav1.ListOptions{})
 	if apierrors.IsForbidden(err) { // a restart needs no such permission otherwise
 		return nil, nil
 	}

@@ -245,11 +245,7 @@ func DanglingWebhooksIn(ctx context.Context, c *kube.Client) ([]string, error) {
 	for _, resource := range []schema.GroupVersionResource{
 		admissionResources[mutatingKind], admissionResources[validatingKind], kube.CRDs, apiServices,
 	} {
-		var list *unstructured.UnstructuredList
-		err := kube.Retry(ctx, func() (err error) {
-			list, err = c.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
-			return err
-		})
+		list, err := kube.List(ctx, c.Dynamic.Resource(resource).List, metav1.ListOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("list %s: %w", resource.Resource, err)
 		}

@@ -41,11 +41,7 @@ func (a *Converge) removeDeployments(ctx context.Context, s *engine.Step) error 
 	if err != nil {
 		return err
 	}
-	var list *unstructured.UnstructuredList
-	err = kube.Retry(ctx, func() (err error) {
-		list, err = c.Client.For(resource, c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: fmt.Sprintf("%s=%s,%s", names.Owner, c.Fleet.Owner, names.Generated)})
-		return err
-	})
+	list, err := kube.List(ctx, c.Client.For(resource, c.Namespace).List, metav1.ListOptions{LabelSelector: fmt.Sprintf("%s=%s,%s", names.Owner, c.Fleet.Owner, names.Generated)})
 	if err != nil {
 		return fmt.Errorf("list the Deployments of an earlier up: %w", err)
 	}

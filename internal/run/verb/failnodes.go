@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
@@ -47,10 +45,7 @@ func (n *nodeSet) patchLeases(ctx context.Context, leasePatch string) error {
 	c, down := n.step.Cluster, n.change == timeline.NodesFailed
 	leases := c.Client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	return n.each(ctx, func(ctx context.Context, node judge.Node) error {
-		err := kube.Retry(ctx, func() error {
-			_, err := leases.Patch(ctx, node.Name, types.MergePatchType, []byte(leasePatch), metav1.PatchOptions{})
-			return err
-		})
+		err := kube.MergePatch(ctx, leases.Patch, node.Name, []byte(leasePatch))
 		if apierrors.IsNotFound(err) && !slices.ContainsFunc(ask(n.step, judge.View.Nodes), func(now judge.Node) bool { return now.UID == node.UID }) {
 			return nil // An autoscaler may delete a node at any time.
 		}

@@ -55,10 +55,7 @@ func (n *needs) warnOfMissing(ctx context.Context, c *cluster.Cluster) {
 	_ = cluster.Each(ctx, len(all), func(ctx context.Context, i int) error {
 		need := all[i]
 		client := c.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(strings.ToLower(need.Kind) + "s")).Namespace(need.Namespace)
-		err := kube.Retry(ctx, func() error {
-			_, err := client.Get(ctx, need.Name, metav1.GetOptions{})
-			return err
-		})
+		_, err := kube.Fetch(ctx, func() (any, error) { return client.Get(ctx, need.Name, metav1.GetOptions{}) })
 		if apierrors.IsNotFound(err) {
 			missing[i] = fmt.Sprintf("%s %s/%s (for %s)", need.Kind, need.Namespace, need.Name, n.by[need])
 		}

@@ -83,11 +83,7 @@ func (a *Scale) replicasFor(ctx context.Context, client dynamic.ResourceInterfac
 	if a.Factor == nil {
 		return int64(a.Replicas), nil
 	}
-	var scale *unstructured.Unstructured
-	err := kube.Retry(ctx, func() (err error) {
-		scale, err = client.Get(ctx, name, metav1.GetOptions{}, "scale")
-		return err
-	})
+	scale, err := kube.Fetch(ctx, func() (*unstructured.Unstructured, error) { return client.Get(ctx, name, metav1.GetOptions{}, "scale") })
 	if err != nil {
 		return 0, err
 	}
