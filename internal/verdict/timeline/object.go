@@ -86,6 +86,8 @@ type Object struct {
 
 	// Replicas is how many Ready pods a built-in service, or a Pod, stands for.
 	Replicas *int `json:",omitempty"`
+	// ReadyPods is how many Ready pods the status of a built-in workload counts.
+	ReadyPods int `json:",omitempty"`
 	// Parallel is how many pods a Job runs at once, or a JobSet starts with.
 	Parallel *int `json:",omitempty"`
 	// Completions and Succeeded are a Job's.
@@ -175,6 +177,7 @@ func (o *Object) readKind(content map[string]any) {
 			o.VolumeNodes = volume.Spec.NodeAffinity.Required
 		}
 	}
+	o.ReadyPods = number(content, 0, "status", "readyReplicas") + number(content, 0, "status", "numberReady") + number(content, 0, "status", "ready")
 	o.Behind = o.Replicas != nil && int64(number(content, 0, "status", "observedGeneration")) < o.Generation
 }
 

@@ -67,16 +67,11 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 			}
 		})
 	}
-	doomed := g.doomed(object)
-	for _, pod := range doomed {
-		e.add(1, cause{subject: "on a lost node", message: "Kubernetes has not noticed yet, so they are Ready only in name"}, pod.Name, mayClear)
-		stuck = true
-	}
 	want, known := expectedPods(object)
 	if !known {
 		want = g.Before[object].Pods.Working()
 	}
-	if working := max(0, object.Pods.Working()-object.Outdated()-len(doomed)); g.Condition == "" && object.Kind != "Pod" && (working < want || stuck) {
+	if working := max(0, object.Pods.Working()-object.Outdated()); g.Condition == "" && object.Kind != "Pod" && (working < want || stuck) {
 		e.short = append(e.short, result.Shortfall{Workload: object.String(), Working: working, Wanted: want})
 	}
 	missing := want - object.Pods.Active() - object.Pods.Completed
@@ -243,6 +238,8 @@ func (e *explainer) pod(pod *world.Pod) {
 	switch {
 	case pod.IsReady:
 		add(stillRunning, "", mayClear)
+	case pod.Lost && pod.ReportsReady:
+		e.add(1, cause{subject: "on a lost node", message: "Kubernetes has not noticed yet, so they are Ready only in name"}, pod.Name, mayClear)
 	case pod.Node != "" && node == nil:
 		add(nodeGone, "", mayClear)
 	case node != nil && !node.Ready && pod.Deleting && pod.OwnerKind() == "StatefulSet":

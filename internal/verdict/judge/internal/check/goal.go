@@ -262,7 +262,6 @@ func (g *Goal) podProgress() (p Progress, known bool) {
 		if outdated := object.Outdated(); outdated > 0 && object.Selection == nil && !positive(g.Expect.PodsPending) {
 			p.Done, p.Noun = p.Done-outdated, "pods updated and Ready"
 		}
-		p.Done -= len(g.doomed(object))
 		n, ok := expectedPods(object)
 		p.Total, known = p.Total+n, known && (ok || object.Passive && !object.IsSelection())
 		completes = completes || object.Goal == state.Completed

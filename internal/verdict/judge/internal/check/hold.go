@@ -12,6 +12,7 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 // Hold judges expectations after every single event, so that a dip of a
@@ -138,6 +139,9 @@ func (h *Hold) judge() []result.Check {
 		return h.judgeUnchanged()
 	}
 	checks := countChecks(h.world, h.expect, h.group, h.are)
+	if i := slices.IndexFunc(h.group.Workloads(), (*world.Object).StatusPredatesFault); i >= 0 && (h.expect.State != "" || len(h.expect.States) > 0) {
+		return append(checks, finding{name: "state", want: "a current status", noEvidence: fmt.Sprintf("the status of %s is from before the fault", h.group.Workloads()[i])}.check())
+	}
 	if s := h.expect.State; s != "" {
 		f := finding{
 			name: "state", want: fmt.Sprintf("%d %s", withStates(h.group), s), got: fmt.Sprintf("%d %s, %d deleted", h.group.States[s], s, h.group.Lost),
@@ -169,7 +173,8 @@ func (h *Hold) judgeUnchanged() (checks []result.Check) {
 	return checks
 }
 
-func (h *Hold) explain() (d Diagnosis) {
+func (h *Hold) explain() Diagnosis {
+	d := &explainer{world: h.world}
 	for _, object := range h.group.Workloads() {
 		if now, first := h.now[object].Working(), h.first[object].Working(); now < first && object.Kind != "Pod" {
 			d.short = append(d.short, result.Shortfall{Workload: object.String(), Working: now, Wanted: first})
@@ -180,12 +185,15 @@ func (h *Hold) explain() (d Diagnosis) {
 	}
 	h.group.EachPod(func(pod *world.Pod, object *world.Object) {
 		switch {
-		case h.leaving[object] || pod.Down < h.began && pod.Created < h.began:
+		case h.leaving[object]:
+		case pod.Live() && (pod.Blocker != timeline.Unblocked || pod.Lost && pod.Down < h.began):
+			d.pod(pod)
+		case pod.Down < h.began && pod.Created < h.began:
 		case pod.Down < h.began:
 			d.add(1, cause{class: createdMeanwhile}, pod.Name, 0)
 		case pod.Deleting:
 			d.add(1, cause{class: deleted}, pod.Name, 0)
-		case h.world.Nodes[pod.Node] != nil && !h.world.Nodes[pod.Node].Ready:
+		case pod.Lost || h.world.Nodes[pod.Node] != nil && !h.world.Nodes[pod.Node].Ready:
 			d.add(1, cause{class: stoppedBeingReady, message: "node " + pod.Node + " is down"}, pod.Name, 0)
 		case pod.Ended():
 			d.add(1, cause{subject: string(pod.Phase)}, pod.Name, 0)
@@ -193,5 +201,5 @@ func (h *Hold) explain() (d Diagnosis) {
 			d.add(1, cause{class: stoppedBeingReady, message: pod.Message}, pod.Name, 0)
 		}
 	})
-	return d
+	return d.Diagnosis
 }

@@ -108,7 +108,7 @@ func (g *Goal) conditionReason(object *world.Object) Reason {
 }
 
 func (g *Goal) restsOnOldStatus(object *world.Object) bool {
-	return object.Conditions[g.Step].NeedsStatus && (isStale(object, g.Expect) || object.Behind)
+	return object.Conditions[g.Step].NeedsStatus && (isStale(object, g.Expect) || object.Behind || object.StatusPredatesFault())
 }
 
 func (g *Goal) objectReason(object *world.Object) Reason {
@@ -137,7 +137,7 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 		return StaleStatus
 	case g.outage && object.Kind == "DaemonSet":
 		return DaemonInOutage
-	case len(g.doomed(object)) > 0:
+	case object.Pods.Unnoticed > 0:
 		return PodsOnLostNodes
 	case g.State != "" && g.State != object.Goal:
 		// A state on the way to the goal counts however briefly it lasted.
@@ -222,20 +222,6 @@ func (g *Goal) acceptedEarlier(object *world.Object) bool {
 		return pods.Working() >= before.Pods.Working() && pods.Pending <= before.Pods.Pending
 	}
 	return object.Accepted && (object.Finished() || pods.Pending == 0 && g.Before == nil)
-}
-
-// doomed lists, for a wait that follows a fault with wait: false, the pods that
-// are Ready only because the cluster has yet to notice that their node is lost.
-func (g *Goal) doomed(object *world.Object) (pods []*world.Pod) {
-	if by := object.Unawaited(); !g.Insists || by == nil || !by.Fault || object.Kind == "DaemonSet" {
-		return nil
-	}
-	object.EachPod(func(pod *world.Pod) {
-		if node := g.world.Nodes[pod.Node]; pod.IsReady && (node == nil && g.world.NodeLabels(pod.Node) != nil || node != nil && node.Faulted) {
-			pods = append(pods, pod)
-		}
-	})
-	return pods
 }
 
 // isStale does not apply to a recovery, which changes no spec.

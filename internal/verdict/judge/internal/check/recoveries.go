@@ -107,7 +107,7 @@ func (r *Recoveries) Close(env Environment, failure *outcome.Failure) (listed []
 		}
 		for pod := range t.hit {
 			switch {
-			case !pod.IsReady || pod.Down >= r.began:
+			case !pod.ReportsReady || pod.ReportedDown >= r.began:
 			case budgeted:
 				e.add(1, cause{class: notEvicted}, pod.Name, 0)
 				verdict.Reasons = append(verdict.Reasons, result.Budget)
@@ -158,7 +158,7 @@ func explainSetback(verdict *result.Recovery, e *explainer, object *world.Object
 			return
 		}
 		node := e.world.Nodes[pod.Node]
-		down, waits := node != nil && !node.Ready, pod.Node == "" && pod.Blocker != timeline.Unblocked
+		down, waits := node != nil && !node.Ready || pod.Lost, pod.Node == "" && pod.Blocker != timeline.Unblocked
 		lost, known := volumes.lost(object, pod)
 		lost = (down || waits) && (lost || !known && volumeElsewhere.MatchString(pod.Message))
 		switch {

@@ -128,7 +128,7 @@ func NodesChanged(w *world.World, nodes []string, change timeline.NodeChange, pa
 func PodsDown(w *world.World, pods []*world.Pod, since, patience time.Duration) Wait {
 	return Each(pods, "pods seen to go down", patience, func(pod *world.Pod) (string, string) {
 		switch {
-		case !pod.IsReady || pod.Down >= since:
+		case !pod.ReportsReady || pod.ReportedDown >= since:
 			return pod.Name, ""
 		case w.Nodes[pod.Node] == nil:
 			return pod.Name, "still Ready on a deleted node, whose pods Kubernetes removes after 40 to 60 s"

@@ -15,6 +15,9 @@ type Counts struct {
 	// Blocked and Moving are parts of Pending: the pods that go nowhere by
 	// themselves, and those that nothing is known to keep waiting.
 	Blocked, Moving int
+	// Unbound is the part of Pending that has no node. Lost counts the active pods on nodes that
+	// the run has failed or deleted, and Unnoticed those of them that still report Ready.
+	Unbound, Lost, Unnoticed int
 	// Completed and Failed keep counting a pod after it is deleted, as Jobs do.
 	Completed, Failed int
 	// Seen, Started and Removed only grow: the pods that ever existed, were Ready, and went.
@@ -39,6 +42,7 @@ func (c Counts) plus(d Counts, sign int) Counts {
 		Pending: c.Pending + sign*d.Pending, Ready: c.Ready + sign*d.Ready,
 		Unready: c.Unready + sign*d.Unready, Terminating: c.Terminating + sign*d.Terminating,
 		Blocked: c.Blocked + sign*d.Blocked, Moving: c.Moving + sign*d.Moving,
+		Unbound: c.Unbound + sign*d.Unbound, Lost: c.Lost + sign*d.Lost, Unnoticed: c.Unnoticed + sign*d.Unnoticed,
 		Completed: c.Completed + sign*d.Completed, Failed: c.Failed + sign*d.Failed,
 		Seen: c.Seen + sign*d.Seen, Started: c.Started + sign*d.Started, Removed: c.Removed + sign*d.Removed,
 	}
@@ -65,6 +69,14 @@ func (p *Pod) Counts() Counts {
 		c.Pending, c.Moving = 1, 1
 	default:
 		c.Pending = 1
+	}
+	switch {
+	case p.Node == "":
+		c.Unbound = c.Pending
+	case p.Lost && p.ReportsReady:
+		c.Lost, c.Unnoticed = 1, 1
+	case p.Lost:
+		c.Lost = c.Active()
 	}
 	if p.Ready != Never {
 		c.Started = 1

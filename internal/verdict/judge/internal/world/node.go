@@ -55,6 +55,21 @@ func (w *World) SetFaulted(nodes []*Node, faulted bool) {
 			w.countNode(node, 1)
 		}
 	}
+	for _, pod := range w.pods {
+		if lost := w.isLost(pod.Node); pod.Gone == Never && lost != pod.Lost {
+			before, when := pod.Counts(), Arrival{At: w.Now}
+			pod.report(pod.ReportsReady, lost, w.Now)
+			pod.Picked = pod.Picked && lost
+			pod.stamp(before, when)
+			w.countPod(pod, before, when)
+		}
+	}
+	w.notify()
+}
+
+func (w *World) isLost(name string) bool {
+	node := cmp.Or(w.Nodes[name], w.formerNodes[name])
+	return node != nil && node.Faulted
 }
 
 // NodeLabels are those of a node that a pod is or was on, even if it has been deleted since.

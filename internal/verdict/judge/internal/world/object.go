@@ -41,6 +41,11 @@ type Object struct {
 	// BeforeOutage is how it stood before the nodes that are down went down.
 	BeforeOutage Standing
 
+	// hit is how it stood when a fault last took a pod of it that was Ready.
+	hit struct {
+		ready  int
+		status uint64
+	}
 	refusal string
 	life    *Lifecycle
 	// requests are what the run has asked of it, and owed those still to be answered by a new pod.
@@ -91,6 +96,18 @@ func (object *Object) Finished() bool {
 // Vanished reports whether neither the workload nor any pod of it exists.
 func (object *Object) Vanished() bool {
 	return (object.Gone || object.IsSelection()) && object.Counted().Exist == 0
+}
+
+// StatusPredatesFault says that a fault has taken some of its pods, and that its status does not show that yet.
+func (object *Object) StatusPredatesFault() bool {
+	pods := cmp.Or(object.Selection, object).Pods
+	switch {
+	case pods.Ready >= object.hit.ready:
+		return false
+	case object.BuiltIn:
+		return pods.Unnoticed > 0 || object.ReadyPods > pods.Ready
+	}
+	return object.Status == object.hit.status
 }
 
 // WasIn reports whether the object has been in a state at any moment since a time.

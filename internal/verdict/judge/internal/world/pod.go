@@ -22,14 +22,19 @@ const (
 
 // Pod is what scalesim keeps of a pod.
 type Pod struct {
-	// PodSeen is its latest state, but for the phase, which its deletion does not change.
+	// PodSeen is its latest state, but for the phase, which its deletion does not change,
+	// and IsReady, which a pod on a lost node is not, whatever it reports.
 	timeline.PodSeen
+	// ReportsReady is what its status says. Lost says that the run has failed or deleted its node.
+	ReportsReady, Lost bool
+	// Picked says that a fault is aimed at it, and has yet to show.
+	Picked bool
 
 	// Created, Bound, Ran, Ready, Finished and Gone are first times. Left is when it was
 	// deleted before it had finished.
 	Created, Bound, Ran, Ready, Finished, Left, Gone time.Duration
-	// Down is when it last stopped being Ready, and Refused when its hold last changed.
-	Down, Refused time.Duration
+	// Down is when it last stopped being Ready, ReportedDown when its status said so, and Refused when its blocker last changed.
+	Down, ReportedDown, Refused time.Duration
 	// Occupancy is nil until the pod is seen to hold room on a node.
 	Occupancy *Occupancy
 
@@ -67,7 +72,7 @@ func (p *Pod) mayPass() bool {
 	return p.Blocker == timeline.UnboundClaim || p.Blocker == timeline.Unanswered
 }
 
-var nodeCounts = regexp.MustCompile(`\d+`)
+var nodeCounts = regexp.MustCompile(`(^|[ /])\d+\b`)
 
 // hasNews reports whether the pod's message says more than an earlier one. The scheduler's counts everybody's nodes:
 // a new count shows that it has tried the pod again, but says nothing about a claim.
@@ -127,7 +132,7 @@ func (w *World) EachPod(visit func(*Pod)) {
 
 func (w *World) addPod(source timeline.PodSeen, when Arrival) *Pod {
 	pod := &Pod{
-		old: when.Initial, Created: when.At, Bound: Never, Ran: Never, Ready: Never, Finished: Never, Left: Never, Gone: Never, Down: Never,
+		old: when.Initial, Created: when.At, Bound: Never, Ran: Never, Ready: Never, Finished: Never, Left: Never, Gone: Never, Down: Never, ReportedDown: Never,
 	}
 	pod.UID, pod.Namespace, pod.Name = source.UID, source.Namespace, source.Name
 	w.pods[pod.UID] = pod
@@ -152,6 +157,7 @@ func (w *World) updatePod(source timeline.PodSeen, when Arrival) {
 	}
 	blocker, message := pod.Blocker, pod.Message
 	pod.read(source)
+	pod.report(source.IsReady, w.isLost(pod.Node), when.At)
 	if pod.Blocker != blocker || pod.hasNews(message) {
 		pod.Refused, pod.overdue = when.At, pod.overdue && pod.Blocker == blocker
 	}
@@ -175,7 +181,8 @@ func (w *World) removePod(uid types.UID, when Arrival) {
 		return
 	}
 	before := pod.Counts()
-	pod.Gone, pod.Deleting, pod.IsReady, pod.late = when.At, true, false, pod.late || when.Late
+	pod.Gone, pod.Deleting, pod.late = when.At, true, pod.late || when.Late
+	pod.report(false, false, when.At)
 	pod.stamp(before, when)
 	w.followDeparture(pod)
 	// One that the run applied is gone when its own watch, which has its last state, says so.
@@ -252,4 +259,12 @@ func (p *Pod) read(seen timeline.PodSeen) {
 	}
 	seen.Disruption = cmp.Or(seen.Disruption, p.Disruption)
 	p.PodSeen = seen
+}
+
+// report is the one place that decides whether a pod is Ready.
+func (p *Pod) report(ready, lost bool, at time.Duration) {
+	if p.ReportsReady && !ready {
+		p.ReportedDown, p.Picked = at, false
+	}
+	p.ReportsReady, p.Lost, p.IsReady = ready, lost, ready && !lost
 }

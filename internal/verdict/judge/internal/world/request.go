@@ -52,7 +52,11 @@ func (w *World) Ask(object *Object, request Request) {
 	if last := object.LastRequest(); last.By == nil || last.At < request.At {
 		object.requests, object.awaited = append(object.requests, request), false
 	}
-	if !request.By.Fault {
+	if request.By.Fault {
+		pods := cmp.Or(object.Selection, object).Pods
+		object.hit.ready, object.hit.status = max(object.hit.ready, pods.Ready+pods.Unnoticed), object.Status
+	} else {
+		object.hit.ready = 0
 		// No request changes how an object has ended.
 		object.Accepted, object.BeforeOutage, object.owed = object.Accepted && object.Finished(), Standing{}, nil
 	}
