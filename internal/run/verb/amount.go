@@ -32,9 +32,13 @@ func readAmount(d *scenario.Draft, keys amountKeys, w scenario.Written) amount {
 	return amount{Percent: float64(*keys.Percent)}
 }
 
+func (a amount) of(candidates int) int {
+	return cmp.Or(a.Count, int(math.Ceil(float64(candidates)*a.Percent/100-1e-9)), candidates)
+}
+
 // pick draws an amount of the candidates, which are in a stable order.
 func pick[T any](s *engine.Step, candidates []T, howMany amount, noun string) ([]T, error) {
-	n := cmp.Or(howMany.Count, int(math.Ceil(float64(len(candidates))*howMany.Percent/100-1e-9)), len(candidates))
+	n := howMany.of(len(candidates))
 	if len(candidates) == 0 || n > len(candidates) {
 		return nil, outcome.Failf("%s needs %s, and %s of the run's match", s.Spec.Verb, text.Plural(max(n, 1), noun), text.Number(len(candidates)))
 	}

@@ -78,11 +78,11 @@ type churnVictims struct {
 }
 
 func (c *churnVictims) next(v judge.View) *judge.Pod {
-	available := func(pod judge.Pod) bool { return v.CanHit(pod.UID) && !c.hit.Has(pod.UID) }
+	available := func(pod judge.Pod) bool { return v.CanHit(pod.UID) }
 	if !slices.ContainsFunc(c.shuffled, available) {
 		c.shuffled = v.Victims(c.labels)
 		c.random.Shuffle(len(c.shuffled), func(i, j int) { c.shuffled[i], c.shuffled[j] = c.shuffled[j], c.shuffled[i] })
-		maps.DeleteFunc(c.hit, func(uid types.UID, _ sets.Empty) bool { return !v.CanHit(uid) })
+		maps.DeleteFunc(c.hit, func(uid types.UID, _ sets.Empty) bool { return !v.IsPicked(uid) })
 	}
 	i := slices.IndexFunc(c.shuffled, available)
 	if i < 0 {

@@ -128,7 +128,16 @@ func (c nodeChoice) pick(s *engine.Step, change timeline.NodeChange, canChange f
 			}
 		}
 		var picked, described []string
-		if picked, err = pick(s, slices.Sorted(maps.Keys(domains)), howMany, noun); err != nil {
+		candidates := slices.Sorted(maps.Keys(domains))
+		// A node that has been hit is picked again only if there are too few others, and never for a second drain.
+		spared := func(node judge.Node) bool {
+			return !node.Faulted && !node.Drained && (s.Spec.Traits.Has(plan.Fault) || len(node.CordonedBy) == 0)
+		}
+		fresh := slices.DeleteFunc(slices.Clone(candidates), func(domain string) bool { return !slices.ContainsFunc(domains[domain], spared) })
+		if n := howMany.of(len(candidates)); howMany != (amount{}) && (n <= len(fresh) || s.Spec.Traits.Has(plan.Gradual)) {
+			candidates, howMany = fresh, amount{Count: n}
+		}
+		if picked, err = pick(s, candidates, howMany, noun); err != nil {
 			return
 		}
 		var nodes []judge.Node

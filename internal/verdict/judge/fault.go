@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,11 +25,20 @@ type fault struct {
 	// hit holds the run's pods that it was aimed at, and pods counts those and any others that it took.
 	hit  map[*world.Pod]bool
 	pods int
+	// touched holds the workloads of those pods.
+	touched map[*world.Object]bool
 	// evicted holds the pods whose eviction has been granted.
 	evicted   sets.Set[types.UID]
 	evictions *check.Evictions
 	// whole says that every workload had recovered when the step's goal was reached.
 	whole bool
+}
+
+func (f *fault) touch(workload *world.Object) {
+	for ; workload != nil; workload = workload.Selection {
+		f.touched[workload] = true
+		delete(f.recovery.Bystanders, workload)
+	}
 }
 
 // applyFault reports whether an event is about what a verb does with nodes and pods.
@@ -94,11 +104,11 @@ func (s *step) changeNodes(change timeline.NodeChange) {
 	for _, node := range s.nodes {
 		switch change {
 		case timeline.NodesFailed:
-			node.FailedBy, node.PodsHit = []string{s.spec.Name}, 0
+			node.FailedBy, node.Hit = []string{s.spec.Name}, nil
 		case timeline.NodesCordoned:
-			node.CordonedBy = append(node.CordonedBy, s.spec.Name)
+			node.CordonedBy, node.Drained = append(node.CordonedBy, s.spec.Name), node.Drained || s.fault != nil
 		case timeline.NodesUncordoned:
-			node.CordonedBy = nil
+			node.CordonedBy, node.Drained = nil, false
 		}
 	}
 	if change == timeline.NodesFailed || change == timeline.NodesDeleted || change == timeline.NodesHealed {
@@ -107,12 +117,21 @@ func (s *step) changeNodes(change timeline.NodeChange) {
 }
 
 func (s *step) startFault(e timeline.FaultStarted) {
-	f := &fault{hit: map[*world.Pod]bool{}, evicted: sets.New[types.UID](), evictions: &check.Evictions{}}
+	f := &fault{hit: map[*world.Pod]bool{}, touched: map[*world.Object]bool{}, evicted: sets.New[types.UID](), evictions: &check.Evictions{}}
 	f.recovery, f.availability = check.Recovery(s.group, s.spec.Expect, e.Restores), check.NewAvailability(s.world, s.group)
+	// Until it is hit, a workload is a bystander if another step has set it going, or may do so at any moment.
+	f.recovery.Bystanders = map[*world.Object]bool{}
+	for _, object := range s.group.Workloads() {
+		by := object.Unawaited()
+		f.recovery.Bystanders[object] = by != nil && !(by.Fault && e.Restores) || s.environment().Siblings && !e.Restores
+	}
 	f.recoveries = check.NewRecoveries(s.world, f.recovery)
 	if e.Restores {
 		for _, node := range s.nodes {
-			f.pods += node.PodsHit
+			f.pods += len(node.Hit)
+			for _, workload := range node.Hit {
+				f.touch(workload)
+			}
 		}
 	}
 	s.fault, s.began, s.atActionEnd = f, s.world.Now, append(s.atActionEnd, s.closeFault)
@@ -126,10 +145,10 @@ func (s *step) hit(pod *world.Pod) {
 	if !s.askToReplace(pod, s.began) || pod.Deleting || f.hit[pod] {
 		return
 	}
-	f.hit[pod] = true
+	f.hit[pod], pod.Picked = true, pod.ReportsReady
 	f.pods++
 	if node := s.world.Nodes[pod.Node]; node != nil && slices.Contains(node.FailedBy, s.spec.Name) {
-		node.PodsHit++
+		node.Hit = append(node.Hit, pod.Workload())
 	}
 }
 
@@ -139,6 +158,7 @@ func (s *step) askToReplace(pod *world.Pod, at time.Duration) bool {
 	if workload == nil || workload.DeleteRequested {
 		return false
 	}
+	s.fault.touch(workload)
 	s.world.Ask(workload, world.Request{At: at, By: s.requester})
 	return true
 }
@@ -152,6 +172,8 @@ func (s *step) churn(pod *world.Pod) {
 	s.fault.pods++
 	s.result.Fault.Victims++
 	if pod != nil {
+		pod.Picked = true
+		s.fault.touch(pod.Workload())
 		s.world.Remove(pod, s.request())
 	}
 }
@@ -159,7 +181,12 @@ func (s *step) churn(pod *world.Pod) {
 func (s *step) closeFault() {
 	f, out := s.fault, s.result.Fault
 	out.Pods, s.result.Objects = &f.pods, out.Victims
-	availability := f.availability.Close()
+	// A daemon goes down with its node and is not meant to run elsewhere, so it counts only where nothing else does.
+	touched := func(object *world.Object) bool { return f.touched[object] }
+	service := func(object *world.Object) bool {
+		return !f.recovery.Bystanders[object] && (len(s.nodes) == 0 || object.Kind != "DaemonSet")
+	}
+	availability := cmp.Or(f.availability.Close(service), f.availability.Close(touched))
 	workloads, omitted := f.recoveries.Close(s.environment(), s.failure())
 	if within, exceeded := check.RecoveryBound(s.spec.Limits); s.failure() != nil && within > 0 && s.ended-s.began >= within {
 		s.checks = append(s.checks, exceeded)

@@ -134,6 +134,8 @@ type Node struct {
 	Labels map[string]string
 	// Starting says that somebody else created it and it has not been usable yet, and Faulted that a step has taken it down.
 	Ready, Starting, Cordoned, Faulted bool
+	// Drained says that a step has evicted its pods, or is doing so.
+	Drained bool
 	// FailedBy and CordonedBy name the steps that an undoing step may have as its target.
 	FailedBy, CordonedBy []string
 }
@@ -142,7 +144,7 @@ type Node struct {
 func (v View) Nodes() (nodes []Node) {
 	for _, n := range v.step.world.Nodes {
 		if n.Mine {
-			nodes = append(nodes, Node{n.UID, n.Name, maps.Clone(n.Labels), n.Ready, n.Starting, n.Cordoned, n.Faulted, slices.Clone(n.FailedBy), slices.Clone(n.CordonedBy)})
+			nodes = append(nodes, Node{n.UID, n.Name, maps.Clone(n.Labels), n.Ready, n.Starting, n.Cordoned, n.Faulted, n.Drained, slices.Clone(n.FailedBy), slices.Clone(n.CordonedBy)})
 		}
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
@@ -195,10 +197,16 @@ func (v View) Victims(matching map[string]string) (pods []Pod) {
 	return pods
 }
 
-// CanHit reports whether a pod is Ready on a fake node.
+// CanHit reports whether a pod is Ready on a fake node, and no fault is aimed at it yet.
 func (v View) CanHit(uid types.UID) bool {
 	pod := v.step.world.Pod(uid)
-	return pod != nil && pod.IsReady && v.step.world.Nodes[pod.Node] != nil
+	return pod != nil && pod.IsReady && !pod.Picked && v.step.world.Nodes[pod.Node] != nil
+}
+
+// IsPicked reports whether a fault is aimed at a pod, and has yet to show.
+func (v View) IsPicked(uid types.UID) bool {
+	pod := v.step.world.Pod(uid)
+	return pod != nil && pod.Picked
 }
 
 // PodsOn lists the pods on some nodes: the run's that have not ended, or else anybody's that exist.

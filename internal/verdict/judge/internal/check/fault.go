@@ -1,28 +1,34 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 )
 
-// Availability follows the lowest share of the pods that were Ready before a
-// fault. Each workload counts for no more than it had, so that one's gain never
-// offsets another's loss.
+// Availability follows, for each workload on its own, the lowest share of the pods that were Ready
+// before a fault. So neither one's gain nor its size hides another's loss.
 type Availability struct {
 	world     *world.World
-	workloads map[*world.Object]*service
-	// base sums what the workloads had, and missing what they lack of it now.
+	workloads map[*world.Object]*member
+}
+
+// service is one workload during a fault, or the plain pods of one step, which stand in for each other.
+type service struct {
+	// base is what it had, and missing what it lacks of that now.
 	base, missing, worst int
 }
 
-// service is one workload during a fault.
-type service struct {
+// member is one object's part in a service.
+type member struct {
+	service       *service
 	last          world.Counts
 	base, missing int
 	// done counts pods that completed and have no successor yet. They are no loss.
@@ -31,12 +37,18 @@ type service struct {
 
 // NewAvailability starts to follow a group. Close ends that.
 func NewAvailability(w *world.World, group *world.Group) *Availability {
-	a := &Availability{world: w, workloads: map[*world.Object]*service{}}
+	a, plainPods := &Availability{world: w, workloads: map[*world.Object]*member{}}, map[string]*service{}
 	for _, object := range group.Workloads() {
-		if s := (&service{last: object.Counted()}); s.last.Ready > 0 && !object.DeleteRequested {
-			s.base = meantToRun(object, s.last.Ready)
-			a.workloads[object], a.base = s, a.base+s.base
+		m := &member{service: &service{}, last: object.Counted()}
+		if m.base = meantToRun(object, m.last.Ready); m.base == 0 {
+			continue
 		}
+		if step := object.Labels[names.Step]; object.Kind == "Pod" {
+			plainPods[step] = cmp.Or(plainPods[step], m.service)
+			m.service = plainPods[step]
+		}
+		a.workloads[object] = m
+		m.service.base += m.base
 	}
 	w.Listen(a)
 	return a
@@ -56,26 +68,29 @@ func meantToRun(object *world.Object, pods int) int {
 // Changed implements world.Listener.
 func (a *Availability) Changed(objects []*world.Object) {
 	for _, object := range objects {
-		s := a.workloads[object]
-		if s == nil {
+		m := a.workloads[object]
+		if m == nil {
 			continue
 		}
-		pods := object.Counted()
-		change := pods.Minus(s.last)
-		s.last, s.done = pods, max(0, s.done+change.Completed-change.Started)
-		missing := max(0, meantToRun(object, s.base)-pods.Ready-s.done)
-		s.missing, a.missing = missing, a.missing+missing-s.missing
+		pods, s := object.Counted(), m.service
+		change := pods.Minus(m.last)
+		m.last, m.done = pods, max(0, m.done+change.Completed-change.Started)
+		missing := max(0, meantToRun(object, m.base)-pods.Ready-m.done)
+		m.missing, s.missing = missing, s.missing+missing-m.missing
+		s.worst = max(s.worst, s.missing)
 	}
-	a.worst = max(a.worst, a.missing)
 }
 
-// Close stops following, and returns the lowest share in percent, or nil if no pod was Ready.
-func (a *Availability) Close() *float64 {
+// Close stops following. It returns the lowest share in percent among the workloads
+// that count, or nil if none of them had a Ready pod.
+func (a *Availability) Close(counts func(*world.Object) bool) (lowest *float64) {
 	a.world.Unlisten(a)
-	if a.base == 0 {
-		return nil
+	for object, m := range a.workloads {
+		if share := 100 * float64(m.service.base-m.service.worst) / float64(m.service.base); counts(object) && (lowest == nil || share < *lowest) {
+			lowest = &share
+		}
 	}
-	return new(100 * float64(a.base-a.worst) / float64(a.base))
+	return lowest
 }
 
 // Recovery is the criteria of a fault that is about to happen: that every workload be
@@ -104,7 +119,7 @@ func Recovery(group *world.Group, expect plan.Expect, restores bool) Criteria {
 
 // Whole says whether every workload has recovered, whatever else the step waited for.
 func (g *Goal) Whole() bool {
-	plain := NewGoal(g.world, Criteria{Group: g.Group, Before: g.Before}, g.began)
+	plain := NewGoal(g.world, Criteria{Group: g.Group, Before: g.Before, Bystanders: g.Bystanders}, g.began)
 	defer plain.Close()
 	return plain.Reached()
 }

@@ -36,6 +36,8 @@ type Criteria struct {
 	// Earlier holds the pods of objects that steps inside this one have deleted.
 	// That they were there, and that some failed, still counts.
 	Earlier world.Counts
+	// Bystanders are the workloads that a fault has not touched, and that other steps answer for.
+	Bystanders map[*world.Object]bool
 	// Before holds, for a recovery, how each workload stood.
 	Before map[*world.Object]world.Standing
 }
@@ -221,7 +223,7 @@ func (g *Goal) Accept(by *world.Requester) {
 		// A step that only counts, or waits for some, has not looked at what was left on its way.
 		glanced := g.CountsOnly || g.stands[object] != there
 		onItsWay := object.Unawaited() != nil && !atGoal && object.Pods.Blocked == 0 && !object.Finished()
-		if !object.DeleteRequested && (!glanced || !onItsWay) {
+		if !object.DeleteRequested && !g.standsBy(object) && (!glanced || !onItsWay) {
 			g.world.Accept(object, atGoal, by)
 		}
 	}

@@ -19,6 +19,7 @@ const (
 	NothingToAwait   Reason = "NothingToAwait"
 	DaemonInOutage   Reason = "DaemonInOutage"
 	AtRest           Reason = "AtRest"
+	Bystander        Reason = "Bystander"
 )
 
 // The reasons for which it is short, but may yet get there.
@@ -62,7 +63,7 @@ const (
 
 func (r Reason) standing() standing {
 	switch r {
-	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest:
+	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest, Bystander:
 		return there
 	case ConditionUnknown, NoStatus, NoRuleMatches:
 		return unknown
@@ -82,6 +83,9 @@ func either(holds bool, yes, no Reason) Reason {
 
 // ReasonFor decides where one workload stands.
 func (g *Goal) ReasonFor(object *world.Object) Reason {
+	if g.standsBy(object) {
+		return Bystander
+	}
 	if object.IsSelection() {
 		return g.selectionReason(object)
 	}
@@ -95,6 +99,8 @@ func (g *Goal) ReasonFor(object *world.Object) Reason {
 	}
 	return reason
 }
+
+func (g *Goal) standsBy(object *world.Object) bool { return g.Bystanders[object] && g.State == "" }
 
 func (g *Goal) conditionReason(object *world.Object) Reason {
 	read, evaluated := object.Conditions[g.Step]

@@ -40,7 +40,7 @@ type trail struct {
 
 // NewRecoveries starts to follow the workloads of a Recovery. Close ends that.
 func NewRecoveries(w *world.World, criteria Criteria) *Recoveries {
-	r := &Recoveries{world: w, criteria: Criteria{Group: criteria.Group, Before: criteria.Before}, began: w.Now, trails: map[*world.Object]*trail{}}
+	r := &Recoveries{world: w, criteria: Criteria{Group: criteria.Group, Before: criteria.Before, Bystanders: criteria.Bystanders}, began: w.Now, trails: map[*world.Object]*trail{}}
 	for object := range criteria.Before {
 		if (!object.Passive || object.IsSelection()) && object.Selection == nil {
 			r.trails[object] = &trail{back: world.Never}
@@ -91,7 +91,7 @@ func (r *Recoveries) Close(env Environment, failure *outcome.Failure) (listed []
 		whole := goal.stands[object] == there
 		touched := len(t.hit) > 0 || t.lacks || t.back != world.Never || !whole && failure != nil
 		// A daemon goes down with its node, and is not meant to run elsewhere.
-		if !touched || object.DeleteRequested || object.Kind == "DaemonSet" && whole && t.back == world.Never {
+		if !touched || r.criteria.Bystanders[object] || object.DeleteRequested || object.Kind == "DaemonSet" && whole && t.back == world.Never {
 			continue
 		}
 		verdict := result.Recovery{Workload: object.String(), Namespace: object.Namespace, Hit: len(t.hit), Working: object.Pods.Working()}

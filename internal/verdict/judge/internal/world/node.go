@@ -19,8 +19,10 @@ type Node struct {
 	Faulted bool
 	// FailedBy and CordonedBy name the steps that an undoing step may have as its target.
 	FailedBy, CordonedBy []string
-	// PodsHit counts the run's pods that were on it when it was failed.
-	PodsHit int
+	// Drained says that a step has evicted its pods, or is doing so, and that it is still cordoned.
+	Drained bool
+	// Hit has the workload of each of the run's pods that was on it when it was failed.
+	Hit []*Object
 
 	appeared time.Duration
 }
