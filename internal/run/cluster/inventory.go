@@ -81,6 +81,7 @@ func itemOf(kind string, object *metav1.PartialObjectMetadata) timeline.Item {
 	}
 	for _, owner := range object.OwnerReferences {
 		it.Owners = append(it.Owners, owner.UID)
+		it.History = it.History || kind == "ControllerRevision" || kind == "ReplicaSet" && owner.Kind == "Deployment"
 	}
 	return it
 }

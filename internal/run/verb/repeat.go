@@ -81,23 +81,29 @@ func (a *Repeat) Do(ctx context.Context, s *engine.Step) error {
 		if err := s.Run(ctx, fmt.Sprintf("%d/", i), steps); err != nil {
 			return err
 		}
-		cycle := result.Cycle{Iteration: i, Seconds: metric.InSeconds(s.Now() - began)}
+		cycle := timeline.IterationEnded{Cycle: result.Cycle{Iteration: i, Seconds: metric.InSeconds(s.Now() - began)}}
 		if a.Soak != nil {
 			if err := measureCycle(ctx, s, &cycle); err != nil {
 				return err
 			}
 		}
-		s.Append(timeline.IterationEnded{Cycle: cycle})
+		s.Append(cycle)
 	}
 	return nil
 }
 
-func measureCycle(ctx context.Context, s *engine.Step, cycle *result.Cycle) error {
+func measureCycle(ctx context.Context, s *engine.Step, cycle *timeline.IterationEnded) error {
 	cycle.MemoryBytes = map[string]uint64{meter.Self: proc.UsageOf(os.Getpid()).ResidentBytes}
 	for _, process := range s.Processes.All {
 		cycle.MemoryBytes[process.Name()] = process.Usage().ResidentBytes
 	}
 	objects, err := s.Cluster.Inventory(ctx)
-	cycle.Objects = len(objects)
+	cycle.Kinds = map[string]int{}
+	for _, object := range objects {
+		if !object.History {
+			cycle.Objects++
+			cycle.Kinds[object.Kind]++
+		}
+	}
 	return err
 }

@@ -48,6 +48,8 @@ type Judge struct {
 	namespaces sets.Set[string]
 	operators  check.Operators
 	baseline   timeline.Inventory
+	// unawaited records the allocation since steps with wait: false left workloads, for the step that will wait for them.
+	unawaited *world.Allocation
 	// metered spans the readings of the scenario's steps.
 	metered *world.Span
 	// Each of these is said once.

@@ -21,6 +21,8 @@ type measures struct {
 	samples, stragglers metric.Samples
 	queues              check.Queues
 	cycles              metric.Thinned[result.Cycle]
+	// earlyKinds and lateKinds count the objects after an early iteration, and after the latest.
+	earlyKinds, lateKinds map[string]int
 	// overflowed says that there were too many samples to keep them all.
 	overflowed bool
 	// collected says that the group has been read. measuredAt is when the rest was.
@@ -47,6 +49,9 @@ func (s *step) startMeasuring() {
 	spec, scale := s.spec, cmp.Or(s.judge.run.TimeScale, 1)
 	repeats := s.in.owner.orOuter(func(s *step) bool { return s.result.Times > 0 || s.overflowed })
 	detailed := AboutQueues(spec, scale) && !spec.NoWait && !repeats
+	if spec.NoWait && s.judge.unawaited == nil {
+		s.judge.unawaited = s.world.RecordAllocation(true)
+	}
 	s.queues = check.Queues{
 		Set: world.NewWorkloadSet(), Allocation: s.world.RecordAllocation(detailed), TimeScale: scale, GroupBy: spec.GroupBy, Limits: spec.Limits, Detailed: detailed,
 	}
@@ -60,7 +65,7 @@ func (s *step) orOuter(is func(*step) bool) bool {
 // takeSamples moves to the step the samples that are its own so far.
 func (s *step) takeSamples() {
 	traits := s.spec.Traits
-	if s.spec.NoWait || !traits.Has(plan.TimesPods) {
+	if s.spec.NoWait || !traits.Has(plan.TimesPods) && (!traits.Has(plan.Nests) || s.overflowed) {
 		return
 	}
 	s.samples.Add(s.world.TakeSamples(s.group, world.Sampler{
@@ -117,8 +122,8 @@ func (s *step) measure() {
 	s.collect()
 	out.Start, out.Seconds = metric.InSeconds(s.began), metric.InSeconds(s.ended-s.began)
 	out.Latency, out.PodsPerSecond = s.samples.Latency(), s.samples.Throughput(s.began, s.ended, s.spec.Traits.Has(plan.OnlyWaits))
-	s.queues.Period = world.Span{From: s.began, To: s.ended}
 	w.StopRecording(s.queues.Allocation)
+	s.coverWorkloads()
 	s.queues.Measure(out)
 	if s.queues.Detailed {
 		out.NodeMap = s.queues.NodeMap(w, s.environment().Fleet(w), s.judge.run.Topology)
@@ -136,6 +141,30 @@ func (s *step) measure() {
 		s.judge.warn("step %s has too many workloads to group; put groupBy on a step inside it", s.spec.Name)
 	case !check.HasLabel(out.Workloads):
 		s.fail(outcome.BadInput("step %s: groupBy: none of its workloads has the label %q in its own metadata.labels", out.Name, label))
+	}
+}
+
+// coverWorkloads sets the period of the step's queue measures. A step that answers for workloads covers
+// them from their request until they are done, however late it waits and however their status lags.
+func (s *step) coverWorkloads() {
+	q := &s.queues
+	q.Period = world.Span{From: s.began, To: s.ended}
+	if q.Set == nil || !s.spec.Traits.Has(plan.Creates|plan.OnlyWaits) {
+		return
+	}
+	if unawaited := s.judge.unawaited; unawaited != nil && q.Set.Since < s.began {
+		q.Allocation, q.Period.From = unawaited, q.Set.Since
+	}
+	// A service holds its room from the moment that it has started, so that moment is part of the period.
+	if done := q.Set.Done(); done > q.Period.From && (done < s.began || s.group.States[state.Running] == 0) {
+		q.Period.To = min(s.ended, done)
+	}
+}
+
+func (j *Judge) keepUnawaitedAllocation() {
+	if j.unawaited != nil && j.branches == 0 && !j.world.HasUnawaited() {
+		j.world.StopRecording(j.unawaited)
+		j.unawaited = nil
 	}
 }
 

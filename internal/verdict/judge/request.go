@@ -20,6 +20,8 @@ type requests struct {
 	creates   []*world.Group
 	selection *world.Object
 	queried   bool
+	// commands counts its programs, whose effects may show until it ends.
+	commands int
 	// changes holds the requests that have no answer yet.
 	changes map[types.UID]change
 	// untouched holds how the accepted objects stood that it has not changed.
@@ -61,6 +63,7 @@ func (s *step) applyRequest(event timeline.Event) bool {
 			answer.Goal = e.Object.Asks
 		}
 		w.Track(answer)
+		w.Object(e.Object.UID).Changing = false
 	case timeline.Deleting:
 		if object := w.Object(e.UID); object != nil {
 			w.RequestDelete(object, s.request())
@@ -73,7 +76,7 @@ func (s *step) applyRequest(event timeline.Event) bool {
 			object.Accepted = object.Accepted || accepted
 		}
 	case timeline.CommandStarted:
-		w.Command(s.request())
+		w.Commands, s.commands = w.Commands+1, s.commands+1
 	case timeline.FellBehind:
 		if check.FellBehind(e) {
 			pace := map[bool]string{false: "rate", true: "trace's arrival times"}[e.Trace]
@@ -83,6 +86,10 @@ func (s *step) applyRequest(event timeline.Event) bool {
 		s.repeat(e)
 	case timeline.IterationEnded:
 		s.cycles.Add(e.Cycle)
+		// The first iteration is a warm-up.
+		if s.lateKinds = e.Kinds; e.Iteration <= 1 {
+			s.earlyKinds = e.Kinds
+		}
 	case timeline.Degraded:
 		s.degrade(e)
 	default:
@@ -132,6 +139,7 @@ func (s *step) change(object *world.Object) {
 	if object != nil {
 		s.changes[object.UID] = change{s.request(), object.Asks}
 		delete(s.untouched, object)
+		object.Changing = true
 		s.world.Ask(object, s.request())
 	}
 }
@@ -143,7 +151,7 @@ func (s *step) repeat(e timeline.Repeating) {
 	s.atActionEnd = append(s.atActionEnd, func() {
 		s.result.Cycles = s.cycles.Items()
 		if e.Soak != nil && s.err == nil {
-			s.checks = append(check.Soak(*e.Soak, s.result.Cycles, e.Processes), s.checks...)
+			s.checks = append(check.Soak(*e.Soak, s.result.Cycles, e.Processes, check.Grown(s.earlyKinds, s.lateKinds)...), s.checks...)
 		}
 	})
 }

@@ -146,7 +146,7 @@ func (s *step) end(stopping error) {
 	if s.need != Nothing || !s.acted {
 		s.fail(errJudgedOtherwise)
 	}
-	s.requester.Over = true
+	s.requester.Over, s.world.Commands = true, s.world.Commands-s.commands
 	j.running = slices.DeleteFunc(j.running, func(other *step) bool { return other == s })
 	if s.queried {
 		s.world.Dissolve(s.group)
@@ -169,6 +169,7 @@ func (s *step) end(stopping error) {
 		s.err, s.checks = s.doubt, check.NotShown(s.checks)
 	}
 	s.conclude()
+	j.keepUnawaitedAllocation()
 	if j.branches == 0 {
 		s.world.Prune()
 	} else {

@@ -86,7 +86,11 @@ type (
 		Processes []string
 	}
 	// IterationEnded is the state at the end of one.
-	IterationEnded struct{ result.Cycle }
+	IterationEnded struct {
+		result.Cycle
+		// Kinds counts its objects by kind.
+		Kinds map[string]int `json:",omitempty"`
+	}
 	// Degraded is what a degradeAPI step hit. Asked says which of its keys were set.
 	Degraded struct {
 		Hits  result.Degraded

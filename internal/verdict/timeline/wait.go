@@ -115,4 +115,6 @@ type Item struct {
 	Deleting   bool        `json:",omitempty"`
 	// Expected objects are scalesim's own, or ones that Kubernetes keeps on purpose.
 	Expected bool `json:",omitempty"`
+	// History is an earlier revision of a workload, of which Kubernetes keeps a bounded number.
+	History bool `json:",omitempty"`
 }

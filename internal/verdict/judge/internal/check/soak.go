@@ -1,7 +1,9 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/scalesim/scalesim/internal/plan"
@@ -19,8 +21,8 @@ const (
 )
 
 // Soak compares the last third of the cycles with the first, leaving out
-// the very first, which fills caches. Medians keep one slow cycle from deciding.
-func Soak(want plan.Soak, cycles []result.Cycle, processes []string) []result.Check {
+// the very first, which fills caches. Medians keep one slow cycle from deciding. grown names what may have leaked.
+func Soak(want plan.Soak, cycles []result.Cycle, processes []string, grown ...string) []result.Check {
 	if len(cycles) < MinCycles {
 		return []result.Check{finding{
 			name: "soak.cycles", want: fmt.Sprintf(">= %d", MinCycles), saw: len(cycles),
@@ -53,6 +55,9 @@ func Soak(want plan.Soak, cycles []result.Cycle, processes []string) []result.Ch
 		kind: limit, name: "soak.leakedObjects", want: fmt.Sprintf("<= %d", want.MaxLeakedObjects), got: text.Number(more),
 		holds: more <= want.MaxLeakedObjects, saw: 2 * third,
 	}
+	if !f.holds && len(grown) > 0 {
+		f.got += " (" + text.Few(grown) + ")"
+	}
 	if sorted(late, objects)[0] == 0 {
 		f.noEvidence = "no object could be listed"
 	}
@@ -66,4 +71,15 @@ func sorted(cycles []result.Cycle, value func(result.Cycle) float64) []float64 {
 	}
 	slices.Sort(values)
 	return values
+}
+
+// Grown lists the kinds of which there are more objects than there were, the largest growth first.
+func Grown(early, late map[string]int) (grown []string) {
+	growth := func(kind string) int { return late[kind] - early[kind] }
+	for _, kind := range slices.SortedFunc(maps.Keys(late), func(a, b string) int { return cmp.Or(growth(b)-growth(a), cmp.Compare(a, b)) }) {
+		if growth(kind) > 0 {
+			grown = append(grown, fmt.Sprintf("%s +%s", kind, text.Number(growth(kind))))
+		}
+	}
+	return grown
 }

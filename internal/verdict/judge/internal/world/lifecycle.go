@@ -89,6 +89,7 @@ func (w *World) follow(object *Object) {
 	case suspended == life.suspended:
 	case !suspended:
 		life.admitted = w.causeOfAdmission(object.LastRequest().At)
+	case object.Changing: // the run itself has suspended it
 	case life.admitted != Never || life.Started != Never || object.Pods.Bound > 0:
 		w.suspend(object)
 	}
@@ -97,7 +98,7 @@ func (w *World) follow(object *Object) {
 	if object.hasEnded() || object.Gone || object.DeleteRequested {
 		life.Over = w.Now
 	}
-	w.queue(life, life.Over == Never && (life.displaced || life.Started == Never))
+	w.queue(life, life.Over == Never && (life.displaced || life.Started == Never || object.Pods.Blocked > 0))
 }
 
 // queue notes whether a workload is waiting now.
@@ -204,6 +205,10 @@ func (w *World) causeOfAdmission(asked time.Duration) time.Duration {
 func (w *World) followPod(pod *Pod, heldBy timeline.Blocker) {
 	if heldBy == timeline.Gated && pod.Blocker != timeline.Gated {
 		pod.cleared = w.causeOfAdmission(pod.Created)
+	}
+	// Where a quota can refuse pods, a workload's wait for it ended when some room appeared.
+	if workload := pod.Workload(); pod.Created == w.Now && w.quotas && workload != nil && w.LastRoom > workload.LastRequest().At {
+		pod.cleared = w.causeOfAdmission(w.LastRoom)
 	}
 	pod.turnedDown = pod.turnedDown || pod.Blocker == timeline.Unschedulable || pod.Blocker == timeline.UnboundClaim
 	if pod.Node != "" && pod.requests == nil && (pod.turnedDown || heldBy == timeline.Unanswered) {

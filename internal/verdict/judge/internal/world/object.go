@@ -36,6 +36,8 @@ type Object struct {
 
 	// DeleteRequested objects are those that the run has asked to delete.
 	DeleteRequested bool
+	// Changing says that a request to change it has no answer yet.
+	Changing bool
 	// Accepted says that a step passed with the object short of its goal.
 	Accepted bool
 	// BeforeOutage is how it stood before the nodes that are down went down.
@@ -52,6 +54,9 @@ type Object struct {
 	requests, owed []Request
 	awaited        bool
 	matches        func(*Pod) bool
+	// awaitedAt is when a step last passed with it. rollingOut says that its spec has changed, and it is not at its goal again.
+	awaitedAt  time.Duration
+	rollingOut bool
 	// watched says that a watch will report the object's deletion.
 	watched  bool
 	parent   *Object
@@ -245,9 +250,11 @@ func (w *World) updateObject(seen timeline.Object, when Arrival) *Object {
 	if before.Version != "" {
 		object.noteStaleness(seen)
 		if seen.Generation > before.Generation {
-			w.blameCommand(object)
+			w.noteCause(object, when.At)
+			object.rollingOut = true
 		}
 	}
+	object.rollingOut = object.rollingOut && seen.State != object.Goal
 	w.change(object, func() {
 		object.Object, object.Passive, object.Goal = seen, seen.IsPassive(), cmp.Or(object.Goal, seen.Rules.Goal)
 	})

@@ -203,7 +203,7 @@ func (w *World) countPod(pod *Pod, before Counts, when Arrival) {
 		return
 	}
 	if change.Active() < 0 && pod.Deleting {
-		w.blameCommand(pod.Workload())
+		w.noteCause(pod.Workload(), when.At)
 	}
 	w.propagate(pod.owner, change)
 	w.propagate(pod.selection, change)

@@ -67,21 +67,15 @@ func (w *World) Ask(object *Object, request Request) {
 	}
 }
 
-// Command notes the start of a step whose requests scalesim does not see. Until it
-// is over, it is taken to be what changes a workload's spec or deletes its pods.
-func (w *World) Command(start Request) {
-	w.commands = append(slices.DeleteFunc(w.commands, func(r Request) bool { return r.By.Over }), start)
-}
-
-// blameCommand moves the time from which new pods count, and not whose samples they
-// are. It leaves alone a workload that an earlier request may still be moving.
-func (w *World) blameCommand(workload *Object) {
-	i := slices.IndexFunc(w.commands, func(r Request) bool { return !r.By.Over })
-	if i < 0 || workload == nil || workload.Accepted || !workload.awaited {
+// noteCause is for a change that no step asked for: somebody else has changed a workload's spec, or deleted
+// it or a pod of it. New pods are timed from here, unless an earlier request may still be moving the workload.
+func (w *World) noteCause(workload *Object, at time.Duration) {
+	if workload == nil || workload.Accepted || !workload.awaited || workload.rollingOut {
 		return
 	}
-	if last := workload.LastRequest(); last.By != nil && last.By.Over && last.At < w.commands[i].At {
-		workload.requests = append(workload.requests, Request{At: w.commands[i].At, By: last.By})
+	// That moves the time from which they count, and not whose samples they are.
+	if last := workload.LastRequest(); last.By != nil && last.By.Over && last.At < at {
+		workload.requests = append(workload.requests, Request{At: at, By: last.By})
 	}
 }
 
@@ -129,13 +123,13 @@ func (w *World) Track(answer Answer, groups ...*Group) {
 	for _, group := range groups {
 		w.join(object, group)
 	}
-	w.LastChange = w.Now
+	w.LastChange, w.quotas = w.Now, w.quotas || seen.Kind == "ResourceQuota"
 	w.notify()
 }
 
 // Accept notes that a step has passed with a workload as it is, at its goal or not.
 func (w *World) Accept(object *Object, atGoal bool, by *Requester) {
-	object.Accepted, object.awaited = !atGoal, true
+	object.Accepted, object.awaited, object.awaitedAt = !atGoal, true, w.Now
 	if object.LastRequest().By == by && !by.Fault {
 		object.BeforeOutage = object.Standing()
 	}
@@ -172,6 +166,10 @@ func (w *World) findCauses(p *Pod) {
 	}
 	if p.cause.By == nil && !p.old {
 		p.cause = latest(workload.requests, p.Created)
+		// That request had been met, and nothing else shows what the pod is for.
+		if met := workload.awaitedAt; p.cause.At <= met && met < p.Created && !workload.Accepted {
+			p.cause.At = p.Created
+		}
 	}
 	// A daemon is not due before its node is there.
 	if node := w.Nodes[p.Node]; node != nil && p.OwnerKind() == "DaemonSet" {

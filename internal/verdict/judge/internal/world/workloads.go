@@ -3,6 +3,7 @@ package world
 import (
 	"maps"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -170,4 +171,28 @@ func (w *World) takeDisruptions(c *WorkloadSet, collector Collector) {
 			c.Disruptions[d], d.counted, d.claimed = struct{}{}, true, d.claimed || own
 		}
 	}
+}
+
+// Done is when the last of the set's workloads ended or, if it is not meant to, started. It is Never if one has yet to.
+func (c *WorkloadSet) Done() time.Duration {
+	done := Never
+	for life, part := range c.Lifecycles {
+		at := life.Started
+		if life.finite {
+			at = life.Ended
+		}
+		if part == (Part{}) || at == Never {
+			return Never
+		}
+		done = max(done, at)
+	}
+	return done
+}
+
+// HasUnawaited says that a step with wait: false has left workloads for a later one to measure.
+func (w *World) HasUnawaited() bool {
+	return slices.ContainsFunc(w.All.Workloads(), func(object *Object) bool {
+		life := object.life
+		return object.isWorkload() && life.by.NoWait && (life.hasOwner() || life.carried.Part != Part{})
+	})
 }

@@ -46,8 +46,8 @@ type World struct {
 	QueueMoves int
 	// Flapped and Vanished name nodes that failed or went without being told to.
 	Flapped, Vanished []string
-	// commands holds the starts of the steps that may be changing workloads unannounced.
-	commands []Request
+	// Commands counts the running steps whose requests scalesim does not see.
+	Commands int
 
 	pods        map[types.UID]*Pod
 	objects     map[types.UID]*Object
@@ -56,6 +56,8 @@ type World struct {
 	nodesMine   int
 	selections  []*Object
 	queries     map[timeline.ID]*Group
+	// quotas says that the run has applied a ResourceQuota.
+	quotas bool
 	// waiting holds the pods that count as held once they have waited long enough.
 	waiting map[*Pod]struct{}
 	// Retired sums the pods of objects that have left the run.
