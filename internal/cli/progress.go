@@ -106,7 +106,7 @@ func (p *progress) Update(status judge.Status) {
 
 // describe gives the counts, and the rate and time left since an earlier update.
 func describe(earlier, now judge.Status) string {
-	line := fmt.Sprintf("%s: %s of %s %s%s, %s", now.Step, text.Number(now.Done), text.Number(now.Total), now.Noun, describePods(now.Pods), now.Elapsed.Round(time.Second))
+	line := fmt.Sprintf("%s: %s%s, %s", now.Step, now.Progress, describePods(now.Pods), now.Elapsed.Round(time.Second))
 	span := now.Elapsed - earlier.Elapsed
 	if span < time.Second || now.Done <= earlier.Done || now.Done >= now.Total || now.Noun == judge.SecondsHeld {
 		return line

@@ -260,7 +260,7 @@ func (s *step) giveUp(why string) {
 			d.Hint = "KWOK's last error: " + s.causes.KWOK
 		}
 		d.Hint = strings.TrimSpace(strings.Join(append([]string{d.Hint}, s.causes.Processes...), "\n  "))
-		failure := d.Failure(fmt.Sprintf("%s of %s %s after %s, %s", text.Number(p.Done), text.Number(p.Total), p.Noun, (s.ended - s.began).Round(100*time.Millisecond), why))
+		failure := d.Failure(fmt.Sprintf("%s after %s, %s", p, (s.ended - s.began).Round(100*time.Millisecond), why))
 		if w.blame != nil {
 			s.fail(w.blame(failure))
 		} else {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"maps"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -97,6 +98,8 @@ type Object struct {
 	Behind bool `json:",omitempty"`
 	// Ordered is for a StatefulSet that starts its pods one by one.
 	Paused, Ordered, HasDeadline bool `json:",omitempty"`
+	// Remaining is what a Namespace that is being deleted says that it waits for.
+	Remaining string `json:",omitempty"`
 	// Volume is the one that a claim is bound to, and VolumeNodes those that can reach a volume.
 	Volume      string               `json:",omitempty"`
 	VolumeNodes *corev1.NodeSelector `json:",omitempty"`
@@ -169,6 +172,12 @@ func (o *Object) readKind(content map[string]any) {
 		}
 	case "JobSet.jobset.x-k8s.io":
 		o.Parallel = new(jobSetPodsAtStart(content))
+	case "Namespace":
+		for _, condition := range items(content, "status", "conditions") {
+			if message, _ := condition["message"].(string); condition["status"] == "True" {
+				o.Remaining = strings.TrimPrefix(o.Remaining+"; "+message, "; ")
+			}
+		}
 	case "PersistentVolumeClaim":
 		o.Volume, _, _ = unstructured.NestedString(content, "spec", "volumeName")
 	case "PersistentVolume":

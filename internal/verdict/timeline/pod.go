@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -61,6 +62,9 @@ const (
 	// latter is a pod of another scheduler, which may leave it alone without a word.
 	UnboundClaim Blocker = "UnboundClaim"
 	Unanswered   Blocker = "Unanswered"
+	// SchedulerError and DeviceClaim may pass too. The scheduler does not look at a pod whose ResourceClaims are missing.
+	SchedulerError Blocker = "SchedulerError"
+	DeviceClaim    Blocker = "DeviceClaim"
 )
 
 // Disruption is what a pod's DisruptionTarget condition says.
@@ -112,6 +116,8 @@ func (p *PodSeen) readAnnotations(source *corev1.Pod) {
 func (p *PodSeen) readConditions(source *corev1.Pod) {
 	if p.Node == "" && p.Scheduler != "" {
 		p.Blocker = Unanswered
+	} else if missing := missingDeviceClaim(source); p.Node == "" && len(source.Status.Conditions) == 0 && missing != "" {
+		p.Blocker, p.Message = DeviceClaim, missing
 	}
 	for _, condition := range source.Status.Conditions {
 		switch {
@@ -120,6 +126,8 @@ func (p *PodSeen) readConditions(source *corev1.Pod) {
 		case condition.Type == corev1.PodReady:
 			p.Message = condition.Message
 		case condition.Type != corev1.PodScheduled || p.Node != "":
+		case condition.Reason == corev1.PodReasonSchedulerError:
+			p.Blocker, p.Message = SchedulerError, condition.Message
 		// A nominated pod is waiting for the pods it preempted to go.
 		case condition.Reason != corev1.PodReasonUnschedulable || source.Status.NominatedNodeName != "":
 		case strings.Contains(strings.ToLower(condition.Message), "persistentvolumeclaim"):
@@ -139,6 +147,18 @@ func (p *PodSeen) readConditions(source *corev1.Pod) {
 			p.ReadinessGate = cmp.Or(p.ReadinessGate, string(gate.ConditionType))
 		}
 	}
+}
+
+// missingDeviceClaim names what a pod may be waiting for.
+func missingDeviceClaim(source *corev1.Pod) string {
+	for i, claim := range source.Spec.ResourceClaims {
+		if claim.ResourceClaimName != nil {
+			return fmt.Sprintf("they need ResourceClaim %q", *claim.ResourceClaimName)
+		} else if claim.ResourceClaimTemplateName != nil && i >= len(source.Status.ResourceClaimStatuses) {
+			return fmt.Sprintf("they need ResourceClaimTemplate %q", *claim.ResourceClaimTemplateName)
+		}
+	}
+	return ""
 }
 
 func (p *PodSeen) readContainers(source *corev1.Pod) {

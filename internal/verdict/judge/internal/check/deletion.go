@@ -57,7 +57,9 @@ func (d *Deletion) Progress() Progress {
 func (d *Deletion) Explain(env Environment) Diagnosis {
 	e := &explainer{Environment: env, world: d.world}
 	for _, object := range d.group.Objects() {
-		if !object.Gone {
+		if !object.Gone && object.Remaining != "" {
+			e.add(1, cause{object.Kind, stuckTerminating, object.Remaining}, object.Name, collectorPatience)
+		} else if !object.Gone {
 			e.leftover(object.Kind, object.Name, object.Finalizers)
 		}
 	}

@@ -31,6 +31,8 @@ type class struct{ label string }
 var (
 	unschedulable     = &class{"unschedulable"}
 	unboundClaim      = &class{"unbound claim"}
+	schedulerError    = &class{"not scheduled after an error"}
+	deviceClaim       = &class{"waiting for a device claim"}
 	gated             = &class{"gated"}
 	unpullable        = &class{"cannot pull image"}
 	unanswered        = &class{"not scheduled"}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,6 +24,32 @@ type explainer struct {
 	world *world.World
 	// before is that of the criteria.
 	before map[*world.Object]world.Standing
+	// repeated says of each name in the run whether more than one namespace has it.
+	repeated map[string]bool
+}
+
+// name puts the namespace in front of a name that would not tell an object or a pod from another.
+func (e *explainer) name(namespace, name string) string {
+	if e.repeated == nil {
+		e.repeated = map[string]bool{}
+		first := map[string]string{}
+		note := func(namespace, name string) {
+			first[name] = cmp.Or(first[name], namespace)
+			e.repeated[name] = e.repeated[name] || namespace != "" && namespace != first[name]
+		}
+		for _, object := range e.world.All.Workloads() {
+			note(object.Namespace, object.Name)
+		}
+		e.world.All.EachPod(func(pod *world.Pod, _ *world.Object) { note(pod.Namespace, pod.Name) })
+	}
+	if e.repeated[name] && namespace != "" {
+		return namespace + "/" + name
+	}
+	return name
+}
+
+func (e *explainer) title(object *world.Object) string {
+	return object.Kind + "/" + e.name(object.Namespace, object.Name)
 }
 
 // Explain implements Wait. It names the workloads that fall short, and accounts for each missing pod.
@@ -36,6 +63,9 @@ func (g *Goal) Explain(env Environment) Diagnosis {
 		}
 		// With counts that are off, an object that the goal lets pass may be why.
 		offGoal := !object.Passive && object.State != object.Goal || object.Counted().Pending > 0
+		if g.Count != nil && g.objects[there] > *g.Count {
+			break // those that do not match are as they should be
+		}
 		if g.stands[object] != there || g.overshoots(object) || countsOff && offGoal && !object.DeleteRequested && (!object.Finished() || !object.Accepted) {
 			g.explainWorkload(e, object)
 		}
@@ -63,7 +93,7 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 				e.pod(pod)
 				stuck = true
 			} else if pod.Rejection != "" && object.Kind != "Pod" {
-				e.add(1, cause{subject: "refused by their node", message: pod.Rejection}, pod.Name, mayClear)
+				e.add(1, cause{subject: "refused by their node", message: pod.Rejection}, e.name(pod.Namespace, pod.Name), mayClear)
 			}
 		})
 	}
@@ -72,7 +102,7 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 		want = g.Before[object].Pods.Working()
 	}
 	if working := max(0, object.Pods.Working()-object.Outdated()); g.Condition == "" && object.Kind != "Pod" && (working < want || stuck) {
-		e.short = append(e.short, result.Shortfall{Workload: object.String(), Working: working, Wanted: want})
+		e.short = append(e.short, result.Shortfall{Workload: e.title(object), Working: working, Wanted: want})
 	}
 	missing := want - object.Pods.Active() - object.Pods.Completed
 	if object.Kind == "StatefulSet" {
@@ -83,21 +113,21 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 		g.explainObject(e, object, missing, stuck)
 	case g.selectsNothing(object) && object.Pods.Seen > 0:
 		if !stuck {
-			e.add(object.Pods.Seen, cause{subject: "ended or went without having been Ready"}, object.String(), e.unlessControllers(world.SchedulerBackoff))
+			e.add(object.Pods.Seen, cause{subject: "ended or went without having been Ready"}, e.title(object), e.unlessControllers(world.SchedulerBackoff))
 		}
 	case g.selectsNothing(object):
 		e.add(g.total(), cause{subject: "without pods", message: "no pod matches the step's podSelector"}, "", e.unlessControllers(world.SchedulerBackoff))
 	case missing > 0:
-		e.add(missing, cause{class: notCreatedYet}, object.String(), mayClear)
+		e.add(missing, cause{class: notCreatedYet}, e.title(object), mayClear)
 	}
 }
 
 func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, hasStuckPods bool) {
 	add := func(why *class, message string, patience time.Duration) {
-		e.add(1, cause{object.Kind, why, message}, object.Name, patience)
+		e.add(1, cause{object.Kind, why, message}, e.name(object.Namespace, object.Name), patience)
 	}
 	inState := func(message string, patience time.Duration) {
-		e.add(1, cause{subject: object.Kind + " " + string(object.State), message: message}, object.Name, patience)
+		e.add(1, cause{subject: object.Kind + " " + string(object.State), message: message}, e.name(object.Namespace, object.Name), patience)
 	}
 	_, known := expectedPods(object)
 	refusal := object.Refusal()
@@ -109,7 +139,7 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 	case object.State == state.Failed && object.Kind == "Deployment":
 		add(deadlinePassed, object.Reason, 0)
 		if missing > 0 {
-			e.add(missing, cause{class: notCreatedYet, message: refusal}, object.String(), 0)
+			e.add(missing, cause{class: notCreatedYet, message: refusal}, e.title(object), 0)
 		}
 	case object.Finished():
 		inState(object.Reason, 0)
@@ -122,19 +152,19 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 		// Its controller backs off for as long as it has been refused, so only a
 		// refusal of this step's own request is known to be recent.
 		patience := mayClear
-		if g.Requested && g.world.LastRoom < g.began {
+		if g.Requested && (g.world.LastRoom < g.began || !strings.Contains(refusal, "quota")) {
 			patience = e.unlessOperators(world.SchedulerBackoff)
 		}
-		e.add(max(1, missing), cause{class: neverCreated, message: refusal}, object.String(), patience)
+		e.add(max(1, missing), cause{class: neverCreated, message: refusal}, e.title(object), patience)
 	case hasStuckPods && missing <= 0:
 	case hasStuckPods && !replacesAtOnce(object):
-		e.add(missing, cause{class: notCreatedYet, message: "they wait for the pods before them"}, object.String(), 0)
+		e.add(missing, cause{class: notCreatedYet, message: "they wait for the pods before them"}, e.title(object), 0)
 	case object.IsJob() && object.Pods.Failed > 0:
 		add(backingOff, "its pods failed, and its backoffLimit allows more tries", mayClear)
 	case missing > 0 && object.State == state.Suspended && object.Goal != state.Suspended:
-		e.add(missing, cause{class: notCreatedYet, message: "their " + object.Kind + " is suspended, as when a queue has not admitted it"}, object.String(), mayClear)
+		e.add(missing, cause{class: notCreatedYet, message: "their " + object.Kind + " is suspended, as when a queue has not admitted it"}, e.title(object), mayClear)
 	case missing > 0 && object.Goal != state.Suspended:
-		e.add(missing, cause{class: notCreatedYet}, object.String(), mayClear)
+		e.add(missing, cause{class: notCreatedYet}, e.title(object), mayClear)
 	case object.BuiltIn && object.Kind != "PersistentVolumeClaim":
 		inState(object.Reason, mayClear)
 	default:
@@ -154,7 +184,7 @@ func (g *Goal) explainCondition(e *explainer, object *world.Object) {
 	} else if g.objects[there] >= g.wanted() {
 		return // this one is as it should be
 	}
-	e.add(1, cause{object.Kind, conditionUnmet, message}, object.Name, patience)
+	e.add(1, cause{object.Kind, conditionUnmet, message}, e.name(object.Namespace, object.Name), patience)
 }
 
 // explainCounts covers pods that no workload accounts for, and objects that are
@@ -197,16 +227,23 @@ func (g *Goal) explainCounts(e *explainer) {
 			e.add(t.got, cause{subject: t.name, message: "the workloads have settled, and the step expects " + text.Number(t.want)}, "", patience)
 		}
 	}
-	if g.Count != nil && g.objects[there] != *g.Count {
-		e.add(g.total(), cause{subject: "matching objects exist", message: "the step expects " + text.Number(*g.Count)}, "", mayClear)
+	if g.Count == nil || g.objects[there] == *g.Count {
+		return
+	}
+	why := cause{subject: "matching objects exist", message: "the step expects " + text.Number(*g.Count)}
+	e.add(0, why, "", mayClear)
+	for _, object := range g.Group.Objects() {
+		if g.stands[object] == there {
+			e.add(1, why, e.name(object.Namespace, object.Name), mayClear)
+		}
 	}
 }
 
 // failedPods names those that have failed.
-func (d *Diagnosis) failedPods(group *world.Group) {
+func (e *explainer) failedPods(group *world.Group) {
 	group.EachPod(func(pod *world.Pod, _ *world.Object) {
 		if pod.Phase == corev1.PodFailed {
-			d.add(1, cause{subject: string(pod.Phase), message: pod.Message}, pod.Name, 0)
+			e.add(1, cause{subject: string(pod.Phase), message: pod.Message}, e.name(pod.Namespace, pod.Name), 0)
 		}
 	})
 }
@@ -227,19 +264,22 @@ func roomMayAppear(w *world.World) (may bool) {
 }
 
 // schedulerDetail is the end of the scheduler's message, the same for every pod.
-var schedulerDetail = regexp.MustCompile(`\.? *(no new claims to deallocate|still not schedulable|preemption:).*`)
+var schedulerDetail = regexp.MustCompile(`\.? *(no new claims to deallocate|still not schedulable|preemption:).*|\. not found.*`)
+
+// claimName is the generated name in a device error, which would keep equal ones apart.
+var claimName = regexp.MustCompile(`claim [\w.-]+/[\w.-]+`)
 
 // pod explains one that is not Ready, or has yet to finish.
 func (e *explainer) pod(pod *world.Pod) {
 	add := func(why *class, message string, patience time.Duration) {
-		e.add(1, cause{class: why, message: message}, pod.Name, patience)
+		e.add(1, cause{class: why, message: message}, e.name(pod.Namespace, pod.Name), patience)
 	}
 	node := e.world.Nodes[pod.Node]
 	switch {
 	case pod.IsReady:
 		add(stillRunning, "", mayClear)
 	case pod.Lost && pod.ReportsReady:
-		e.add(1, cause{subject: "on a lost node", message: "Kubernetes has not noticed yet, so they are Ready only in name"}, pod.Name, mayClear)
+		e.add(1, cause{subject: "on a lost node", message: "Kubernetes has not noticed yet, so they are Ready only in name"}, e.name(pod.Namespace, pod.Name), mayClear)
 	case pod.Node != "" && node == nil:
 		add(nodeGone, "", mayClear)
 	case node != nil && !node.Ready && pod.Deleting && pod.OwnerKind() == "StatefulSet":
@@ -258,6 +298,10 @@ func (e *explainer) pod(pod *world.Pod) {
 		add(unboundClaim, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(world.SchedulerBackoff))
 	case pod.Blocker == timeline.Unschedulable:
 		add(unschedulable, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(e.schedulingPatience(pod)))
+	case pod.Blocker == timeline.SchedulerError:
+		add(schedulerError, claimName.ReplaceAllString(pod.Message, "claim"), e.unlessOperators(world.SchedulerBackoff))
+	case pod.Blocker == timeline.DeviceClaim:
+		add(deviceClaim, pod.Message, e.unlessOperators(world.SchedulerBackoff))
 	case pod.Blocker == timeline.Gated:
 		add(gated, pod.Message, e.unlessControllers(0))
 	case pod.Blocker == timeline.ImagePull:

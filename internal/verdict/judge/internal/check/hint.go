@@ -27,6 +27,8 @@ func (e *explainer) hint() {
 	for _, why := range causes {
 		lacking := insufficient.FindStringSubmatch(why.message)
 		switch {
+		case why.class == unboundClaim && strings.Contains(why.message, "not found"), why.class == deviceClaim:
+			e.Hint = "check that it is applied, before the pods and in their namespace"
 		case why.class == unboundClaim:
 			e.Hint = fmt.Sprintf("a claim that names a volume, or whose class has static volumes, needs one that is free and fits; "+
 				"on an existing cluster only the class %q is simulated", names.StorageClass)
@@ -52,16 +54,22 @@ func (e *explainer) hint() {
 
 // capacityHint sets what the nodes offer against what the workloads ask for.
 func (e *explainer) capacityHint(name corev1.ResourceName) string {
-	var offered, requested resource.Quantity
+	var offered, requested, largest resource.Quantity
 	for _, node := range e.Fleet(e.world) {
 		if amount, ok := node.Allocatable[name]; ok && node.Ready && !node.Cordoned {
-			offered.Add(amount)
-			offered.Sub(e.Overhead[name])
+			amount = amount.DeepCopy()
+			amount.Sub(e.Overhead[name])
+			if offered.Add(amount); amount.Cmp(largest) > 0 {
+				largest = amount
+			}
 		}
 	}
 	for _, object := range e.world.All.Objects() {
 		if pods := e.podsNeedingRoom(object); pods > 0 {
 			amount := requestOf(object, name)
+			if object.Pods.Blocked > 0 && amount.Cmp(largest) > 0 && !largest.IsZero() {
+				return fmt.Sprintf("each pod of %s requests %s %s, and the largest usable node offers %s: use larger nodes, or lower that request", object, amount.String(), name, largest.String())
+			}
 			amount.Mul(int64(pods))
 			requested.Add(amount)
 		}

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,12 +30,14 @@ func Stuck(group *world.Group, failure *outcome.Failure) (examples []Reference, 
 	named := map[string]bool{}
 	for _, cause := range failure.Causes {
 		for _, name := range cause.Examples {
-			named[name] = true
+			named[path.Base(name)] = true
 		}
 	}
 	var objects, pods []Reference
 	for _, object := range group.Objects() {
-		fellShort := slices.ContainsFunc(failure.Short, func(s result.Shortfall) bool { return s.Workload == object.String() })
+		fellShort := slices.ContainsFunc(failure.Short, func(s result.Shortfall) bool {
+			return s.Workload == object.String() || s.Workload == path.Join(object.Kind, object.Namespace, object.Name)
+		})
 		named[object.Name] = named[object.Name] || fellShort
 		unfinished := object.DeleteRequested || !object.Passive && !object.Accepted && object.State != object.Goal
 		if !object.Gone && object.Kind != "Pod" && (named[object.Name] || unfinished) {

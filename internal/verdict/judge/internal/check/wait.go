@@ -1,11 +1,13 @@
 package check
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
@@ -28,6 +30,13 @@ type Progress struct {
 	// Done and Total count Noun, such as "pods Ready". Total is 0 while unknown.
 	Done, Total int
 	Noun        string
+}
+
+func (p Progress) String() string {
+	if p.Done > p.Total {
+		return fmt.Sprintf("%s %s (%s wanted)", text.Number(p.Done), p.Noun, text.Number(p.Total))
+	}
+	return fmt.Sprintf("%s of %s %s", text.Number(p.Done), text.Number(p.Total), p.Noun)
 }
 
 // Environment is what else may act on a cluster at one moment, and so whether what is stuck can still move.

@@ -241,7 +241,7 @@ func (w *World) updateObject(seen timeline.Object, when Arrival) *Object {
 		seen.Reading = before.Reading
 	}
 	// A Pod's reason quotes the scheduler, which rewords it whenever anybody's nodes come or go.
-	if seen.State != before.State || seen.Reason != before.Reason && (seen.Kind != "Pod" || !seen.BuiltIn) {
+	if seen.State != before.State || seen.Remaining != before.Remaining || seen.Reason != before.Reason && (seen.Kind != "Pod" || !seen.BuiltIn) {
 		w.LastChange = when.At
 	}
 	if seen.State != before.State {

@@ -3,6 +3,7 @@ package world
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,7 +70,7 @@ func (p *Pod) Live() bool { return p.Gone == Never && !p.Ended() }
 func (p *Pod) Blocked() bool { return p.Blocker != timeline.Unblocked && (p.overdue || !p.mayPass()) }
 
 func (p *Pod) mayPass() bool {
-	return p.Blocker == timeline.UnboundClaim || p.Blocker == timeline.Unanswered
+	return slices.Contains([]timeline.Blocker{timeline.UnboundClaim, timeline.Unanswered, timeline.SchedulerError, timeline.DeviceClaim}, p.Blocker)
 }
 
 var nodeCounts = regexp.MustCompile(`(^|[ /])\d+\b`)
@@ -224,7 +225,7 @@ func (w *World) holdOverduePods() {
 	for pod := range w.waiting {
 		waited := w.Now - pod.Refused
 		quiet := min(w.Quiet(), waited)
-		if quiet > SchedulerBackoff || pod.Blocker == timeline.UnboundClaim && (quiet > claimQuiet || waited > claimWait) {
+		if quiet > SchedulerBackoff || pod.Blocker != timeline.Unanswered && quiet > claimQuiet || pod.Message != "" && pod.Blocker != timeline.DeviceClaim && waited > claimWait {
 			before := pod.Counts()
 			pod.overdue = true
 			w.countPod(pod, before, Arrival{At: w.LastChange}) // nothing has happened
