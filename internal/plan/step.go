@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/scalesim/scalesim/internal/state"
 )
 
@@ -66,6 +68,8 @@ type Expect struct {
 	// States is how many objects must end in each state.
 	States    map[state.State]int
 	Placement []Placement
+	// MayFallShort names earlier steps whose workloads need no longer be at their goals.
+	MayFallShort []string
 }
 
 // HasPodCounts reports whether some number of pods is expected.
@@ -114,6 +118,11 @@ func Walk(steps []Step, visit func(Step)) {
 
 // Any reports whether anything at all is expected.
 func (e Expect) Any() bool { return e.HasCounts() || e.State != "" || len(e.Placement) > 0 }
+
+// AllowsShortfall reports whether what is expected says how many pods or objects are not at their goal.
+func (e Expect) AllowsShortfall() bool {
+	return e.PodsReady != nil || ptr.Deref(e.PodsPending, 0)+ptr.Deref(e.PodsFailed, 0) > 0 || e.State != "" || len(e.States) > 0
+}
 
 // HasChecks reports whether the step has an expectation or a limit.
 func (s Step) HasChecks() bool { return s.Expect.Any() || len(s.Limits) > 0 }

@@ -16,7 +16,10 @@ func (d *Draft) expect(spec *expectSpec) plan.Expect {
 	}
 	expect := plan.Expect{
 		PodsReady: spec.PodsReady, PodsCompleted: spec.PodsCompleted, PodsPending: spec.PodsPending, PodsFailed: spec.PodsFailed,
-		State: state.State(spec.State),
+		State: state.State(spec.State), MayFallShort: spec.MayFallShort,
+	}
+	for _, target := range spec.MayFallShort {
+		d.RefersTo(target, spec.At("mayFallShort"), d.Creators()...)
 	}
 	d.checkPodCounts(spec)
 	b.Exclusive("expect", spec.Written, false, "state", "states")

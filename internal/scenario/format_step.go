@@ -53,6 +53,7 @@ type expectSpec struct {
 	State         StateName        `json:"state" doc:"Replaces each kind's goal."`
 	States        map[string]int   `json:"states" doc:"How many objects must end in each state."`
 	Placement     []*placementSpec `json:"placement"`
+	MayFallShort  []string         `json:"mayFallShort" doc:"Earlier apply steps whose workloads this step may leave short of their goals, as by preempting them."`
 }
 
 type placementSpec struct {

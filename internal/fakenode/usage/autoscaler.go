@@ -3,12 +3,14 @@ package usage
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/ptr"
 )
@@ -54,9 +56,9 @@ func (a Autoscaler) readings() map[Metric]autoscalingv2.MetricValueStatus {
 }
 
 // Follows reports whether it scales on one of some resources.
-func (a Autoscaler) Follows(load corev1.ResourceList) bool {
+func (a Autoscaler) Follows(load []corev1.ResourceName) bool {
 	for metric := range a.Targets() {
-		if _, loaded := load[metric.Resource]; loaded {
+		if slices.Contains(load, metric.Resource) {
 			return true
 		}
 	}
@@ -78,6 +80,17 @@ func (a Autoscaler) Capped() bool {
 // Pods are the present metrics of the pods that an autoscaler scales. One that has yet to start has none.
 type Pods struct{ Ready, Others []metricsv1beta1.PodMetrics }
 
+// Resources lists those that the Ready pods have metrics of.
+func (p Pods) Resources() []corev1.ResourceName {
+	used := sets.New[corev1.ResourceName]()
+	for _, pod := range p.Ready {
+		for _, container := range pod.Containers {
+			used.Insert(slices.Collect(maps.Keys(container.Usage))...)
+		}
+	}
+	return sets.List(used)
+}
+
 // Inert says why no load can move it, if none can.
 func (a Autoscaler) Inert(pods Pods) string {
 	active := a.condition(autoscalingv2.ScalingActive)
@@ -89,11 +102,12 @@ func (a Autoscaler) Inert(pods Pods) string {
 	return ""
 }
 
-// Pending says what it has yet to do about a load, or "" if it is at rest.
+// Pending says what it has yet to do about a load, or "" if it is at rest. A
+// scale-down that it holds back counts only with shrinking.
 //
 // Its status does not say when it was written, and stays as it is while nothing
 // changes. So the proof that it has seen the load is that it reports those very values.
-func (a Autoscaler) Pending(load corev1.ResourceList, pods Pods) string {
+func (a Autoscaler) Pending(load []corev1.ResourceName, pods Pods, shrinking bool) string {
 	seen, above := false, false
 	targets := a.Targets()
 	for metric, reading := range a.readings() {
@@ -102,8 +116,7 @@ func (a Autoscaler) Pending(load corev1.ResourceList, pods Pods) string {
 		if !isAverage(got, metric, pods.Ready) && !isAverage(got, metric, slices.Concat(pods.Ready, pods.Others)) {
 			return "it has not read the present load"
 		}
-		_, loaded := load[metric.Resource]
-		seen = seen || loaded
+		seen = seen || slices.Contains(load, metric.Resource)
 		if target := targets[metric]; target.AverageValue != nil {
 			above = above || reading.AverageValue.Cmp(*target.AverageValue) >= 0
 		} else {
@@ -122,7 +135,7 @@ func (a Autoscaler) Pending(load corev1.ResourceList, pods Pods) string {
 		return fmt.Sprintf("it is scaling from %d to %d replicas", replicas, a.Status.DesiredReplicas)
 	case above && replicas < a.Spec.MaxReplicas:
 		return a.heldBack("ScaleUp", a.behavior().ScaleUp)
-	case !above && replicas > ptr.Deref(a.Spec.MinReplicas, 1):
+	case shrinking && !above && replicas > ptr.Deref(a.Spec.MinReplicas, 1):
 		return a.heldBack("ScaleDown", a.behavior().ScaleDown)
 	}
 	return ""

@@ -50,7 +50,7 @@ func TestWhenAnAutoscalerIsAtRest(t *testing.T) {
 			if got := a.Inert(pods); got != c.isInert {
 				t.Fatalf("inert: got %q, want %q", got, c.isInert)
 			}
-			got := a.Pending(corev1.ResourceList{corev1.ResourceCPU: {}}, pods)
+			got := a.Pending([]corev1.ResourceName{corev1.ResourceCPU}, pods, true)
 			if c.isInert == "" && (!strings.Contains(got, c.wantPending) || c.wantPending == "" && got != "") {
 				t.Errorf("pending: got %q, want %q", got, c.wantPending)
 			}

@@ -47,6 +47,8 @@ func (s *Step) supply(ctx context.Context) error {
 			var pods []judge.Pod
 			s.Ask(func(v judge.View) { pods = v.PodsToNudge() })
 			s.Append(timeline.Nudged{Pods: s.Cluster.Nudge(ctx, pods)})
+		case judge.Autoscalers:
+			err = s.readAutoscalers(ctx)
 		case judge.Inventory:
 			err = s.list(ctx, since)
 		}
@@ -120,4 +122,14 @@ func (s *Step) list(ctx context.Context, notBefore time.Duration) error {
 		s.Append(timeline.Listed{Since: since, Objects: objects})
 	}
 	return cluster.CauseOr(ctx, err)
+}
+
+func (s *Step) readAutoscalers(ctx context.Context) error {
+	var scaled judge.Scaled
+	s.Ask(func(v judge.View) { scaled = v.Scaled() })
+	read, err := s.Cluster.ReadAutoscalers(ctx, scaled)
+	if err == nil {
+		s.Append(read)
+	}
+	return err
 }

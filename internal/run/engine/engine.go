@@ -94,7 +94,7 @@ func (r *Runner) describe() timeline.RunStarted {
 	env, p := r.env, r.plan
 	run := timeline.RunStarted{Owner: env.Fleet.Owner, Namespace: env.Namespace, TimeScale: p.TimeScale, Environment: timeline.Environment{
 		Alone: env.Alone, Confined: env.Confined, Operators: len(p.Processes)+len(p.Installed) > 0, Profiles: len(p.Cluster.Scheduler) > 0,
-		StockKWOK: env.StockKWOK, Tainted: env.Fleet.Tainted, SharedNodes: p.Nodes == nil, Overhead: env.Overhead, NodeGracePeriod: env.NodeGracePeriod,
+		Metrics: !env.Real, StockKWOK: env.StockKWOK, Tainted: env.Fleet.Tainted, SharedNodes: p.Nodes == nil, Overhead: env.Overhead, NodeGracePeriod: env.NodeGracePeriod,
 	}}
 	for _, pool := range p.Nodes {
 		for _, level := range pool.Topology {

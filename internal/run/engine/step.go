@@ -109,7 +109,7 @@ func (s *Step) runSetup(ctx context.Context) error {
 }
 
 // run returns why the step did not pass.
-func (s *Step) run(ctx context.Context) error {
+func (s *Step) run(ctx context.Context, runEnds bool) error {
 	r := s.runner
 	period := r.meter.Open(s.last)
 	if judge.AboutQueues(s.Spec, r.plan.TimeScale) {
@@ -117,6 +117,9 @@ func (s *Step) run(ctx context.Context) error {
 	}
 	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec})
 	err := s.act(ctx)
+	if err == nil {
+		err = s.Await(ctx, timeline.AwaitOthers{RunEnds: runEnds})
+	}
 	r.lookForFrozen()
 	s.Append(timeline.ActionEnded{Error: News(err)})
 	// A verdict that a deadline brought about needs checking all the more.

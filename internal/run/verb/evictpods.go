@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -92,4 +93,18 @@ func evictPod(ctx context.Context, s *engine.Step, pod judge.Pod) (evicted bool,
 		s.Append(timeline.Evicted{UID: pod.UID, Requested: granted})
 	}
 	return refusal == "", nil
+}
+
+// awaitWhile waits while another goroutine, whose error ends the wait, keeps the timeline informed.
+func awaitWhile(ctx context.Context, s *engine.Step, wait timeline.Event, inform func(context.Context) error) error {
+	var informing sync.WaitGroup
+	defer informing.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	informing.Go(func() {
+		if err := inform(ctx); err != nil {
+			stop(err)
+		}
+	})
+	return s.Await(ctx, wait)
 }

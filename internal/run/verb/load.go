@@ -1,9 +1,7 @@
 package verb
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -13,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
-	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
 	"github.com/scalesim/scalesim/internal/kube"
@@ -58,13 +54,10 @@ func (a *load) Preflight(_ context.Context, c *cluster.Cluster, _ *scenario.Plan
 
 // Do implements engine.Action.
 func (a *load) Do(ctx context.Context, s *engine.Step) error {
-	s.Append(timeline.Targeted{Target: a.Target}, timeline.LoadSet{})
+	s.Append(timeline.Targeted{Target: a.Target}, timeline.LoadSet{Resources: slices.Sorted(maps.Keys(a.Totals))})
 	countObjects(s)
 	if err := a.store(ctx, s, ask(s, judge.View.Objects)); err != nil || !s.Spec.HasChecks() {
 		return cluster.Blame(ctx, "step "+s.Name, err)
-	}
-	if err := a.awaitAutoscalers(ctx, s); err != nil {
-		return err
 	}
 	return s.Await(ctx, timeline.AwaitGoal{})
 }
@@ -110,102 +103,4 @@ func (a *load) store(ctx context.Context, s *engine.Step, objects []judge.Object
 		_, err = client.Update(ctx, stored, metav1.UpdateOptions{})
 		return err
 	})
-}
-
-// awaitAutoscalers returns when those of the step's pods, if there are any, have
-// done all that the load makes them do. Until then a count may be one in passing.
-func (a *load) awaitAutoscalers(ctx context.Context, s *engine.Step) error {
-	client, err := metricsclient.NewForConfig(s.Cluster.Client.Config)
-	if err != nil {
-		return err
-	}
-	read, err := a.lookAtAutoscalers(ctx, s, client)
-	if err != nil {
-		return err
-	}
-	if s.Append(read); read.Count == 0 {
-		s.Cluster.Warn("step %s waits for no HorizontalPodAutoscaler: none has a scaleTargetRef among the objects of %s and a metric that the load sets", s.Spec.Name, a.Target)
-	}
-	return awaitWhile(ctx, s, timeline.AwaitAutoscalers{}, func(ctx context.Context) error {
-		for kube.Sleep(ctx, autoscalerInterval) == nil {
-			read, err := a.lookAtAutoscalers(ctx, s, client)
-			if err != nil {
-				return err
-			}
-			s.Append(read)
-		}
-		return nil
-	})
-}
-
-const (
-	// autoscalerInterval paces the looks at metrics, which cannot be watched.
-	autoscalerInterval = time.Second
-	// usualStabilization is how long an autoscaler waits by default before it scales down.
-	usualStabilization = 5 * time.Minute
-)
-
-// objectName is all that an autoscaler knows of what it scales.
-type objectName struct{ namespace, kind, name string }
-
-func (a *load) lookAtAutoscalers(ctx context.Context, s *engine.Step, client metricsclient.PodMetricsesGetter) (state timeline.AutoscalersRead, err error) {
-	var autoscalers []usage.Autoscaler
-	served := map[types.NamespacedName]metricsv1beta1.PodMetrics{}
-	err = kube.Retry(ctx, func() error {
-		list, listErr := s.Cluster.Client.Typed.AutoscalingV2().HorizontalPodAutoscalers(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-		pods, podsErr := client.PodMetricses(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-		if err := errors.Join(listErr, podsErr); err != nil {
-			return err
-		}
-		for i := range list.Items {
-			autoscalers = append(autoscalers, usage.Autoscaler{HorizontalPodAutoscaler: &list.Items[i]})
-		}
-		for _, pod := range pods.Items {
-			served[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
-		}
-		return nil
-	})
-	if err != nil {
-		return state, cluster.Blame(ctx, "read the autoscalers and their metrics", err)
-	}
-	state.Pending = map[string]string{}
-	scaled := podsByOwner(s, served)
-	for _, autoscaler := range autoscalers {
-		target := autoscaler.Spec.ScaleTargetRef
-		pods := scaled[objectName{autoscaler.Namespace, target.Kind, target.Name}]
-		if pods == nil || !autoscaler.Follows(a.Totals) {
-			continue
-		}
-		state.Count, state.Longest = state.Count+1, max(state.Longest, autoscaler.Longest(usualStabilization))
-		if autoscaler.Capped() {
-			state.Capped = append(state.Capped, autoscaler.Name)
-		}
-		if why := autoscaler.Inert(*pods); why != "" {
-			s.Cluster.Warn("HorizontalPodAutoscaler %s has no metrics that it can act on: %s", autoscaler.Name, why)
-		} else if why := autoscaler.Pending(a.Totals, *pods); why != "" {
-			state.Pending[autoscaler.Namespace+"/"+autoscaler.Name] = why
-		}
-	}
-	return state, nil
-}
-
-// podsByOwner sorts the metrics of the step's pods under everything that an autoscaler could name to scale them.
-func podsByOwner(s *engine.Step, served map[types.NamespacedName]metricsv1beta1.PodMetrics) map[objectName]*usage.Pods {
-	byOwner := map[objectName]*usage.Pods{}
-	for _, object := range ask(s, judge.View.Objects) {
-		byOwner[objectName{object.Namespace, object.Kind, object.Name}] = &usage.Pods{}
-	}
-	for _, pod := range ask(s, judge.View.ActivePods) {
-		metrics, measured := served[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]
-		for _, owner := range pod.Owners {
-			key := objectName{pod.Namespace, owner.Kind, owner.Name}
-			pods := cmp.Or(byOwner[key], &usage.Pods{})
-			if byOwner[key] = pods; measured && pod.Ready {
-				pods.Ready = append(pods.Ready, metrics)
-			} else {
-				pods.Others = append(pods.Others, metrics)
-			}
-		}
-	}
-	return byOwner
 }

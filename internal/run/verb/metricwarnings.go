@@ -88,7 +88,7 @@ func workloadsIn(objects []input.Object) (workloads []plannedPods) {
 
 // plannedUsage is what a plan says of its pods' use of resources, at any time.
 type plannedUsage struct {
-	workloads map[objectName]plannedPods
+	workloads map[plannedName]plannedPods
 	// anywhere lists the resources that some pods use, for those that an operator will make.
 	anywhere []corev1.ResourceName
 	// defaulted says that pods may get requests that their template lacks.
@@ -96,7 +96,7 @@ type plannedUsage struct {
 }
 
 func planUsage(p *scenario.Plan) plannedUsage {
-	planned := plannedUsage{workloads: map[objectName]plannedPods{}, defaulted: len(p.Processes) > 0}
+	planned := plannedUsage{workloads: map[plannedName]plannedPods{}, defaulted: len(p.Processes) > 0}
 	loaded := map[string][]corev1.ResourceName{}
 	plan.Walk(p.Steps, func(step plan.Step) {
 		if action, ok := step.Action.(*load); ok {
@@ -109,7 +109,7 @@ func planUsage(p *scenario.Plan) plannedUsage {
 			objects, _ := action.Objects(0)
 			planned.defaulted = planned.defaulted || slices.ContainsFunc(objects, func(o input.Object) bool { return o.GetKind() == "LimitRange" })
 			for _, pods := range workloadsIn(objects) {
-				key := objectName{kind: pods.kind, name: pods.name}
+				key := plannedName{kind: pods.kind, name: pods.name}
 				planned.anywhere = append(planned.anywhere, pods.used...)
 				pods.used = slices.Concat(pods.used, loaded[step.Name], planned.workloads[key].used)
 				planned.workloads[key] = pods
@@ -126,7 +126,7 @@ func (p plannedUsage) gaps(autoscaler usage.Autoscaler, unserved string) (gaps [
 			gaps = append(gaps, fmt.Sprintf("of type %s: the embedded cluster serves only CPU and memory", spec.Type))
 		}
 	}
-	pods, known := p.workloads[objectName{kind: autoscaler.Spec.ScaleTargetRef.Kind, name: autoscaler.Spec.ScaleTargetRef.Name}]
+	pods, known := p.workloads[plannedName{kind: autoscaler.Spec.ScaleTargetRef.Kind, name: autoscaler.Spec.ScaleTargetRef.Name}]
 	if !known {
 		pods.used = p.anywhere
 	}
@@ -154,3 +154,6 @@ func lacksRequest(fields map[string]any, metric usage.Metric) bool {
 		return !requested && !limited && (metric.Container == "" || metric.Container == c.Name)
 	})
 }
+
+// plannedName is all that an autoscaler knows of what it scales.
+type plannedName struct{ kind, name string }

@@ -3,9 +3,7 @@
 package verb
 
 import (
-	"context"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -77,18 +75,4 @@ func uidsOf(pods []judge.Pod) (uids []types.UID) {
 		uids = append(uids, pod.UID)
 	}
 	return uids
-}
-
-// awaitWhile waits while another goroutine, whose error ends the wait, keeps the timeline informed.
-func awaitWhile(ctx context.Context, s *engine.Step, wait timeline.Event, inform func(context.Context) error) error {
-	var informing sync.WaitGroup
-	defer informing.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	informing.Go(func() {
-		if err := inform(ctx); err != nil {
-			stop(err)
-		}
-	})
-	return s.Await(ctx, wait)
 }

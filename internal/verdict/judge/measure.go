@@ -129,7 +129,11 @@ func (s *step) measure() {
 		out.NodeMap = s.queues.NodeMap(w, s.environment().Fleet(w), s.judge.run.Topology)
 	}
 	if failure := s.failure(); failure != nil {
-		s.stuck, s.stuckAll = check.Stuck(s.group, failure)
+		group := s.group
+		if s.accounting && s.judged {
+			group = w.All
+		}
+		s.stuck, s.stuckAll = check.Stuck(group, failure)
 	}
 	if distortion := check.Distortion(out.Workloads); distortion != "" && !s.judge.distorted {
 		s.judge.distorted = true

@@ -31,6 +31,8 @@ const (
 	Nudge
 	// Inventory is timeline.Listed.
 	Inventory
+	// Autoscalers is timeline.AutoscalersRead.
+	Autoscalers
 )
 
 // pending is how far a step has come with what it waits for.
@@ -47,6 +49,8 @@ type pending struct {
 	autoscalers *check.Autoscalers
 
 	wait *waiting
+	// accounting says that its own work is done, and its timeout no longer runs.
+	accounting bool
 	// toNudge lists pods that KWOK has overlooked. nudges counts the pushes that it has had, the last of them at nudged.
 	toNudge []*world.Pod
 	nudges  int
@@ -56,6 +60,8 @@ type pending struct {
 // waiting is a wait that is under way.
 type waiting struct {
 	check.Wait
+	// group, if set, holds its objects in place of the step's.
+	group *world.Group
 	// reached, if set, is called at the first moment that it is reached, and has the say on how it goes on.
 	reached func()
 	// closed, if set, is called however it ends.
@@ -65,7 +71,8 @@ type waiting struct {
 	// late, if set, is its failure should time run out while nothing is watched.
 	late error
 	// timed waits end by the clock alone, so they can neither stall nor meet a dead end.
-	timed bool
+	// One that polls is for autoscalers, whose metrics cannot be watched.
+	timed, polls bool
 
 	watched  bool
 	ticks    int
@@ -111,8 +118,10 @@ func (s *step) applyEvidence(event timeline.Event) bool {
 		s.listed = e
 		s.supply(Inventory)
 	case timeline.AutoscalersRead:
-		s.autoscalers = cmp.Or(s.autoscalers, &check.Autoscalers{})
-		s.autoscalers.AutoscalersRead = e
+		if s.need == Autoscalers {
+			s.autoscalers.Read = &e
+			s.supply(Autoscalers)
+		}
 	case timeline.TimedOut:
 		if s.wait != nil && s.wait.watched {
 			s.giveUp(e.When)
@@ -158,7 +167,7 @@ func (s *step) await(w *waiting) {
 func (s *step) watch() {
 	w := s.wait
 	w.watched, w.ticks, s.need = true, 0, Time
-	w.stall = check.Stall{World: s.world, Group: s.group, Expect: s.spec.Expect, Began: s.began, Patience: cmp.Or(w.Patience(), check.DefaultPatience)}
+	w.stall = check.Stall{World: s.world, Group: cmp.Or(w.group, s.group), Expect: s.spec.Expect, Began: s.began, Patience: cmp.Or(w.Patience(), check.DefaultPatience)}
 }
 
 func (s *step) endWait() {
@@ -212,8 +221,10 @@ func (s *step) tick() {
 		s.placed = misplaced
 		s.fail(outcome.Failf("%s", check.Faults(misplaced)))
 	case w.timed:
-	case s.spec.Timeout == 0 && w.stall.Stalled(now, w.progress):
+	case (s.spec.Timeout == 0 || s.accounting) && w.stall.Stalled(now, w.progress):
 		s.giveUp(fmt.Sprintf("with no progress for %s", w.stall.Patience))
+	case searches && w.polls:
+		s.pollAutoscalers()
 	case searches && quiet > quietPeriod:
 		s.require(Causes, now, func() { s.lookForDeadEnd(quiet) })
 	}

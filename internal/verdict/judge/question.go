@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -172,14 +173,25 @@ func podOf(p *world.Pod) Pod {
 	return pod
 }
 
-// ActivePods lists the step's pods that have not ended and are not being deleted.
-func (v View) ActivePods() (pods []Pod) {
-	v.step.group.EachPod(func(pod *world.Pod, _ *world.Object) {
+// Scaled is what the need for Autoscalers is about.
+type Scaled struct {
+	Objects []Object
+	// Pods have not ended and are not being deleted.
+	Pods []Pod
+	// Load lists the resources that a load was set on. With none, only growth is asked about.
+	Load []corev1.ResourceName
+}
+
+// Scaled is for a step that has that need.
+func (v View) Scaled() Scaled {
+	a := v.step.autoscalers
+	var pods []Pod
+	a.Group.EachPod(func(pod *world.Pod, _ *world.Object) {
 		if pod.Live() && !pod.Deleting {
 			pods = append(pods, podOf(pod))
 		}
 	})
-	return pods
+	return Scaled{objectsOf(a.Group), pods, slices.Clone(a.Load)}
 }
 
 // Victims lists the step's pods with some labels that a fault can hit, in an order

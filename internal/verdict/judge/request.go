@@ -71,9 +71,9 @@ func (s *step) applyRequest(event timeline.Event) bool {
 	case timeline.LoadSet:
 		for _, object := range s.group.Objects() {
 			// Pods that an autoscaler adds are timed from here. What an earlier step accepted stands, unless this one looks again.
-			accepted := object.Accepted && !s.spec.HasChecks()
+			accepted, reached := object.Accepted && !s.spec.HasChecks(), object.Reached
 			w.Ask(object, s.request())
-			object.Accepted = object.Accepted || accepted
+			object.Accepted, object.Reached, object.Loaded = object.Accepted || accepted, reached, e.Resources
 		}
 	case timeline.CommandStarted:
 		w.Commands, s.commands = w.Commands+1, s.commands+1
@@ -103,11 +103,9 @@ func (s *step) target(name string) {
 	if name == "" {
 		return
 	}
-	for q := range s.in.outward {
-		if s.group = q.targets[name]; s.group != nil {
-			s.before = s.group.Pods
-			return
-		}
+	if s.group = s.in.target(name); s.group != nil {
+		s.before = s.group.Pods
+		return
 	}
 	s.group = &world.Group{}
 	s.fail(outcome.BadInput("step %s: target %q has not been applied", s.result.Name, name))

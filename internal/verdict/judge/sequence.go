@@ -35,6 +35,16 @@ func (q *sequence) outward(yield func(*sequence) bool) {
 	}
 }
 
+// target finds the objects of an earlier step, or nil.
+func (q *sequence) target(name string) *world.Group {
+	for q := range q.outward {
+		if group := q.targets[name]; group != nil {
+			return group
+		}
+	}
+	return nil
+}
+
 // keptIterations is how many of the first iterations a result lists step by
 // step. The last is listed too, and all are summed up as cycles.
 const keptIterations = 20

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/plan"
@@ -45,11 +46,9 @@ func (s *step) applyWait(event timeline.Event) bool {
 		s.await(&waiting{Wait: check.PodsGone(s.pods(e.Pods))})
 	case timeline.AwaitEvictions:
 		return s.awaitEvictions(e.Pods)
-	case timeline.AwaitAutoscalers:
-		if s.autoscalers == nil {
-			return false
-		}
-		s.await(&waiting{Wait: s.autoscalers})
+	case timeline.AwaitOthers:
+		s.accounting = true
+		s.awaitOthers(e.RunEnds)
 	case timeline.AwaitDeletion:
 		if !s.spec.NoWait {
 			s.await(&waiting{Wait: check.NewDeletion(w, s.group, s.before.Exist), reached: s.awaitLeftovers})
@@ -72,7 +71,12 @@ func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
 	case e.Some:
 		criteria.Before = s.untouched
 	case s.autoscalers != nil:
-		criteria.Rested = s.autoscalers.Count > 0
+		criteria.Rested = s.autoscalers.Read.Count > 0
+	case !e.Requested && e.State == "" && e.Condition == "" && e.Count == nil:
+		if load := takeLoad(s.group); load != nil {
+			s.awaitAutoscalers(s.group, load, func() { s.awaitVerbsGoal(e) })
+			return
+		}
 	}
 	found := len(s.group.Objects())
 	s.awaitGoal(criteria, func() {
@@ -88,6 +92,15 @@ func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
 			s.ended = min(s.ended, s.world.LastChange)
 		}
 	})
+}
+
+// takeLoad lists the resources of the loads on a group that no step has waited for yet.
+func takeLoad(group *world.Group) (load []corev1.ResourceName) {
+	for _, object := range group.Workloads() {
+		load, object.Loaded = append(load, object.Loaded...), nil
+	}
+	slices.Sort(load)
+	return slices.Compact(load)
 }
 
 // awaitGoal waits, unless the step has wait: false, until its objects meet some criteria
@@ -151,8 +164,8 @@ func (s *step) record(pods world.Counts, checks []result.Check) {
 }
 
 func (s *step) blameAutoscalers(failure *outcome.Failure) error {
-	if s.autoscalers != nil && len(s.autoscalers.Capped) > 0 {
-		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + text.Few(s.autoscalers.Capped) + " wants more than its maxReplicas")
+	if s.autoscalers != nil && len(s.autoscalers.Read.Capped) > 0 {
+		failure.Hint = strings.TrimSpace(failure.Hint + "\n  HorizontalPodAutoscaler " + text.Few(s.autoscalers.Read.Capped) + " wants more than its maxReplicas")
 	}
 	return failure
 }

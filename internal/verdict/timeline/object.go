@@ -97,13 +97,20 @@ type Object struct {
 	// Behind says that the controller of a built-in service has not seen its latest spec.
 	Behind bool `json:",omitempty"`
 	// Ordered is for a StatefulSet that starts its pods one by one.
-	Paused, Ordered, HasDeadline bool `json:",omitempty"`
+	Paused, Ordered, HasDeadline bool   `json:",omitempty"`
+	Scales                       Scales `json:",omitzero"`
 	// Remaining is what a Namespace that is being deleted says that it waits for.
 	Remaining string `json:",omitempty"`
 	// Volume is the one that a claim is bound to, and VolumeNodes those that can reach a volume.
 	Volume      string               `json:",omitempty"`
 	VolumeNodes *corev1.NodeSelector `json:",omitempty"`
 	Template    Template             `json:",omitzero"`
+}
+
+// Scales is the target of a HorizontalPodAutoscaler, and its bounds.
+type Scales struct {
+	Kind, Name string
+	Min, Max   int
 }
 
 // Template is what a workload's pods are made from. It is empty unless there is exactly one.
@@ -172,6 +179,10 @@ func (o *Object) readKind(content map[string]any) {
 		}
 	case "JobSet.jobset.x-k8s.io":
 		o.Parallel = new(jobSetPodsAtStart(content))
+	case "HorizontalPodAutoscaler.autoscaling":
+		o.Scales = Scales{Min: number(content, 1, "spec", "minReplicas"), Max: number(content, 0, "spec", "maxReplicas")}
+		o.Scales.Kind, _, _ = unstructured.NestedString(content, "spec", "scaleTargetRef", "kind")
+		o.Scales.Name, _, _ = unstructured.NestedString(content, "spec", "scaleTargetRef", "name")
 	case "Namespace":
 		for _, condition := range items(content, "status", "conditions") {
 			if message, _ := condition["message"].(string); condition["status"] == "True" {

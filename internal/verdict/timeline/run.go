@@ -67,6 +67,8 @@ type Environment struct {
 	Operators bool
 	// Profiles says that the scheduler has a configuration, which may add names to it.
 	Profiles bool
+	// Metrics says that the cluster reports what fake pods use.
+	Metrics bool
 	// StockKWOK says that upstream's binary drives the nodes.
 	StockKWOK bool
 	// Tainted says that fake nodes are, and SharedNodes that the plan uses whichever there are.

@@ -3,6 +3,7 @@ package timeline
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/plan"
@@ -70,7 +71,7 @@ type (
 	// Deleting is a request to delete an object.
 	Deleting struct{ UID types.UID }
 	// LoadSet is a request to change what the step's pods use.
-	LoadSet struct{}
+	LoadSet struct{ Resources []corev1.ResourceName }
 	// CommandStarted is the start of a program whose requests scalesim does not see.
 	CommandStarted struct{}
 	// FellBehind is the worst lag of requests that were planned over some time, at a rate or by a trace.

@@ -40,7 +40,7 @@ var Events = []Event{
 	Repeating{}, IterationEnded{}, Degraded{},
 	NodesPicked{}, NodesChanged{}, DevicesPublished{}, FaultStarted{}, PodsHit{}, PodChurned{}, Evicted{}, EvictionRefused{}, FaultDetected{},
 	// What a step waits for.
-	AwaitGoal{}, AwaitExpectations{}, AwaitNodes{}, AwaitPodsDown{}, AwaitPodsGone{}, AwaitEvictions{}, AwaitAutoscalers{}, AwaitDeletion{},
+	AwaitGoal{}, AwaitExpectations{}, AwaitNodes{}, AwaitPodsDown{}, AwaitPodsGone{}, AwaitEvictions{}, AwaitOthers{}, AwaitDeletion{},
 	AwaitMatch{}, AwaitHold{},
 	// The evidence that is gathered for it.
 	Synced{}, CausesRead{}, Nudged{}, Listed{}, AutoscalersRead{}, KWOKVerified{}, TimedOut{}, Metered{},

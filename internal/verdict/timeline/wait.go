@@ -40,8 +40,8 @@ type (
 	AwaitPodsGone struct{ Pods []types.UID }
 	// AwaitEvictions waits until each pod's eviction has been granted.
 	AwaitEvictions struct{ Pods []types.UID }
-	// AwaitAutoscalers waits until the autoscalers of the step's pods are all at rest at once.
-	AwaitAutoscalers struct{}
+	// AwaitOthers waits until the workloads of earlier steps are at their goals, if they have left them.
+	AwaitOthers struct{ RunEnds bool }
 	// AwaitDeletion waits until the step's objects and all their dependants are gone.
 	AwaitDeletion struct{}
 	// AwaitMatch waits until the run's workloads stand as in the cluster that they were copied from.
@@ -76,6 +76,8 @@ type (
 		Count int
 		// Pending says, by name, what those that are not at rest have yet to do.
 		Pending map[string]string
+		// Broken says, by name, why no load can move one.
+		Broken map[string]string
 		// Capped names those that want more than their maxReplicas.
 		Capped []string
 		// Longest is how long their own settings may keep them from acting.

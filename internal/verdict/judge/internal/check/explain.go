@@ -143,6 +143,8 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 		}
 	case object.Finished():
 		inState(object.Reason, 0)
+	case g.autoscalerIsDue(object):
+		inState("its HorizontalPodAutoscaler has yet to bring its replicas within minReplicas and maxReplicas", mayClear)
 	case g.isStale(object):
 		add(staleStatus, "its status is from before the change; have its controller set observedGeneration, or expect the pods that the change leads to",
 			e.unlessControllers(world.SchedulerBackoff))

@@ -31,6 +31,8 @@ type Criteria struct {
 	Rested bool
 	// Insists holds objects to their goals even if an earlier step accepted less.
 	Insists bool
+	// AllowsStarting lets a workload pass whose missing pods all have their nodes.
+	AllowsStarting bool
 	// CountsOnly awaits the expected counts, and not the objects' goals.
 	CountsOnly bool
 	// Earlier holds the pods of objects that steps inside this one have deleted.
@@ -223,7 +225,9 @@ func (g *Goal) Accept(by *world.Requester) {
 		// A step that only counts, or waits for some, has not looked at what was left on its way.
 		glanced := g.CountsOnly || g.stands[object] != there
 		onItsWay := object.Unawaited() != nil && !atGoal && object.Pods.Blocked == 0 && !object.Finished()
-		if !object.DeleteRequested && !g.standsBy(object) && (!glanced || !onItsWay) {
+		// Nor does a count that says nothing of missing pods expect that a workload has fallen short.
+		unforeseen := g.CountsOnly && !g.Expect.AllowsShortfall() && object.Reached && !atGoal
+		if !object.DeleteRequested && !g.standsBy(object) && !unforeseen && (!glanced || !onItsWay) {
 			g.world.Accept(object, atGoal, by)
 		}
 	}

@@ -19,6 +19,7 @@ const (
 	NothingToAwait   Reason = "NothingToAwait"
 	DaemonInOutage   Reason = "DaemonInOutage"
 	AtRest           Reason = "AtRest"
+	Starting         Reason = "Starting"
 	Bystander        Reason = "Bystander"
 )
 
@@ -34,6 +35,7 @@ const (
 	PodsOnLostNodes Reason = "PodsOnLostNodes"
 	StillChanging   Reason = "StillChanging"
 	LeavingQuery    Reason = "LeavingQuery"
+	AutoscalerDue   Reason = "AutoscalerDue"
 	SelectsNothing  Reason = "SelectsNothing"
 )
 
@@ -63,7 +65,7 @@ const (
 
 func (r Reason) standing() standing {
 	switch r {
-	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest, Bystander:
+	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest, Starting, Bystander:
 		return there
 	case ConditionUnknown, NoStatus, NoRuleMatches:
 		return unknown
@@ -85,6 +87,9 @@ func either(holds bool, yes, no Reason) Reason {
 func (g *Goal) ReasonFor(object *world.Object) Reason {
 	if g.standsBy(object) {
 		return Bystander
+	}
+	if g.AllowsStarting && isStarting(object) && !g.autoscalerIsDue(object) {
+		return Starting
 	}
 	if object.IsSelection() {
 		return g.selectionReason(object)
@@ -124,7 +129,7 @@ func (g *Goal) objectReason(object *world.Object) Reason {
 	case g.acceptedEarlier(object):
 		return AcceptedEarlier
 	case g.CountsOnly:
-		return either(g.Before != nil || atRest(object, g.outage), AtRest, StillChanging)
+		return either(g.Before != nil || atRest(object, g.outage) && !g.autoscalerIsDue(object), AtRest, StillChanging)
 	case object.Passive:
 		return either(object.PresumedPassive() && g.State != "" && g.Group != g.world.All, NoStatus, NothingToAwait)
 	case object.Gone && !g.world.All.Has(object):
@@ -141,6 +146,8 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 	switch {
 	case g.isStale(object):
 		return StaleStatus
+	case g.autoscalerIsDue(object):
+		return AutoscalerDue
 	case g.outage && object.Kind == "DaemonSet":
 		return DaemonInOutage
 	case object.Pods.Unnoticed > 0:
@@ -160,6 +167,13 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 	want, known := object.WantedPods()
 	pods := object.Pods
 	return either(pods.Pending > 0 && pods.Unready+pods.Terminating == 0 && (!known || pods.Active() >= want), PendingAsPlanned, StillChanging)
+}
+
+// autoscalerIsDue finds replicas outside the bounds of the workload's autoscaler, which leaves alone only one that has none.
+func (g *Goal) autoscalerIsDue(object *world.Object) bool {
+	replicas, _ := object.WantedPods()
+	autoscaler := g.world.AutoscalerOf(object)
+	return autoscaler != nil && replicas > 0 && (replicas < autoscaler.Scales.Min || replicas > autoscaler.Scales.Max)
 }
 
 // podsReason checks an object's status against the pods themselves. The two come

@@ -113,6 +113,16 @@ func (w *World) Dissolve(group *Group) {
 	w.notify()
 }
 
+// GroupOf returns a group of some tracked objects, which lasts until it is dissolved.
+func (w *World) GroupOf(objects []*Object) *Group {
+	group := &Group{}
+	for _, object := range objects {
+		w.join(object, group)
+	}
+	w.notify()
+	return group
+}
+
 // NewQuery returns a group that holds, until it is dissolved, the objects of a step's own watch.
 func (w *World) NewQuery(step timeline.ID) *Group {
 	w.queries[step] = &Group{}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/state"
@@ -36,6 +37,10 @@ type Object struct {
 
 	// DeleteRequested objects are those that the run has asked to delete.
 	DeleteRequested bool
+	// Reached says that it was at its goal when a step ended, and that no step has caused or expected less since.
+	Reached bool
+	// Loaded lists the resources of a load that no step has waited for its autoscaler to follow.
+	Loaded []corev1.ResourceName
 	// Changing says that a request to change it has no answer yet.
 	Changing bool
 	// Accepted says that a step passed with the object short of its goal.
@@ -253,11 +258,17 @@ func (w *World) updateObject(seen timeline.Object, when Arrival) *Object {
 			w.noteCause(object, when.At)
 			object.rollingOut = true
 		}
+		if seen.Generation > before.Generation || seen.State == state.Terminating {
+			w.blameCommand(object)
+		}
 	}
 	object.rollingOut = object.rollingOut && seen.State != object.Goal
 	w.change(object, func() {
 		object.Object, object.Passive, object.Goal = seen, seen.IsPassive(), cmp.Or(object.Goal, seen.Rules.Goal)
 	})
+	if seen.Scales != before.Scales {
+		w.noteAutoscaler(object)
+	}
 	return object
 }
 
@@ -288,6 +299,7 @@ func (w *World) removeObject(object *Object, when Arrival) {
 		return
 	}
 	w.change(object, func() { object.Gone = true })
+	w.blameCommand(object)
 	if len(object.groups) > 0 {
 		w.LastChange = when.At
 	}

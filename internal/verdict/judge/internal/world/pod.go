@@ -205,6 +205,9 @@ func (w *World) countPod(pod *Pod, before Counts, when Arrival) {
 	}
 	if change.Active() < 0 && pod.Deleting {
 		w.noteCause(pod.Workload(), when.At)
+		if pod.Disruption != timeline.Preemption {
+			w.blameCommand(pod.Workload())
+		}
 	}
 	w.propagate(pod.owner, change)
 	w.propagate(pod.selection, change)

@@ -52,6 +52,7 @@ func (w *World) Ask(object *Object, request Request) {
 	if last := object.LastRequest(); last.By == nil || last.At < request.At {
 		object.requests, object.awaited = append(object.requests, request), false
 	}
+	object.Reached = object.Reached && !request.By.NoWait
 	if request.By.Fault {
 		pods := cmp.Or(object.Selection, object).Pods
 		object.hit.ready, object.hit.status = max(object.hit.ready, pods.Ready+pods.Unnoticed), object.Status
@@ -76,6 +77,13 @@ func (w *World) noteCause(workload *Object, at time.Duration) {
 	// That moves the time from which they count, and not whose samples they are.
 	if last := workload.LastRequest(); last.By != nil && last.By.Over && last.At < at {
 		workload.requests = append(workload.requests, Request{At: at, By: last.By})
+	}
+}
+
+// blameCommand takes a running command for what has changed or deleted a workload, or a pod of it.
+func (w *World) blameCommand(workload *Object) {
+	for ; workload != nil && w.Commands > 0; workload = workload.Selection {
+		workload.Reached = false
 	}
 }
 
@@ -130,6 +138,7 @@ func (w *World) Track(answer Answer, groups ...*Group) {
 // Accept notes that a step has passed with a workload as it is, at its goal or not.
 func (w *World) Accept(object *Object, atGoal bool, by *Requester) {
 	object.Accepted, object.awaited, object.awaitedAt = !atGoal, true, w.Now
+	object.Reached = object.Reached && atGoal
 	if object.LastRequest().By == by && !by.Fault {
 		object.BeforeOutage = object.Standing()
 	}
@@ -166,14 +175,14 @@ func (w *World) findCauses(p *Pod) {
 	}
 	if p.cause.By == nil && !p.old {
 		p.cause = latest(workload.requests, p.Created)
-		// That request had been met, and nothing else shows what the pod is for.
-		if met := workload.awaitedAt; p.cause.At <= met && met < p.Created && !workload.Accepted {
-			p.cause.At = p.Created
-		}
 	}
 	// A daemon is not due before its node is there.
 	if node := w.Nodes[p.Node]; node != nil && p.OwnerKind() == "DaemonSet" {
 		p.cause.At = max(p.cause.At, min(node.appeared, p.Created))
+	}
+	// That request had been met, and nothing else shows what the pod is for.
+	if met := workload.awaitedAt; met > 0 && p.cause.At <= met && met < p.Created && !workload.Accepted && (p.Node != "" || p.OwnerKind() != "DaemonSet") {
+		p.cause.At = p.Created
 	}
 	if cause := latest(workload.requests, p.Gone); p.removal.By == nil && p.Gone != Never && cause.At > p.Created {
 		p.removal = cause

@@ -56,6 +56,7 @@ type World struct {
 	nodesMine   int
 	selections  []*Object
 	queries     map[timeline.ID]*Group
+	autoscalers map[scaled]*Object
 	// quotas says that the run has applied a ResourceQuota.
 	quotas bool
 	// waiting holds the pods that count as held once they have waited long enough.
@@ -78,7 +79,7 @@ func New(options Options) *World {
 		Options: options, All: &Group{}, Nodes: map[string]*Node{}, Leased: map[string]bool{}, LastRoom: Never, LastNode: Never,
 		pods: map[types.UID]*Pod{}, objects: map[types.UID]*Object{}, formerNodes: map[string]*Node{},
 		queries: map[timeline.ID]*Group{}, waiting: map[*Pod]struct{}{}, listeners: map[Listener]struct{}{},
-		allocations: newAllocations(), devices: newDevices(),
+		allocations: newAllocations(), devices: newDevices(), autoscalers: map[scaled]*Object{},
 	}
 }
 

@@ -109,7 +109,7 @@ func TestCountsDoNotDependOnTheOrderOfWatches(t *testing.T) {
 			streams[i] = streams[i][1:]
 			streams = slices.DeleteFunc(streams, func(s []func()) bool { return len(s) == 0 })
 		}
-		want := Counts{Exist: 3, Bound: 2, Pending: 1, Moving: 1, Ready: 1, Completed: 2, Seen: 5, Started: 4, Removed: 2}
+		want := Counts{Exist: 3, Bound: 2, Pending: 1, Moving: 1, Unbound: 1, Ready: 1, Completed: 2, Seen: 5, Started: 4, Removed: 2}
 		if group.Pods != want || w.All.Pods != want {
 			t.Fatalf("seed %d: got %+v and %+v, want %+v", seed, group.Pods, w.All.Pods, want)
 		}
