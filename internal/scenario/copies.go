@@ -162,6 +162,7 @@ func (b *builder) copyOf(source blueprint, index int) []input.Object {
 	}
 	for _, object := range objects {
 		b.ScaleDelays(object.Object)
+		b.ScaleDeadlines(object.Object, object.Position())
 	}
 	return objects
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,4 +76,32 @@ func (d *Draft) Arrivals(copies Copies, keys PaceKeys, w Written) plan.Pace {
 	pace.Rate *= float64(d.timeScale)
 	pace.RampTo *= float64(d.timeScale)
 	return pace
+}
+
+// ScaleDeadlines puts each activeDeadlineSeconds in an object or a patch into real time, in place.
+// Kubernetes takes only whole seconds, so one that rounding would change by over a tenth is refused.
+func (b *builder) ScaleDeadlines(value any, at input.Position) {
+	const key = "activeDeadlineSeconds"
+	if b.timeScale == 1 {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			b.ScaleDeadlines(item, at)
+		}
+	case map[string]any:
+		path, _ := value["path"].(string)
+		for name, item := range value {
+			seconds, isNumber := item.(int64)
+			if !isNumber || name != key && (name != "value" || !strings.HasSuffix(path, "/"+key)) {
+				b.ScaleDeadlines(item, at)
+				continue
+			}
+			exact := float64(seconds) / float64(b.timeScale)
+			if value[name] = int64(math.Round(exact)); math.Abs(math.Round(exact)-exact) > exact/10 {
+				b.Problem(at, "at timeScale %g, %s: %d is %.2g real seconds, and Kubernetes takes only whole ones: use a lower timeScale, or a multiple of it", b.timeScale, key, seconds, exact)
+			}
+		}
+	}
 }

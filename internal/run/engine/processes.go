@@ -11,11 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/meter"
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
@@ -74,6 +76,9 @@ func (r *Runner) startProcesses(ctx context.Context) error {
 			}
 		}()
 	}
+	if err := r.checkAccounts(); err != nil {
+		return err
+	}
 	if err := r.rediscover(ctx); err != nil {
 		return err
 	}
@@ -86,6 +91,26 @@ func (r *Runner) startProcesses(ctx context.Context) error {
 	baseline, err := c.Inventory(ctx)
 	r.observer.Append(0, timeline.Listed{Objects: baseline})
 	r.ask(func(j *judge.Judge) { err = cmp.Or(fromJudge(j.Abort()), err) })
+	return err
+}
+
+// checkAccounts refuses a limit on the requests of a process that shares its account, since they are counted by account.
+func (r *Runner) checkAccounts() (err error) {
+	plan.Walk(r.plan.Steps, func(step plan.Step) {
+		for _, limit := range step.Limits {
+			entry, given := metric.Lookup(limit.Metric)
+			if entry.Needs&metric.Requests == 0 {
+				continue
+			}
+			limited := r.processes.Named(given[0])
+			for _, other := range r.processes.All {
+				if limited != nil && other != limited && other.User() == limited.User() {
+					err = outcome.BadInput("step %s limits %s, but processes %s and %s share a ServiceAccount, so their requests cannot be told apart: give each its own",
+						step.Name, limit.Metric, limited.Name(), other.Name())
+				}
+			}
+		}
+	})
 	return err
 }
 

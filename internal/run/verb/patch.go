@@ -73,6 +73,7 @@ func readPatch(d *scenario.Draft, keys *patchKeys) engine.Action {
 	}
 	plain := body.Plain()
 	d.ScaleDelays(plain)
+	d.ScaleDeadlines(plain, body.Position)
 	d.Learn(plain)
 	var err error
 	action.Body, err = json.Marshal(plain)

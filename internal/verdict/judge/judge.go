@@ -41,6 +41,8 @@ type Judge struct {
 	synced   time.Duration
 	gaps     int
 	silences silences
+	// ticking says that ticks have begun, so that time never passes without an entry.
+	ticking bool
 	// abort, once set, ends every step.
 	abort error
 	ended *timeline.RunEnded
@@ -65,6 +67,9 @@ func New() *Judge {
 
 // Apply takes in the timeline's next entry. It fails only for one that no run can have written.
 func (j *Judge) Apply(entry timeline.Entry) error {
+	if j.ticking {
+		j.silences.notePause(j.world.Now, entry.At)
+	}
 	if entry.Late {
 		j.gaps++
 	}
@@ -143,8 +148,9 @@ func (j *Judge) applyToRun(id timeline.ID, event timeline.Event) bool {
 }
 
 func (j *Judge) tick() {
+	j.ticking = true
 	j.plot()
-	if length, who := j.silences.longest(0, j.world.Now); length > maxSilence {
+	if length, who := j.silences.lasting(j.world.Now); length > maxSilence {
 		j.abort = cmp.Or(j.abort, fmt.Errorf("the cluster stopped answering: %s has been silent for %s", who, length.Round(time.Second)))
 	}
 	for _, s := range j.running {

@@ -184,20 +184,21 @@ func (s *step) noteCost(cost timeline.Metered) {
 	j.metered = cmp.Or(j.metered, &world.Span{From: cost.From})
 	j.metered.To = max(j.metered.To, cost.To)
 	j.checkStarved(cost, "step "+out.Name)
+	for _, usage := range cost.Components {
+		if slices.Contains(cost.Silent, usage.Name) {
+			s.doubts = append(s.doubts, check.Idle(usage.Name, usage))
+		}
+	}
 	if s.err == nil {
-		s.warnOfLimits(cost.Silent)
+		s.warnOfControllers()
 	}
 	s.err = cmp.Or(s.err, cost.Cause())
 }
 
-// warnOfLimits helps with a limit that is about to fail for a name which validation could
-// not check, or that holds because a process has never reached the API server as itself.
-func (s *step) warnOfLimits(silent []string) {
+// warnOfControllers helps with a limit that is about to fail for a name which validation could not check.
+func (s *step) warnOfControllers() {
 	for _, limit := range s.spec.Limits {
 		entry, given := metric.Lookup(limit.Metric)
-		if entry.Needs&metric.Requests != 0 && slices.Contains(silent, given[0]) {
-			s.judge.warn("process %s has made no request as its ServiceAccount since it started, so the limits on api.%[1]s show nothing", given[0])
-		}
 		if entry.Needs&metric.Controllers == 0 {
 			continue
 		}

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -80,7 +81,11 @@ func (s *step) applyRequest(event timeline.Event) bool {
 	case timeline.FellBehind:
 		if check.FellBehind(e) {
 			pace := map[bool]string{false: "rate", true: "trace's arrival times"}[e.Trace]
-			s.judge.unreliable("step %s fell up to %s behind its %s", s.spec.Name, e.Lag.Round(100*time.Millisecond), pace)
+			why := fmt.Sprintf("step %s fell up to %s behind its %s", s.spec.Name, e.Lag.Round(100*time.Millisecond), pace)
+			// A trace's lag includes the time of each answer, which is part of what is measured.
+			if s.judge.unreliable("%s", why); !e.Trace {
+				s.doubts = append(s.doubts, check.Eased(why))
+			}
 		}
 	case timeline.Repeating:
 		s.repeat(e)

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/plan"
-	"github.com/scalesim/scalesim/internal/verdict/judge/internal/check"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
@@ -15,6 +13,9 @@ const (
 	// maxSilence is how long the control plane may give no answer before the run ends.
 	maxSilence = 45 * time.Second
 	apiServer  = "the API server or etcd"
+	self       = "scalesim itself, which was suspended or starved,"
+	// longestTick is a pause in the timeline that only scalesim's own standing still explains.
+	longestTick = 2 * time.Second
 )
 
 // silences are the times at which parts of the control plane gave no answer. Watches
@@ -43,6 +44,18 @@ func (all *silences) note(e timeline.Silence, now time.Duration) {
 	}
 }
 
+// notePause takes a stretch without any entry for a silence of scalesim's own. Whatever seemed silent meanwhile was not.
+func (all *silences) notePause(from, to time.Duration) {
+	if to-from > longestTick {
+		*all = append(slices.DeleteFunc(*all, func(s silence) bool { return s.To == world.Never }), silence{self, world.Span{From: from, To: to}})
+	}
+}
+
+// lasting finds the longest silence that has not ended.
+func (all silences) lasting(now time.Duration) (longest time.Duration, who string) {
+	return slices.DeleteFunc(slices.Clone(all), func(s silence) bool { return s.To != world.Never }).longest(0, now)
+}
+
 // longest finds the longest silence between two times. A frozen component is
 // preferred to the API server's silence that follows from it.
 func (all silences) longest(from, to time.Duration) (longest time.Duration, who string) {
@@ -63,22 +76,4 @@ func (all silences) explain(from, to time.Duration, err error) error {
 		return fmt.Errorf("%w: %s does not answer", err, who)
 	}
 	return err
-}
-
-// weighSilence lets a verdict stand only if the control plane was working. Otherwise the environment has failed.
-func (s *step) weighSilence() {
-	failure := s.failure()
-	length, who := s.judge.silences.longest(s.began, s.measuredAt)
-	if s.err != nil && failure == nil || !check.Disturbs(length, s.ended-s.began) {
-		return
-	}
-	hung := fmt.Sprintf("%s did not answer for %s during step %s", who, length.Round(time.Second), s.result.Name)
-	switch {
-	case failure != nil:
-		s.err = fmt.Errorf("%s, so this says nothing of the workloads: %s", hung, failure.Error())
-	case s.spec.Traits.Has(plan.Throughout):
-		s.err = fmt.Errorf("%s, so nothing shows that its expectations held", hung)
-	default:
-		s.judge.unreliable("%s", hung)
-	}
 }

@@ -31,8 +31,9 @@ type step struct {
 	result result.Step
 	// checks are those made so far. placed has the checks of placement, which may need another look first.
 	checks, placed []result.Check
-	// err is why it does not pass, as far as is known. doubt is why its evidence is no good.
-	err, doubt error
+	// err is why it does not pass, as far as is known.
+	err error
+	evidence
 
 	// group holds the objects that it is about: by default, all the run's.
 	group     *world.Group
@@ -68,7 +69,7 @@ func (j *Judge) startStep(id timeline.ID, e timeline.StepStarted) bool {
 	name := in.prefix + spec.Name
 	s := &step{
 		judge: j, world: w, id: id, spec: spec, setup: e.Setup, in: in, result: result.Step{Name: name, Verb: spec.Verb, NoWait: spec.NoWait},
-		group: w.All, began: w.Now, retired: w.Retired,
+		group: w.All, began: w.Now, evidence: evidence{gaps: j.gaps}, retired: w.Retired,
 		requester: &world.Requester{Step: name, NoWait: spec.NoWait, Fault: spec.Traits.Has(plan.Fault)},
 	}
 	s.startMeasuring()
@@ -91,7 +92,7 @@ func (s *step) apply(event timeline.Event) bool {
 		s.noteCost(e)
 		s.confirmGangs()
 	case timeline.KWOKVerified:
-		s.doubt = e.Cause()
+		s.discredited = e.Cause()
 	case timeline.StepEnded:
 		s.end(e.Cause())
 	default:
@@ -158,16 +159,7 @@ func (s *step) end(stopping error) {
 	}
 	s.in.owner.adopt(s)
 	s.checks = append(s.checks, s.placed...)
-	if s.err == nil {
-		s.checks = append(s.checks, check.Limits(&s.result, s.spec.Limits, s.unfinished()...)...)
-		if faults := check.Faults(s.checks); faults != "" {
-			s.err = outcome.Failf("%s", faults)
-		}
-	}
-	s.weighSilence()
-	if verdict := outcome.VerdictOf(s.err); s.doubt != nil && (verdict == result.Passed || verdict == result.Failed) {
-		s.err, s.checks = s.doubt, check.NotShown(s.checks)
-	}
+	s.weighEvidence()
 	s.conclude()
 	j.keepUnawaitedAllocation()
 	if j.branches == 0 {

@@ -85,7 +85,7 @@ func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
 		}
 		// After a delete, finding nothing is the point.
 		if found+len(s.group.Objects()) == 0 && s.world.Retired.Seen == 0 && (e.State != "" || e.Condition != "") {
-			s.judge.warn("step %s found no %s at all, so it asked nothing of any", s.spec.Name, cmp.Or(e.Kind, "object"))
+			s.checks = append(s.checks, check.NothingFound(cmp.Or(e.Kind, "object")))
 		}
 		// The quiet that showed the autoscalers to be at rest is not part of the step's time.
 		if s.autoscalers != nil && s.world.LastChange > s.began {
@@ -277,8 +277,9 @@ func (s *step) hold(duration time.Duration) {
 		closed: func() {
 			s.record(s.group.Pods, hold.Close())
 			s.placed = s.placement().Checks(s.spec.Expect.Placement)
-			if len(s.checks)+len(s.placed)+len(s.spec.Limits) == 0 {
-				s.judge.warn("step %s had no pod or Running object to hold, so it only let time pass", s.spec.Name)
+			// That processes under test have stayed up is something seen too.
+			if len(s.checks)+len(s.placed)+len(s.spec.Limits) == 0 && (s.group != w.All || !s.judge.run.Operators) {
+				s.checks = append(s.checks, check.NothingHeld())
 			}
 			if failure := hold.Broken; failure != nil {
 				failure.Reason = fmt.Sprintf("held for %s of %s: %s", (hold.BrokenAt - s.began).Round(time.Millisecond), duration, failure.Reason)

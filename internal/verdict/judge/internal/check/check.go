@@ -5,6 +5,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/internal/sealed"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
+	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
@@ -31,14 +33,19 @@ type finding struct {
 	// saw counts what got rests on. noEvidence, if set, says why that is not enough.
 	saw        int
 	noEvidence string
+	// doubt, if set, is why its evidence is no good.
+	doubt *Doubt
 }
 
-// check is the one place where a check passes, and it never does without evidence.
+// check is the one place where a check passes, and it never does without evidence, or on bad evidence.
 func (f finding) check() result.Check {
 	verdict := result.Failed
-	if f.noEvidence != "" {
+	switch {
+	case f.noEvidence != "":
 		f.got = "no evidence: " + f.noEvidence
-	} else if f.holds {
+	case f.doubt != nil:
+		f.got, verdict = "not shown: "+f.doubt.Why, f.doubt.Verdict
+	case f.holds:
 		verdict = result.Passed
 	}
 	return result.NewCheck(sealed.Check{Name: f.name, Kind: cmp.Or(f.kind, expectation), Want: f.want, Got: f.got, Saw: &f.saw, Verdict: string(verdict)})
@@ -120,13 +127,28 @@ func withStates(group *world.Group) (n int) {
 
 func positive(n *int) bool { return n != nil && *n > 0 }
 
-// NotShown is what becomes of checks whose evidence is no good: none of them has failed.
-func NotShown(checks []result.Check) (rest []result.Check) {
+// NotShown is what becomes of checks when all of a step's evidence is no good.
+func NotShown(checks []result.Check, why string) (rest []result.Check) {
 	for _, c := range checks {
-		if c.Verdict() == result.Failed {
-			c = result.NewCheck(sealed.Check{Name: c.Name(), Kind: c.Kind(), Want: c.Want(), Got: c.Got(), Saw: c.Saw(), Verdict: string(result.Error)})
-		}
-		rest = append(rest, c)
+		rest = append(rest, finding{kind: c.Kind(), name: c.Name(), want: c.Want(), saw: *c.Saw(), doubt: &Doubt{Why: why, Verdict: result.Error}}.check())
 	}
 	return rest
+}
+
+// Outcome is the error that some checks amount to, or nil if all have passed. One that
+// has failed on good evidence comes before any that the environment has kept from being shown.
+func Outcome(checks []result.Check) error {
+	faults := Faults(checks)
+	switch {
+	case faults == "":
+		return nil
+	case slices.ContainsFunc(checks, func(c result.Check) bool { return c.Verdict() == result.Failed }):
+		return outcome.Failf("%s", faults)
+	}
+	return errors.New(faults)
+}
+
+// NothingFound is the check of a wait that asked something of each object of a kind, and found none.
+func NothingFound(kind string) result.Check {
+	return finding{name: "objects", want: "some to ask", noEvidence: "there is no " + kind + " at all; to wait for that, leave out the state or condition"}.check()
 }

@@ -203,3 +203,8 @@ func (h *Hold) explain() Diagnosis {
 	})
 	return d.Diagnosis
 }
+
+// NothingHeld is the check of a hold that had no other.
+func NothingHeld() result.Check {
+	return finding{name: "objects", want: "as they were", noEvidence: "there is no pod or Running object to hold; to let time pass, use sleep"}.check()
+}

@@ -15,7 +15,7 @@ import (
 
 // Limits judges a step. A limit on something it did not measure fails, as does any limit of a
 // fault that hit no pod. So does an upper bound that holds only because something is unfinished.
-func Limits(step *result.Step, limits []plan.Limit, unfinished ...Unfinished) []result.Check {
+func Limits(step *result.Step, limits []plan.Limit, doubts []Doubt, unfinished ...Unfinished) []result.Check {
 	var checks []result.Check
 	values := metric.Of(step)
 	for _, bound := range limits {
@@ -30,6 +30,9 @@ func Limits(step *result.Step, limits []plan.Limit, unfinished ...Unfinished) []
 			f.noEvidence = "process " + value.Owner + " was down throughout the step"
 		default:
 			f.got, f.holds, f.saw = value.Unit.Format(value.Value), within(bound, value.Value), value.Saw
+			if i := slices.IndexFunc(doubts, func(d Doubt) bool { return d.decides != nil && d.decides(bound, value, f.holds) }); i >= 0 {
+				f.doubt = &Doubt{Why: doubts[i].Why + " (it read " + f.got + ")", Verdict: doubts[i].Verdict}
+			}
 		}
 		for _, u := range unfinished {
 			if eventual, has := valueOf(u.values, bound); has && f.holds && !bound.Lower && value.Needs&u.bearsOn != 0 && !within(bound, eventual.Value) {
