@@ -16,7 +16,7 @@ func (b *builder) stepSpecs(key string, node *input.Node, past *history) []*step
 		return nil
 	}
 	if past.depth > maxStepDepth {
-		b.reject(node.Position, "repeat and parallel are nested more than %d deep", maxStepDepth)
+		b.reject(node.Position, "steps are nested more than %d deep", maxStepDepth)
 		return nil
 	}
 	node = b.resolve(node)
@@ -114,7 +114,7 @@ func (d *Draft) readWait(spec *stepSpec) {
 	} else if node.Kind == input.Mapping {
 		spec.readVerb(d.builder, d.verbs.named(waitKey), node)
 	} else if durationSyntax.MatchString(node.Text) {
-		d.reject(node.Position, "wait takes no duration; use timeout to bound a step, or hold: {duration: %s} to let time pass", node.Text)
+		d.reject(node.Position, "wait takes no duration; use timeout to bound a step, or sleep: %s to let time pass", node.Text)
 	} else {
 		d.reject(node.Position, "wait %v", mustBe("false, settled or a mapping", node))
 	}
@@ -167,6 +167,13 @@ func (d *Draft) Branches(list Steps) (steps []plan.Step) {
 		}
 	}
 	return steps
+}
+
+// Sequence reads steps that run once, in turn.
+func (d *Draft) Sequence(list Steps) []plan.Step {
+	inside := d.past.branch()
+	defer d.past.merge(inside)
+	return d.steps(list.Node, inside)
 }
 
 // Iterations reads steps that run a number of times, or else for a time. It

@@ -118,7 +118,7 @@ func countsOthersPods(runs []ran, chances chance) bool {
 		return false
 	case "wait", "scale", "patch": // these wait for the pods that they count
 		return inParallel
-	case "hold", "parallel", "repeat":
+	case "hold", "sleep", "parallel", "repeat", "steps":
 		return inParallel || jobs
 	}
 	return inParallel || jobs || chances&unawaited != 0

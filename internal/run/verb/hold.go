@@ -22,9 +22,6 @@ type hold struct {
 }
 
 func readHold(d *scenario.Draft, keys *holdKeys) engine.Action {
-	if !keys.Has("target") && !d.Follows(d.Creators()...) {
-		d.Problem(keys.At(), "there is nothing to hold: no earlier step applies anything")
-	}
 	d.Target(keys.Target, keys.Written)
 	d.Lasts = time.Duration(keys.Duration)
 	return &hold{keys.Target, d.Lasts}
