@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // Describe names an object for a message, such as "Deployment shop/web".
@@ -60,13 +64,26 @@ func IsCRD(object *unstructured.Unstructured) bool {
 
 var errNotEstablished = errors.New("it is not Established")
 
+const nudgeCRDAfter = 2 * time.Second
+
 // AwaitCRD waits until a CRD is Established and uncached discovery lists every
 // version that it serves. It stops early if the server refuses the CRD's names.
 func (c *Client) AwaitCRD(ctx context.Context, name string) error {
 	notYet := func(err error) bool {
 		return errors.Is(err, errNotEstablished) || IsNotServed(err) || apierrors.IsNotFound(err) || Transient(err)
 	}
-	if err := RetryWhile(ctx, 0, notYet, func() error { return c.checkCRD(ctx, name) }); err != nil {
+	nudged := time.Now()
+	err := RetryWhile(ctx, 0, notYet, func() error {
+		err := c.checkCRD(ctx, name)
+		// A server that died after accepting the names establishes the CRD only at its next change.
+		if errors.Is(err, errNotEstablished) && time.Since(nudged) > nudgeCRDAfter {
+			nudged = time.Now()
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, nudged.UnixMilli())
+			_, _ = c.Dynamic.Resource(CRDs).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}) // the wait reports what is still wrong
+		}
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("wait for CRD %s: %w", name, err)
 	}
 	return nil
