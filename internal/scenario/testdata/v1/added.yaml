@@ -35,3 +35,6 @@ steps:
     source: {podsRunning: 2, podsPending: 1, requests: {cpu: 2}}
     short: [{workload: Deployment/web, podsRunning: 2, podsPending: 1}]
 - {name: grow, when: "${{ params.n > 1 }}", scale: {labels: {app: web}, factor: 1.5}}
+- name: in-turn
+  steps:
+  - {name: pause, sleep: 1s, expect: {mayFallShort: [web]}}

@@ -139,7 +139,7 @@ func measuredStep() *result.Step {
 func limitProof(entry *metric.Entry) proof {
 	under := func(step *result.Step, bound float64) func() result.Check {
 		return func() result.Check {
-			return Limits(step, []plan.Limit{{Metric: entry.NameFor("op", "op"), Value: bound}})[0]
+			return Limits(step, []plan.Limit{{Metric: entry.NameFor("op", "op"), Value: bound}}, nil)[0]
 		}
 	}
 	// Every step has a duration, which says nothing only of a fault that hit nothing.
@@ -153,7 +153,7 @@ func limitProof(entry *metric.Entry) proof {
 func TestEveryCheckCanFailAndNeedsEvidence(t *testing.T) {
 	all := proofs(t)
 	// These only qualify other checks.
-	qualifiers := []string{"Placement", "GroupBy", "BindWithin", "MaxSkew"}
+	qualifiers := []string{"Placement", "GroupBy", "BindWithin", "MaxSkew", "MayFallShort"}
 	for _, asks := range []any{plan.Expect{}, plan.Placement{}, plan.Soak{}} {
 		for field := range reflect.TypeOf(asks).Fields() {
 			if _, proved := all[field.Name]; !proved && !slices.Contains(qualifiers, field.Name) {

@@ -12,7 +12,6 @@ import (
 )
 
 func TestAPodIsTimedFromWhatCausedIt(t *testing.T) {
-	command := func(s *testCluster) { s.Command(world.Request{At: s.Now, By: s.step}) }
 	rescale := func(s *testCluster) {
 		s.see(s.write("Deployment", "web", "spec", `{"replicas":2}`))
 	}
@@ -22,14 +21,11 @@ func TestAPodIsTimedFromWhatCausedIt(t *testing.T) {
 		owner, node string
 		want        time.Duration
 	}{
-		"a command scales":           {func(s *testCluster) { command(s); rescale(s) }, "ReplicaSet", "a1", time.Second},
-		"a command deletes a pod":    {func(s *testCluster) { command(s); s.pod("web-0", "Gone", "a1") }, "ReplicaSet", "a1", time.Second},
-		"a command changes nothing":  {command, "ReplicaSet", "a1", 61 * time.Second},
-		"the command has ended":      {func(s *testCluster) { command(s); s.next(Criteria{}); rescale(s) }, "ReplicaSet", "a1", 61 * time.Second},
+		"somebody scales":            {rescale, "ReplicaSet", "a1", time.Second},
+		"somebody deletes a pod":     {func(s *testCluster) { s.pod("web-0", "Gone", "a1") }, "ReplicaSet", "a1", time.Second},
+		"nothing shows a cause":      {func(*testCluster) {}, "ReplicaSet", "a1", 0},
 		"a daemon on a new node":     {func(s *testCluster) { s.node("d1") }, "DaemonSet", "d1", time.Second},
-		"a daemon on an old node":    {func(s *testCluster) { s.node("d1") }, "DaemonSet", "a1", 61 * time.Second},
-		"another pod on a new node":  {func(s *testCluster) { s.node("d1") }, "ReplicaSet", "d1", 61 * time.Second},
-		"the workload was not whole": {func(s *testCluster) { s.All.Objects()[0].Accepted = true; command(s); rescale(s) }, "ReplicaSet", "a1", 61 * time.Second},
+		"the workload was not whole": {func(s *testCluster) { s.All.Objects()[0].Accepted = true; rescale(s) }, "ReplicaSet", "a1", 61 * time.Second},
 	} {
 		s := newCluster()
 		web := s.web("web", "a1")
@@ -76,7 +72,7 @@ func TestABindingThatAStepEndsInIsSeenOut(t *testing.T) {
 		s.apply("Job", "job", `{"parallelism":3}`)
 		s.pod("job-0", "Ready", "a1")
 		s.pod("job-1", "Ready", "a1")
-		if p.Checks(wanted)[0].Verdict != result.Passed || !p.Binding(wanted) {
+		if p.Checks(wanted)[0].Verdict() != result.Passed || !p.Binding(wanted) {
 			t.Fatalf("a binding that has just begun is not in doubt: %+v", p.Checks(wanted))
 		}
 		if completes {

@@ -90,13 +90,14 @@ func (s *testCluster) node(name string) {
 }
 
 var resources = map[string]timeline.Resource{
-	"Deployment":  {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}},
-	"StatefulSet": {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}},
-	"Job":         {GroupVersionResource: schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}},
-	"JobSet":      {GroupVersionResource: schema.GroupVersionResource{Group: "jobset.x-k8s.io", Version: "v1alpha2", Resource: "jobsets"}, HasStatus: true},
-	"ConfigMap":   {GroupVersionResource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}},
-	"Widget":      {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}, HasStatus: true},
-	"Gadget":      {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "gadgets"}},
+	"Deployment":              {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}},
+	"StatefulSet":             {GroupVersionResource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}},
+	"Job":                     {GroupVersionResource: schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}},
+	"JobSet":                  {GroupVersionResource: schema.GroupVersionResource{Group: "jobset.x-k8s.io", Version: "v1alpha2", Resource: "jobsets"}, HasStatus: true},
+	"HorizontalPodAutoscaler": {GroupVersionResource: schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}},
+	"ConfigMap":               {GroupVersionResource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}},
+	"Widget":                  {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}, HasStatus: true},
+	"Gadget":                  {GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "gadgets"}},
 }
 
 func resourceOf(kind string) timeline.Resource {
@@ -218,3 +219,5 @@ func (s *testCluster) placement(throughout bool, want plan.Placement) func() res
 	p := Placement{World: s.World, Group: s.All, Began: s.Now, Throughout: throughout}
 	return func() result.Check { return p.Checks([]plan.Placement{want})[0] }
 }
+
+func everything(*world.Object) bool { return true }

@@ -126,6 +126,6 @@ func (s *testStep) end() *result.Step {
 	w.StopRecording(s.Allocation)
 	s.Period, s.Over = world.Span{From: s.Began, To: w.Now}, true
 	s.Measure(step)
-	step.Checks = Limits(step, s.Limits, s.Unfinished(step.Workloads))
+	step.Checks = Limits(step, s.Limits, nil, s.Unfinished(step.Workloads))
 	return step
 }

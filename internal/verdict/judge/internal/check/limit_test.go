@@ -22,7 +22,7 @@ func TestLimits(t *testing.T) {
 		{plan.Limit{Metric: "podReady.p99", Value: 1e9}, result.Failed},
 		{plan.Limit{Metric: "api.operator.writes", Value: 1e9}, result.Failed},
 	} {
-		if got := Limits(step, []plan.Limit{test.limit})[0]; got.Verdict() != test.want {
+		if got := Limits(step, []plan.Limit{test.limit}, nil)[0]; got.Verdict() != test.want {
 			t.Errorf("%+v gave %+v", test.limit, got)
 		}
 	}
@@ -34,8 +34,8 @@ func TestAProcessThatWasDownPassesNoLimit(t *testing.T) {
 		API:        []result.ClientCost{{Client: "down"}, {Client: "up"}},
 	}
 	for _, name := range []string{"cpu.%s", "memory.%s", "api.%s.writes"} {
-		got := Limits(step, []plan.Limit{{Metric: fmt.Sprintf(name, "down"), Value: 1}, {Metric: fmt.Sprintf(name, "up"), Value: 1}})
-		if got[0].Verdict != result.Failed || got[0].Got != "no evidence: process down was down throughout the step" || got[1].Verdict != result.Passed {
+		got := Limits(step, []plan.Limit{{Metric: fmt.Sprintf(name, "down"), Value: 1}, {Metric: fmt.Sprintf(name, "up"), Value: 1}}, nil)
+		if got[0].Verdict() != result.Failed || got[0].Got() != "no evidence: process down was down throughout the step" || got[1].Verdict() != result.Passed {
 			t.Errorf("%s gave %+v", name, got)
 		}
 	}

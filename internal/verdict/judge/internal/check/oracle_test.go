@@ -180,15 +180,16 @@ func TestTheWholeTimeAgreesWithTheOracle(t *testing.T) {
 		h.play(30)
 		h.deliver(seen, func() {})
 
-		had, worst, dipped, split := map[int]int{}, 0, false, false
+		had, worst, dipped, split := map[int]int{}, 100.0, false, false
 		for i := range seen.apps {
 			had[i] = seen.count(i, "Ready")
 		}
 		total := seen.count(-1, "Ready")
 		look := func() {
-			lost := 0
 			for i := range seen.apps {
-				lost += max(0, had[i]-seen.count(i, "Ready"))
+				if had[i] > 0 {
+					worst = min(worst, 100*float64(seen.count(i, "Ready"))/float64(had[i]))
+				}
 				zones := map[byte]bool{}
 				for _, pod := range seen.pods {
 					if pod.owner == i && pod.node != "" && pod.life != "Deleting" && pod.life != "Gone" {
@@ -197,7 +198,7 @@ func TestTheWholeTimeAgreesWithTheOracle(t *testing.T) {
 				}
 				split = split || len(zones) > 1
 			}
-			worst, dipped = max(worst, lost), dipped || seen.count(-1, "Ready") != total
+			dipped = dipped || seen.count(-1, "Ready") != total
 		}
 		s := h.testCluster
 		hold, availability := NewHold(s.World, s.All, plan.Expect{PodsReady: &total}, time.Hour), NewAvailability(s.World, s.All)
@@ -206,9 +207,9 @@ func TestTheWholeTimeAgreesWithTheOracle(t *testing.T) {
 		h.play(h.random.IntN(8))
 		h.deliver(seen, look)
 
-		share, broken := availability.Close(), placement.Broken([]plan.Placement{{Within: "zone"}})
-		if share == nil != (total == 0) || share != nil && *share != 100*float64(total-worst)/float64(total) {
-			t.Fatalf("seed %d: availability is wrong for %d lost of %d", seed, worst, total)
+		share, broken := availability.Close(everything), placement.Broken([]plan.Placement{{Within: "zone"}})
+		if share == nil != (total == 0) || share != nil && *share != worst {
+			t.Fatalf("seed %d: availability is not %v%% with %d pods", seed, worst, total)
 		}
 		if hold.Broken != nil != dipped || len(broken) > 0 != split {
 			t.Fatalf("seed %d: dipped %v and split %v, but the judge says %v and %v", seed, dipped, split, hold.Broken, broken)

@@ -186,7 +186,7 @@ func TestALimitWithNothingToMeasureSaysWhatWasMissing(t *testing.T) {
 		"peakNodes": "has had no node", "nodeHours": "has had no node", "utilization.cpu": "no node was usable", "wait.p99": "starts once",
 		"completion.p99": "one that should end", "preemptions": "no workload during", "podReady.p99": "no samples",
 	} {
-		check := Limits(&result.Step{}, []plan.Limit{{Metric: name, Value: 1}})[0]
+		check := Limits(&result.Step{}, []plan.Limit{{Metric: name, Value: 1}}, nil)[0]
 		if check.Verdict() != result.Failed || !strings.Contains(check.Got(), want) {
 			t.Errorf("%s %s with %q, want %q", name, check.Verdict(), check.Got(), want)
 		}

@@ -207,6 +207,7 @@ func TestOneWorkloadsGainIsNotAnothers(t *testing.T) {
 	s.pod("job-0", "Ready", "b1")
 	s.pod("job-1", "Ready", "b1")
 	a := NewAvailability(s.World, s.All)
+	job := func(object *world.Object) bool { return object.Kind == "Job" }
 	for i := range 10 {
 		s.pod(fmt.Sprint("job-", i), "Succeeded", "b1")
 		s.pod(fmt.Sprint("job-", i+2), "Ready", "b1")
@@ -214,10 +215,10 @@ func TestOneWorkloadsGainIsNotAnothers(t *testing.T) {
 	s.pod("web-0", "Running", "a1")
 	s.pod("web-1", "Running", "a2")
 	s.pod("job-10", "Gone", "b1") // nor do its own earlier completions make up for this
-	if got := *a.Close(); got != 25 {
-		t.Errorf("availability is %v%%, want 25%%", got)
+	if all, own := *a.Close(everything), *a.Close(job); all != 0 || own != 50 {
+		t.Errorf("availability is %v%%, and the Job's own %v%%; want 0%% and 50%%", all, own)
 	}
-	if NewAvailability(s.World, &world.Group{}).Close() != nil {
+	if NewAvailability(s.World, &world.Group{}).Close(everything) != nil {
 		t.Error("no pods have an availability")
 	}
 }
@@ -420,7 +421,7 @@ func TestALimitMindsPodsThatAreNotReadyYet(t *testing.T) {
 		s.wait(test.after)
 		step := plan.Step{Expect: test.expect, Limits: []plan.Limit{{Metric: "podReady.max", Value: 5}}}
 		samples := s.TakeSamples(s.All, world.Sampler{Requester: s.step})
-		checks := Limits(&result.Step{Latency: samples.Latency()}, step.Limits, UnfinishedPods(samples, Stragglers(s.World, s.All, step, s.step, 0)))
+		checks := Limits(&result.Step{Latency: samples.Latency()}, step.Limits, nil, UnfinishedPods(samples, Stragglers(s.World, s.All, step, s.step, 0)))
 		if checks[0].Verdict() != test.want {
 			t.Errorf("%s: %+v", name, checks[0])
 		}

@@ -31,7 +31,7 @@ func (s *testCluster) refuse(name, message string) {
 	s.see(events...)
 }
 
-func TestEachWorkallocationOfAFaultHasAVerdict(t *testing.T) {
+func TestEachWorkloadOfAFaultHasAVerdict(t *testing.T) {
 	lose := func(s *testCluster) { s.takeDown("a1"); s.pod("w-0", "Deleting", "a1") }
 	refused := func(message string) func(*testCluster) {
 		return func(s *testCluster) { lose(s); s.refuse("w-1", message) }
@@ -63,7 +63,9 @@ func TestEachWorkallocationOfAFaultHasAVerdict(t *testing.T) {
 		"no effect yet": {history: func(*testCluster) {}, want: "false [] map[]"},
 	} {
 		s := newCluster()
-		s.web("bystander", "c1")
+		if name != "no node left" {
+			s.web("bystander", "c1")
+		}
 		if c.kind == "" {
 			c.kind = "Deployment"
 		}
