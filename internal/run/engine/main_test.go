@@ -129,7 +129,7 @@ func (tr trial) runPlan(t *testing.T, planned *scenario.Plan) (map[string]result
 	replayed, again := judge.Replay("timeline", &saved)
 	if replayed == nil || fmt.Sprint(again) != fmt.Sprint(err) {
 		t.Errorf("the run gave %v, and its replay %v", err, again)
-	} else if diff := gocmp.Diff(res.Steps, replayed.Steps, cmpopts.EquateEmpty()); diff != "" {
+	} else if diff := gocmp.Diff(res.Steps, replayed.Steps, cmpopts.EquateEmpty(), gocmp.AllowUnexported(result.Check{})); diff != "" {
 		t.Errorf("the replay differs: %s", diff)
 	}
 	steps := map[string]result.Step{}
