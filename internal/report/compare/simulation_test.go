@@ -47,7 +47,7 @@ func (m machine) simulate(random *rand.Rand, steps int, startDelay float64) []re
 	return runs
 }
 
-// The counts that this logs are quoted in docs/reports.md.
+// docs/results.md gives the command that prints the counts that this logs.
 func TestFalseAlarmsAndPower(t *testing.T) {
 	trials := 1000
 	if testing.Short() {
