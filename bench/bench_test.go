@@ -200,10 +200,10 @@ func TestCensus(t *testing.T) {
 	}
 }
 
-func TestAScenarioIsComparedWithTheBaseline(t *testing.T) {
-	got := results{Scenario: "smoke", Machine: "here", Runs: []run{{Contender: baselineName, Seconds: 6}, {Contender: "scalesim turbo", Seconds: 4}}}.markdown()
-	want := "The whole of scalesim run smoke, median of 1, on here.\n\n|  | baseline fast | scalesim turbo |\n|---|--:|--:|\n" +
-		"| **Wall time (s)** | 6.0 | 4.0 |\n| every run | 6.0 | 4.0 |\n\n- scalesim turbo: **1.50×** the speed of baseline fast\n"
+func TestAScenarioHasOnlyItsTime(t *testing.T) {
+	got := results{Scenario: "smoke", Machine: "here", Runs: []run{{Contender: "scalesim fast", Seconds: 6}, {Contender: "scalesim turbo", Seconds: 4}}}.markdown()
+	want := "The whole of scalesim run smoke, median of 1, on here.\n\n|  | scalesim fast | scalesim turbo |\n|---|--:|--:|\n" +
+		"| **Wall time (s)** | 6.0 | 4.0 |\n| every run | 6.0 | 4.0 |\n"
 	if got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}

@@ -38,13 +38,6 @@ func buildContenders(ctx context.Context, opts options) ([]contender, error) {
 		}
 		contenders = append(contenders, peer{bin: bin, kubeVersion: kubeVersion})
 	}
-	if opts.baseline != "" {
-		binary, err := findBinary(opts.baseline)
-		if err != nil {
-			return nil, err
-		}
-		contenders = append(contenders, scalesim{binary: binary, profile: "fast", baseline: true})
-	}
 	if len(opts.profiles) == 0 {
 		return contenders, nil
 	}

@@ -1,19 +1,18 @@
 // Bench times scalesim beside kwokctl, from no cluster to every pod Ready.
 //
-//	go run -C bench . --nodes 1000 --pods 10000 --json /tmp/bench.json
+//	go run -C bench . --nodes 1000 --pods 10000
 //	go run -C bench . --nodes 5000 --pods 0 --peer=false --idle 10m --pairs 1
-//	go run -C bench . --scenario smoke --peer=false --baseline /path/to/older/scalesim
+//	go run -C bench . --scenario smoke --peer=false
 //
-// It builds the contenders into bench/bin and runs --pairs rounds, each the peer,
-// the --baseline and then every one of --profiles. Medians go to stdout as Markdown and
+// It builds the contenders into bench/bin and runs --pairs rounds, each the peer
+// and then every one of --profiles. Medians go to stdout as Markdown and
 // progress to stderr. Relative paths start from bench/; -h lists every flag.
 //
 // # The contenders
 //
 // scalesim is "scalesim up --nodes N --pods P --profile X", built from this
-// checkout unless --scalesim names a binary. The baseline is another binary of
-// it, in the fast profile. With --scenario the command is "scalesim run", and
-// only its whole time is measured.
+// checkout unless --scalesim names a binary. With --scenario the command is
+// "scalesim run", and only its whole time is measured.
 //
 // The peer is "kwokctl create cluster --runtime binary --disable-qps-limits"
 // with stock binaries of the module versions that scalesim links, bound to
@@ -60,9 +59,7 @@ type options struct {
 	profiles []string
 	peer     bool
 	scalesim string
-	baseline string
 	scenario string
-	jsonFile string
 	idle     time.Duration
 	timeout  time.Duration
 }
@@ -105,9 +102,7 @@ func parseOptions(args []string) (options, error) {
 	profiles := flags.String("profiles", "turbo,fast,stock", "scalesim profiles to run; empty for the peer alone")
 	flags.BoolVar(&opts.peer, "peer", true, "run kwokctl too")
 	flags.StringVar(&opts.scalesim, "scalesim", "", "`path` of a scalesim binary (default: build the checkout)")
-	flags.StringVar(&opts.baseline, "baseline", "", "`path` of another scalesim binary, to run in the fast profile and compare with")
 	flags.StringVar(&opts.scenario, "scenario", "", "time the whole of scalesim run with this `scenario`, in place of up")
-	flags.StringVar(&opts.jsonFile, "json", "", "write every run to this `file`, after each run")
 	flags.DurationVar(&opts.idle, "idle", 0, "hold each cluster for this long and report what that costs")
 	flags.DurationVar(&opts.timeout, "timeout", 2*time.Hour, "longest time for one run, without its hold")
 	_ = flags.Parse(args) // exits on an error
@@ -142,11 +137,7 @@ func benchmark(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
-	results := results{SchemaVersion: 1, size: opts.size, Scenario: opts.scenario, Machine: describeMachine()}
-	// Saved while still empty, so that a bad path costs no run.
-	if err := results.save(opts.jsonFile); err != nil {
-		return err
-	}
+	results := results{size: opts.size, Scenario: opts.scenario, Machine: describeMachine()}
 	for round := 1; round <= opts.pairs; round++ {
 		for _, c := range contenders {
 			label := fmt.Sprintf("round %d of %d, %s", round, opts.pairs, c.name())
@@ -157,9 +148,6 @@ func benchmark(ctx context.Context, opts options) error {
 			}
 			progress("%s: %.1f s, verified", label, measured.Seconds)
 			results.Runs = append(results.Runs, measured)
-			if err := results.save(opts.jsonFile); err != nil {
-				return err
-			}
 		}
 	}
 	_, err = fmt.Print(results.markdown())

@@ -64,9 +64,9 @@ func tail(text string) string {
 
 // usage is what a process has cost since it started.
 type usage struct {
-	CPUSeconds    float64 `json:"cpuSeconds"`
-	PeakBytes     uint64  `json:"peakBytes"`
-	ResidentBytes uint64  `json:"residentBytes,omitempty"`
+	CPUSeconds    float64
+	PeakBytes     uint64
+	ResidentBytes uint64
 }
 
 // drive runs a driver to its end. Its peak is sampled, because the one in its

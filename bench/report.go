@@ -3,8 +3,12 @@ package main
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/mem"
 )
 
 // figure picks one number from a run.
@@ -97,7 +101,6 @@ func (r results) markdown() string {
 		return strings.Join(times, ", ")
 	})
 	if r.Scenario != "" {
-		t.ratios(nil, nil)
 		return t.String()
 	}
 	if r.Pods > 0 {
@@ -118,21 +121,15 @@ func (r results) markdown() string {
 	return t.String()
 }
 
-// ratios compares each profile with the peer and with the baseline. cpu and peaks are nil if they were not measured.
+// ratios compares each profile with the peer, if that ran.
 func (t *table) ratios(cpu, peaks figure) {
 	t.WriteString("\n")
-	for _, reference := range []string{peerName, baselineName} {
-		for _, name := range t.contenders {
-			if t.runs[reference] == nil || name == peerName || name == reference {
-				continue
-			}
-			ratio := func(of figure) float64 { return median(t.runs[name], of) / median(t.runs[reference], of) }
-			fmt.Fprintf(t, "- %s: **%.2f×** the speed of %s", name, 1/ratio(wallSeconds), reference)
-			if cpu != nil {
-				fmt.Fprintf(t, ", with %.2f× its CPU and %.2f× its peak memory", ratio(cpu), ratio(peaks))
-			}
-			t.WriteString("\n")
+	for _, name := range t.contenders {
+		if t.runs[peerName] == nil || name == peerName {
+			continue
 		}
+		ratio := func(of figure) float64 { return median(t.runs[name], of) / median(t.runs[peerName], of) }
+		fmt.Fprintf(t, "- %s: **%.2f×** the speed of %s, with %.2f× its CPU and %.2f× its peak memory\n", name, 1/ratio(wallSeconds), peerName, ratio(cpu), ratio(peaks))
 	}
 }
 
@@ -146,4 +143,52 @@ func (t *table) idleRows(components []string) {
 	t.medians("**Lease writes/s**", "%.2f", func(r run) float64 { return r.Idle.Writes["leases"] / r.Idle.Seconds })
 	t.medians("**All API writes/s**", "%.2f", func(r run) float64 { return r.Idle.Writes.total() / r.Idle.Seconds })
 	t.medians("**Oldest node lease at the end (s)**", "%.0f", func(r run) float64 { return r.Idle.OldestLeaseSeconds })
+}
+
+// componentNames are the processes that every contender must leave running.
+var componentNames = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok"}
+
+// hostName is the one process that takes their place in the turbo profile.
+const hostName = "kube-control-plane"
+
+// driver is the key of the timed command's own usage.
+const driver = "driver"
+
+// results is all that the tables are made from.
+type results struct {
+	size
+	Scenario string
+	Machine  string
+	// Runs are in the order they ran.
+	Runs []run
+}
+
+// run is one verified run of one contender.
+type run struct {
+	Contender string
+	Seconds   float64
+	Usage     map[string]usage
+	Writes    writes
+	Idle      *idle
+	// RepeatedBytes is the components' RSS less their PSS when the clock stopped.
+	RepeatedBytes uint64
+}
+
+// idle holds the CPU and writes of the hold alone, and the memory at its end.
+type idle struct {
+	Seconds            float64
+	Usage              map[string]usage
+	Writes             writes
+	OldestLeaseSeconds float64
+}
+
+func describeMachine() string {
+	text := fmt.Sprintf("%s/%s, %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if processors, err := cpu.Info(); err == nil && len(processors) > 0 {
+		text += " of " + processors[0].ModelName
+	}
+	if memory, err := mem.VirtualMemory(); err == nil {
+		text += fmt.Sprintf(", %.0f GiB", float64(memory.Total)/(1<<30))
+	}
+	return text + ", " + runtime.Version()
 }

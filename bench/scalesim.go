@@ -2,25 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"time"
 )
 
 // scalesim is the contender under test, in one profile.
-type scalesim struct {
-	binary, profile string
-	baseline        bool
-}
+type scalesim struct{ binary, profile string }
 
-const baselineName = "baseline fast"
-
-func (s scalesim) name() string {
-	if s.baseline {
-		return baselineName
-	}
-	return "scalesim " + s.profile
-}
+func (s scalesim) name() string { return "scalesim " + s.profile }
 
 func (s scalesim) command(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return command(ctx, environment("SCALESIM_HOME="+dir), s.binary, args...)
@@ -45,4 +39,18 @@ func (s scalesim) down(ctx context.Context, dir string) error {
 	}
 	_, err := output(s.command(ctx, dir, "down"))
 	return err
+}
+
+// timeScenario times the whole of "scalesim run", which counts only if it passes.
+func timeScenario(ctx context.Context, s scalesim, opts options) (_ run, err error) {
+	dir, err := os.MkdirTemp("", "scalesim-bench-")
+	if err != nil {
+		return run{}, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, opts.timeout, fmt.Errorf("not done within --timeout %s", opts.timeout))
+	defer cancel()
+	started := time.Now()
+	_, err = output(s.command(ctx, dir, "run", opts.scenario, "--profile", s.profile, "--out", filepath.Join(dir, "results")))
+	return run{Contender: s.name(), Seconds: time.Since(started).Seconds()}, explain(ctx, err)
 }

@@ -12,8 +12,8 @@ import (
 
 // size is the work that every contender is given.
 type size struct {
-	Nodes int `json:"nodes"`
-	Pods  int `json:"pods"`
+	Nodes int
+	Pods  int
 }
 
 // The shape of what "scalesim up" creates, which the peer's client repeats.

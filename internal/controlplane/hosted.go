@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -34,14 +33,7 @@ func HostedFile(name string) string { return filepath.Join("run", name+hostedSuf
 func KWOKConfigFile(name string) string { return name + ".kwok.json" }
 
 func (c *Cluster) hostedFiles() []string {
-	entries, _ := os.ReadDir(filepath.Join(c.Dir, "run")) // no directory, no components
-	var names []string
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), hostedSuffix); ok {
-			names = append(names, name)
-		}
-	}
-	return names
+	return proc.NamesIn(filepath.Join(c.Dir, "run"), hostedSuffix)
 }
 
 // Components names what was started and not stopped on purpose, whether or not it still runs.

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/scalesim/scalesim/internal/controlplane/certs"
 )
@@ -69,12 +72,7 @@ type Settings struct {
 const defaultGracePeriod = 10 * time.Minute
 
 // GracePeriod is how long a silent node stays Ready.
-func (s Settings) GracePeriod() time.Duration {
-	if s.NodeGracePeriod == 0 {
-		return defaultGracePeriod
-	}
-	return s.NodeGracePeriod
-}
+func (s Settings) GracePeriod() time.Duration { return cmp.Or(s.NodeGracePeriod, defaultGracePeriod) }
 
 // LeaseSeconds is the node lease duration. KWOK renews four times in it, so
 // three renewals can be late before a node flaps.
@@ -333,4 +331,82 @@ func (s Settings) Describe() map[string]string {
 		}
 	}
 	return settings
+}
+
+// The minor releases of Kubernetes 1 that the embedded cluster can be: the one
+// that is linked, and the three before it, which is as far as upstream emulates.
+const (
+	newestMinor = 36
+	oldestMinor = newestMinor - 3
+)
+
+// KubernetesVersions lists them, oldest first.
+func KubernetesVersions() (versions []string) {
+	for minor := oldestMinor; minor <= newestMinor; minor++ {
+		versions = append(versions, fmt.Sprintf("1.%d", minor))
+	}
+	return versions
+}
+
+// ParseRelease turns a user's version, which may be empty, into one of KubernetesVersions.
+func ParseRelease(version string) (string, error) {
+	release := strings.TrimPrefix(version, "v")
+	if version != "" && !slices.Contains(KubernetesVersions(), release) {
+		return "", fmt.Errorf("the Kubernetes version is %.40q and must be one of: %s", version, strings.Join(KubernetesVersions(), ", "))
+	}
+	return release, nil
+}
+
+// Emulates reports whether the cluster acts as an older release than the one that is linked.
+func (s Settings) Emulates() bool { return s.minor() < newestMinor }
+
+// Release is the minor release that the cluster acts as, such as "1.33".
+func (s Settings) Release() string { return fmt.Sprintf("1.%d", s.minor()) }
+
+// minor also heeds upstream's own flag, which a scenario can set.
+func (s Settings) minor() uint {
+	for _, text := range []string{strings.TrimPrefix(s.Flags[APIServer]["emulated-version"], "kube="), s.KubernetesVersion} {
+		if version, err := utilversion.ParseGeneric(text); err == nil {
+			return version.Minor()
+		}
+	}
+	return newestMinor
+}
+
+// Suspects names the settings that can have caused a failure, by their keys in a scenario.
+// They are those that its text quotes, or else those of the component that it begins with, or else all.
+func (s Settings) Suspects(failure string) []string {
+	var quoted, ofComponent, all []string
+	add := func(key, component string, signs ...string) {
+		key = "cluster." + key
+		all = append(all, key)
+		if strings.HasPrefix(failure, component) {
+			ofComponent = append(ofComponent, key)
+		}
+		// A value as short as "false" turns up in any log.
+		if slices.ContainsFunc(signs, func(sign string) bool { return len(sign) > len("false") && strings.Contains(failure, sign) }) {
+			quoted = append(quoted, key)
+		}
+	}
+	for component, flags := range s.Flags {
+		for name, value := range flags {
+			add("flags."+component+"."+name, component, "--"+name, value)
+		}
+	}
+	for name := range s.FeatureGates {
+		add("featureGates."+name, "", name)
+	}
+	for name := range s.APIGroups {
+		add("apiGroups."+name, "", name)
+	}
+	if len(s.Scheduler) > 0 {
+		add("scheduler", Scheduler)
+	}
+	for _, suspects := range [][]string{quoted, ofComponent, all} {
+		if len(suspects) > 0 {
+			slices.Sort(suspects)
+			return suspects
+		}
+	}
+	return nil
 }

@@ -131,15 +131,8 @@ func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (Re
 }
 
 func (c *Client) discover(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, served bool, err error) {
-	path := "/apis/" + kind.GroupVersion().String()
-	if kind.Group == "" {
-		path = "/api/" + kind.Version
-	}
 	var list metav1.APIResourceList
-	err = Retry(ctx, func() error {
-		return c.Typed.Discovery().RESTClient().Get().AbsPath(path).
-			SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Into(&list)
-	})
+	err = c.readDiscovery(ctx, pathOf(kind.GroupVersion()), &list)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Resource{}, false, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
 	}

@@ -94,9 +94,10 @@ func MarkRestart(dir string) {
 }
 
 // Logs names the children that have a log in dir.
-func Logs(dir string) []string { return namesIn(filepath.Join(dir, "logs"), ".log") }
+func Logs(dir string) []string { return NamesIn(filepath.Join(dir, "logs"), ".log") }
 
-func namesIn(dir, suffix string) []string {
+// NamesIn lists the files in dir that have a suffix, without it.
+func NamesIn(dir, suffix string) []string {
 	entries, _ := os.ReadDir(dir) // no directory, no names
 	var names []string
 	for _, entry := range entries {

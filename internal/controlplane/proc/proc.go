@@ -8,6 +8,7 @@
 package proc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,9 +55,9 @@ type Process struct {
 	Name string
 	PID  int
 	// Gateway, which is the caller's to close, is set if Sandbox.Gateway was.
-	Gateway net.Listener
-	hatch   *hatch
-	dir     string
+	Gateway    net.Listener
+	socketPipe *socketPipe
+	dir        string
 	// lifeline is nil for a process that was found.
 	lifeline *os.File
 	stopped  atomic.Bool
@@ -121,15 +122,12 @@ func start(spec Spec) (_ *Process, err error) {
 	defer childEnd.Close()
 
 	cmd := exec.Command(spec.Binary, append([]string{Subcommand}, spec.Args...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = spec.WorkDir, spec.Env, log, log
-	if cmd.Dir == "" {
-		cmd.Dir = spec.Dir
-	}
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = cmp.Or(spec.WorkDir, spec.Dir), spec.Env, log, log
 	cmd.ExtraFiles = append([]*os.File{pidFile, childEnd}, spec.Files...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	var h *hatch
+	var pipe *socketPipe
 	if spec.Sandbox != nil {
-		h, err = spec.Sandbox.confine(cmd)
+		pipe, err = spec.Sandbox.confine(cmd)
 	}
 	guarded, mark := slices.Index(spec.Args, guardComponent) == 0, uint64(0)
 	if guarded {
@@ -140,10 +138,10 @@ func start(spec Spec) (_ *Process, err error) {
 		err = cmd.Start()
 	}
 	if err != nil {
-		h.close()
+		pipe.close()
 		return nil, errors.Join(err, lifeline.Close())
 	}
-	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, hatch: h, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
+	p := &Process{Name: spec.Name, PID: cmd.Process.Pid, socketPipe: pipe, dir: spec.Dir, lifeline: lifeline, done: make(chan struct{})}
 	p.guarded, p.mark = guarded, mark
 	cancelSweep := func() {}
 	if guarded {
@@ -164,11 +162,11 @@ func start(spec Spec) (_ *Process, err error) {
 	if _, err := fmt.Fprintln(pidFile, strings.TrimSuffix(p.family().String(), " 0")); err != nil {
 		return nil, errors.Join(err, lifeline.Close())
 	}
-	if h != nil {
-		p.Gateway, err = h.open()
+	if pipe != nil {
+		p.Gateway, err = pipe.open()
 		go func() {
 			<-p.done
-			h.close()
+			pipe.close()
 		}()
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("make its namespaces (%s=off does without): %w", sandboxVariable, err), p.Stop(0))
@@ -195,7 +193,7 @@ func Find(dir, name string) *Process {
 
 // Names lists the children that were started in dir and not stopped on
 // purpose, whether or not they still run.
-func Names(dir string) []string { return namesIn(filepath.Join(dir, "run"), ".pid") }
+func Names(dir string) []string { return NamesIn(filepath.Join(dir, "run"), ".pid") }
 
 // readPIDFile returns a child's id, which a guard's mark follows, and whether the child still holds the lock.
 func readPIDFile(dir, name string) (f family, running bool) {

@@ -52,7 +52,7 @@ func (p *Process) Dial(ctx context.Context, port int) (net.Conn, error) {
 	if p.Gateway == nil {
 		return dialLoopback(ctx, port)
 	}
-	return p.hatch.dial(ctx, port)
+	return p.socketPipe.dial(ctx, port)
 }
 
 func dialLoopback(ctx context.Context, port int) (net.Conn, error) {

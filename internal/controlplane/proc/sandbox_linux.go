@@ -57,19 +57,19 @@ func checkNamespaces() error {
 }
 
 // confine makes a guard's command line start in the sandbox.
-func (s *Sandbox) confine(cmd *exec.Cmd) (*hatch, error) {
+func (s *Sandbox) confine(cmd *exec.Cmd) (*socketPipe, error) {
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return nil, err
 	}
-	h, err := newHatch()
+	pipe, err := newSocketPipe()
 	if err != nil {
 		return nil, err
 	}
 	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args[1:], guardComponent)+2, sandboxFlag+string(encoded))
-	cmd.ExtraFiles = slices.Insert(cmd.ExtraFiles, firstFileFD-lockFD, h.guardsEnd)
+	cmd.ExtraFiles = slices.Insert(cmd.ExtraFiles, firstFileFD-lockFD, pipe.guardsEnd)
 	cmd.SysProcAttr = namespaces(needsUserNamespace(), s.Gateway != "")
-	return h, nil
+	return pipe, nil
 }
 
 // enterSandbox furnishes the guard's namespaces, if it has any, and returns the

@@ -11,16 +11,16 @@ import (
 
 var errNoNamespaces = errors.New("only Linux has them, so use a Linux machine or virtual machine")
 
-type hatch struct{}
+type socketPipe struct{}
 
 func checkNamespaces() error { return errNoNamespaces }
 
-func (*Sandbox) confine(*exec.Cmd) (*hatch, error) { return nil, errNoNamespaces }
+func (*Sandbox) confine(*exec.Cmd) (*socketPipe, error) { return nil, errNoNamespaces }
 
-func (*hatch) open() (net.Listener, error) { return nil, errNoNamespaces }
+func (*socketPipe) open() (net.Listener, error) { return nil, errNoNamespaces }
 
-func (*hatch) dial(context.Context, int) (net.Conn, error) { return nil, errNoNamespaces }
+func (*socketPipe) dial(context.Context, int) (net.Conn, error) { return nil, errNoNamespaces }
 
-func (*hatch) close() {}
+func (*socketPipe) close() {}
 
 func enterSandbox(command []string) ([]string, error) { return command, nil }

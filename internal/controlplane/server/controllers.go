@@ -78,7 +78,7 @@ func (c component) runScheduler(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		scheduler.Profiles[corev1.DefaultSchedulerName] = newThriftyProfile(scheduler.Profiles[corev1.DefaultSchedulerName], fullRequested)
+		scheduler.Profiles[corev1.DefaultSchedulerName] = newCheapScoringProfile(scheduler.Profiles[corev1.DefaultSchedulerName], fullRequested)
 	}
 	if dropsNormalEvents(settings) {
 		for name, profile := range scheduler.Profiles {

@@ -19,8 +19,12 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/pkg/apis/core"
 	"k8s.io/utils/clock"
+
+	"github.com/scalesim/scalesim/internal/controlplane/server/direct"
 )
 
 type etcdServer = *etcdserver.EtcdServer
@@ -101,4 +105,19 @@ func (d directStorage) decorate(config *storagebackend.ConfigForResource, prefix
 		watchCache.Stop()
 		closeStore()
 	}), nil
+}
+
+// sharePods has the watches of every typed client in this process decode each version of a pod once.
+func sharePods() {
+	types := scheme.Codecs.SupportedMediaTypes()
+	for i := range types {
+		if types[i].MediaType == runtime.ContentTypeProtobuf {
+			types[i].Serializer = direct.SharePods(types[i].Serializer)
+		}
+	}
+}
+
+// shareStoredPods does for the API server's watch cache what sharePods does between siblings in informers.
+func shareStoredPods(codec runtime.Codec) runtime.Codec {
+	return runtime.NewCodec(codec, direct.ShareWithSiblings(codec, func(pod *core.Pod) string { return string(pod.Status.Phase) }))
 }

@@ -40,11 +40,11 @@ func metricsScheme() *runtime.Scheme {
 // the server is up, which would stall discovery and the deletion of namespaces.
 func serveMetrics(ctx context.Context, aggregator *server.GenericAPIServer) error {
 	scheme := metricsScheme()
-	m, version := newMeter(ctx, aggregator.LoopbackClientConfig), metricsv1beta1.SchemeGroupVersion
+	source, version := newUsageSource(ctx, aggregator.LoopbackClientConfig), metricsv1beta1.SchemeGroupVersion
 	group := server.NewDefaultAPIGroupInfo(version.Group, scheme, metav1.ParameterCodec, serializer.NewCodecFactory(scheme))
 	group.VersionedResourcesStorageMap[version.Version] = map[string]rest.Storage{
-		"pods":  newMetricsStorage("pods", &metrics.PodMetrics{}, &metrics.PodMetricsList{}, m.podMetrics),
-		"nodes": newMetricsStorage("nodes", &metrics.NodeMetrics{}, &metrics.NodeMetricsList{}, m.nodeMetrics),
+		"pods":  newMetricsStorage("pods", &metrics.PodMetrics{}, &metrics.PodMetricsList{}, source.podMetrics),
+		"nodes": newMetricsStorage("nodes", &metrics.NodeMetrics{}, &metrics.NodeMetricsList{}, source.nodeMetrics),
 	}
 	// The aggregator hands a local APIService's requests to the server behind it.
 	if err := aggregator.NextDelegate().(*server.GenericAPIServer).InstallAPIGroup(&group); err != nil {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/metrics"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/kubernetes/pkg/apis/coordination"
 	"k8s.io/kubernetes/pkg/apis/core"
 	podstore "k8s.io/kubernetes/pkg/registry/core/pod/storage"
 
@@ -119,4 +122,40 @@ func (p *podRoutes) before(api http.Handler) http.Handler {
 		}
 		api.ServeHTTP(w, r)
 	})
+}
+
+// untrackedFields drops the managed fields of new pods that a controller owns,
+// and of node leases. The API server keeps no record for an object that has
+// none, until somebody applies to it; server-side apply then works as it does
+// on any object from before field tracking.
+type untrackedFields struct{}
+
+func (untrackedFields) Handles(operation admission.Operation) bool {
+	return operation == admission.Create
+}
+
+func (untrackedFields) Admit(_ context.Context, request admission.Attributes, _ admission.ObjectInterfaces) error {
+	switch object := request.GetObject().(type) {
+	case *core.Pod:
+		if metav1.GetControllerOfNoCopy(object) == nil {
+			return nil
+		}
+	case *coordination.Lease:
+		if request.GetNamespace() != core.NamespaceNodeLease {
+			return nil
+		}
+	default:
+		return nil
+	}
+	object, err := meta.Accessor(request.GetObject())
+	if err != nil {
+		return err
+	}
+	for _, entry := range object.GetManagedFields() {
+		if entry.Operation == metav1.ManagedFieldsOperationApply {
+			return nil
+		}
+	}
+	object.SetManagedFields(nil)
+	return nil
 }

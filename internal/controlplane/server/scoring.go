@@ -21,10 +21,10 @@ const (
 	largePods  = 2000
 )
 
-// thriftyProfile is upstream's default scheduling profile, with cheaper scoring
+// cheapScoringProfile is upstream's default scheduling profile, with cheaper scoring
 // while the cluster is large and no run has asked for the full one. The
 // scheduler scores one pod at a time, so it needs no lock.
-type thriftyProfile struct {
+type cheapScoringProfile struct {
 	framework.Framework
 	fullRequested func() bool
 	services      corelisters.ServiceLister
@@ -33,16 +33,16 @@ type thriftyProfile struct {
 	spreading *metav1.OwnerReference
 }
 
-func newThriftyProfile(profile framework.Framework, fullRequested func() bool) *thriftyProfile {
-	return &thriftyProfile{Framework: profile, fullRequested: fullRequested, services: profile.SharedInformerFactory().Core().V1().Services().Lister()}
+func newCheapScoringProfile(profile framework.Framework, fullRequested func() bool) *cheapScoringProfile {
+	return &cheapScoringProfile{Framework: profile, fullRequested: fullRequested, services: profile.SharedInformerFactory().Core().V1().Services().Lister()}
 }
 
-func (p *thriftyProfile) allNodes() []fwk.NodeInfo {
+func (p *cheapScoringProfile) allNodes() []fwk.NodeInfo {
 	nodes, _ := p.SnapshotSharedLister().NodeInfos().List() // a snapshot's never fails
 	return nodes
 }
 
-func (p *thriftyProfile) saves() bool { return isLarge(p.allNodes()) && !p.fullRequested() }
+func (p *cheapScoringProfile) saves() bool { return isLarge(p.allNodes()) && !p.fullRequested() }
 
 func isLarge(nodes []fwk.NodeInfo) bool {
 	if len(nodes) >= largeNodes {
@@ -56,7 +56,7 @@ func isLarge(nodes []fwk.NodeInfo) bool {
 }
 
 // PercentageOfNodesToScore of 1 gives upstream's least sample, 100 feasible nodes, up to 10,000 nodes.
-func (p *thriftyProfile) PercentageOfNodesToScore() *int32 {
+func (p *cheapScoringProfile) PercentageOfNodesToScore() *int32 {
 	if p.saves() {
 		return new(int32(1))
 	}
@@ -67,7 +67,7 @@ func (p *thriftyProfile) PercentageOfNodesToScore() *int32 {
 // and is itself no concern of scoring.
 var hardConstraint = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.DoNotSchedule}}
 
-func (p *thriftyProfile) RunPreScorePlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+func (p *cheapScoringProfile) RunPreScorePlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
 	p.spreading = nil
 	if !p.saves() {
 		return p.Framework.RunPreScorePlugins(ctx, state, pod, nodes)
@@ -84,7 +84,7 @@ func (p *thriftyProfile) RunPreScorePlugins(ctx context.Context, state fwk.Cycle
 }
 
 // isSpreadByDefault finds the controllers' pods that upstream's default constraints apply to.
-func (p *thriftyProfile) isSpreadByDefault(pod *corev1.Pod) bool {
+func (p *cheapScoringProfile) isSpreadByDefault(pod *corev1.Pod) bool {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	if controller == nil || len(pod.Spec.TopologySpreadConstraints) > 0 {
 		return false
@@ -96,7 +96,7 @@ func (p *thriftyProfile) isSpreadByDefault(pod *corev1.Pod) bool {
 	return len(services) > 0
 }
 
-func (p *thriftyProfile) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, *fwk.Status) {
+func (p *cheapScoringProfile) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, *fwk.Status) {
 	scores, status := p.Framework.RunScorePlugins(ctx, state, pod, nodes)
 	if p.spreading == nil || len(scores) == 0 {
 		return scores, status

@@ -2,6 +2,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
@@ -132,4 +134,77 @@ func Topology(pool plan.Pool, index int) map[string]string {
 		nodeLabels[level.Label] = noun[:min(len(noun), max(1, 63-position.Len()))] + position.String()
 	}
 	return nodeLabels
+}
+
+// Adopt makes a fake node of one from the user's input. It keeps what decides
+// where pods go, and loses the old machine's addresses and state of health.
+func (f Fleet) Adopt(given *corev1.Node, ip string, controllerLabels map[string]string) *corev1.Node {
+	node := given.DeepCopy()
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, cmp.Or(node.Labels[corev1.LabelHostname], node.Name))
+	delete(node.Labels, names.Pool) // up would take it for a surplus node of its own
+	delete(node.Labels, names.Controller)
+	maps.Copy(node.Labels, controllerLabels)
+	node.Labels[names.Owner], node.Labels[names.Node] = f.Owner, names.Fake
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.KWOKNode, names.Fake)
+	delete(node.Annotations, "volumes.kubernetes.io/controller-managed-attach-detach")
+
+	node.Spec.PodCIDR, node.Spec.PodCIDRs = "", nil
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") && t.Key != corev1.TaintNodeUnschedulable
+	})
+
+	node.Status = f.Node(plan.Pool{}, 0, ip, nil).Status
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: node.Name}}
+	node.Status.Capacity = overlay(node.Status.Capacity, given.Status.Allocatable, given.Status.Capacity)
+	node.Status.Allocatable = overlay(node.Status.Capacity, given.Status.Allocatable)
+	return node
+}
+
+func overlay(lists ...corev1.ResourceList) corev1.ResourceList {
+	merged := corev1.ResourceList{}
+	for _, list := range lists {
+		maps.Copy(merged, list)
+	}
+	return merged
+}
+
+// Slices publishes a pool's devices on one of its nodes, as their drivers would:
+// one resource pool for each driver, named after the node. The node owns them,
+// so it must have its UID.
+func (f Fleet) Slices(pool plan.Pool, node *corev1.Node) (published []*resourcev1.ResourceSlice) {
+	byDriver := map[string][]resourcev1.Device{}
+	for _, devices := range pool.Devices {
+		for range devices.Count {
+			name := fmt.Sprintf("device-%d", len(byDriver[devices.Driver]))
+			byDriver[devices.Driver] = append(byDriver[devices.Driver], resourcev1.Device{Name: name, Attributes: devices.Attributes, Capacity: devices.Capacity})
+		}
+	}
+	for _, driver := range plan.Drivers([]plan.Pool{pool}) {
+		parts := slices.Collect(slices.Chunk(byDriver[driver], resourcev1.ResourceSliceMaxDevices))
+		for i, part := range parts {
+			published = append(published, &resourcev1.ResourceSlice{
+				ObjectMeta: metav1.ObjectMeta{
+					// No node of a pool has a dot in its name, so no two slices get the same one.
+					Name:            fmt.Sprintf("%s.%s-%d", node.Name, driver, i),
+					Labels:          map[string]string{names.Owner: f.Owner},
+					OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}},
+				},
+				Spec: resourcev1.ResourceSliceSpec{
+					Driver: driver, NodeName: &node.Name, Devices: part,
+					Pool: resourcev1.ResourcePool{Name: node.Name, Generation: 1, ResourceSliceCount: int64(len(parts))},
+				},
+			})
+		}
+	}
+	return published
+}
+
+// DeviceClass selects all of a driver's devices. It has no owner label, since runs share it.
+func DeviceClass(driver string) *resourcev1.DeviceClass {
+	return &resourcev1.DeviceClass{
+		ObjectMeta: metav1.ObjectMeta{Name: driver, Labels: map[string]string{names.Simulated: "true"}},
+		Spec: resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{
+			{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}},
+		}},
+	}
 }

@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // sharedLabel marks an object of the shared installation. An object without it
@@ -224,4 +229,72 @@ func (in *install) prune(ctx context.Context, part string, wanted objects) error
 			return object.GetKind() == old.kind.Kind && object.GetName() == old.Name
 		})
 	}))
+}
+
+const renewalRole = "scalesim-token-renewal"
+
+// allowRenewal lets KWOK's account ask for its own tokens, so that a local
+// controller outlives the login that started it. It is no part of the manifest,
+// which may be upstream's, and a pod gets its tokens from its kubelet.
+func (in *install) allowRenewal(ctx context.Context) {
+	// The embedded cluster's login never expires.
+	if in.record.Dedicated {
+		return
+	}
+	home, account, _ := strings.Cut(in.record.ServiceAccount, "/")
+	meta := metav1.ObjectMeta{Namespace: home, Name: renewalRole}
+	kind := func(name string) metav1.TypeMeta {
+		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: name}
+	}
+	var grant objects
+	for _, object := range []any{
+		&rbacv1.Role{TypeMeta: kind("Role"), ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{""}, Resources: []string{"serviceaccounts/token"}, ResourceNames: []string{account}, Verbs: []string{"create"},
+		}}},
+		&rbacv1.RoleBinding{
+			TypeMeta: kind("RoleBinding"), ObjectMeta: meta,
+			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: home, Name: account}},
+		},
+	} {
+		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // These types convert.
+		grant = append(grant, &unstructured.Unstructured{Object: content})
+	}
+	if err := in.ensureAll(ctx, grant, partRenewal); err != nil && ctx.Err() == nil {
+		in.warn("The local controller cannot renew its own token, so it stops working within an hour of your login expiring: %v", err)
+	}
+}
+
+// wakeAfter is how long a canary may lack its lease before KWOK is woken. A
+// working one answers sooner, so that a repeated install writes nothing.
+const wakeAfter = time.Second
+
+// wake makes stock KWOK read its stages again, by annotating one of ours. It
+// caches them under the version that its watch has reached, which can be ahead
+// of what it has stored. So it can overlook the latest changes, or on starting
+// all stages, and it starts a kind's controller only when a Stage changes.
+func (in *install) wake(ctx context.Context) error {
+	if in.result.Mode == Local {
+		return nil
+	}
+	stages, err := in.listStages(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(stages)) {
+		if !isShared(stages[name]) {
+			continue
+		}
+		err := kube.MergePatch(ctx, in.client.Metadata.Resource(stageResource).Patch, name, nudgePatch())
+		if err != nil {
+			return fmt.Errorf("annotate Stage %s so that KWOK reads its stages again: %w", name, err)
+		}
+		return nil
+	}
+	return nil
+}
+
+// nudgePatch changes an object in a way that only makes KWOK look at it.
+func nudgePatch() []byte {
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, time.Now().UnixNano())
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 )
@@ -91,22 +92,22 @@ func (in *install) prove(ctx context.Context) error {
 		}
 	}
 	// A container that exits at once is ready for a moment, and no canary need be waited out for it.
-	flight, land := context.WithCancelCause(ctx)
-	defer land(nil)
+	proving, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	if in.result.Mode == InCluster {
 		for _, d := range in.proven.deployments {
 			go func() {
-				land(fmt.Errorf("KWOK's Deployment %s/%s does not run: %w", d.Namespace, d.Name, in.followDeployment(flight, &d, false)))
+				stop(fmt.Errorf("KWOK's Deployment %s/%s does not run: %w", d.Namespace, d.Name, in.followDeployment(proving, &d, false)))
 			}()
 		}
 	}
 	// A user's own stage may be slow, or pass the canary by, on purpose.
-	in.proven.holders, err = in.sendCanaries(flight, isLent(stages["node-initialize"]) || isLent(stages["pod-ready"]))
+	in.proven.holders, err = in.sendCanaries(proving, isReplaced(stages["node-initialize"]) || isReplaced(stages["pod-ready"]))
 	switch {
 	case err == nil:
 		return in.notePods(ctx)
-	case flight.Err() != nil && ctx.Err() == nil:
-		return context.Cause(flight)
+	case proving.Err() != nil && ctx.Err() == nil:
+		return context.Cause(proving)
 	}
 	return fmt.Errorf("KWOK (%s) failed the canary: %w%s", in.result.Mode, err, in.explain(ctx))
 }
@@ -117,7 +118,7 @@ func (in *install) sendCanaries(ctx context.Context, leaseOnly bool) ([]string, 
 	return holders, kube.Each(ctx, parallelism, len(holders), func(ctx context.Context, shard int) (err error) {
 		for range canaryTries {
 			c := in.newCanary(shard)
-			err = c.fly(ctx, in.result.Mode == Local, leaseOnly, in.wake)
+			err = c.run(ctx, in.result.Mode == Local, leaseOnly, in.wake)
 			holders[shard], err = c.holder, cmp.Or(err, c.remove(ctx))
 			if _, again := errors.AsType[*stepError](err); !again || ctx.Err() != nil {
 				break
@@ -148,7 +149,7 @@ func (in *install) explain(ctx context.Context) string {
 	return lines.String()
 }
 
-func (c *canary) fly(ctx context.Context, local, leaseOnly bool, wake func(context.Context) error) error {
+func (c *canary) run(ctx context.Context, local, leaseOnly bool, wake func(context.Context) error) error {
 	if err := c.createNode(ctx); err != nil {
 		return err
 	}
@@ -198,10 +199,7 @@ func (c *canary) fly(ctx context.Context, local, leaseOnly bool, wake func(conte
 			if apierrors.IsNotFound(err) {
 				return false, &stepError{"its pod was deleted by something else"}
 			}
-			return err == nil && pod.Status.Phase == corev1.PodRunning &&
-				slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-					return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-				}), err
+			return err == nil && pod.Status.Phase == corev1.PodRunning && kubelet.PodReady(pod), err
 		})
 }
 
@@ -242,7 +240,7 @@ func (c *canary) nodeReady(ctx context.Context) (bool, error) {
 	if apierrors.IsNotFound(err) {
 		return false, &stepError{"its node " + c.name + " was deleted by something else, perhaps a cloud controller"}
 	}
-	return err == nil && nodeReady(node), err
+	return err == nil && kubelet.NodeReady(node), err
 }
 
 // create takes "already exists" for an earlier attempt whose answer was lost.

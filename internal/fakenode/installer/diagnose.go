@@ -132,12 +132,6 @@ func isFake(node *corev1.Node) bool {
 		strings.HasPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, "kwok")
 }
 
-func nodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // abridge joins the first few of a sorted list.
 func abridge(names []string) string { return abridgeTo(5, names) }
 

@@ -85,18 +85,10 @@ func (in *install) run(ctx context.Context) (err error) {
 		}
 	}
 	exclusive := lock{client: in.client, owner: in.options.Owner, alone: in.options.Dedicated, progress: in.progress}
-	for {
-		err := exclusive.do(ctx, in.attempt)
-		busy, ok := errors.AsType[*busyError](err)
-		if err == nil {
-			return in.awaitTakeover(ctx)
-		} else if !ok {
-			return err
-		}
-		if err := busy.wait(ctx, in.client, in.progress); err != nil {
-			return err
-		}
+	if err := exclusive.doWhenFree(ctx, in.attempt); err != nil {
+		return err
 	}
+	return in.awaitTakeover(ctx)
 }
 
 // attempt installs under the lock, or returns a busyError.
@@ -199,7 +191,7 @@ func (in *install) converge(ctx context.Context) error {
 	if in.result.Mode == Reused {
 		in.progress("Reusing the cluster's own KWOK, which passed the canary")
 	}
-	return in.lendStages(ctx)
+	return in.replaceStages(ctx)
 }
 
 // sources returns what the installation is to be made of. A run never swaps
@@ -255,7 +247,7 @@ func (in *install) update(ctx context.Context, old record) error {
 	}
 	if old.Format != 0 && old.Stages.Digest != in.record.Stages.Digest {
 		in.stagesChanged = true
-		if err := in.updateLentStages(ctx); err != nil {
+		if err := in.updateReplacedStages(ctx); err != nil {
 			return err
 		}
 		if err := in.prune(ctx, partStages, in.bundle.stages); err != nil {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	fakekubelet "github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -224,7 +225,7 @@ func TestThreeShards(t *testing.T) {
 
 	bystanders(t, parse(`{apiVersion: v1, kind: Node, metadata: {name: by-hand, annotations: {kwok.x-k8s.io/node: fake}}}`))
 	eventually(t, "a node with no labels to be driven", func() bool {
-		return nodeReady(must(client.Typed.CoreV1().Nodes().Get(t.Context(), "by-hand", metav1.GetOptions{})))
+		return fakekubelet.NodeReady(must(client.Typed.CoreV1().Nodes().Get(t.Context(), "by-hand", metav1.GetOptions{})))
 	})
 }
 

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	fakekubelet "github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -194,7 +195,7 @@ func (u *user) addNodes(count int) {
 	}
 	for index := range count {
 		eventually(u.t, "a Ready node", func() bool {
-			return nodeReady(must(client.Typed.CoreV1().Nodes().Get(u.t.Context(), u.nodeName(index), metav1.GetOptions{})))
+			return fakekubelet.NodeReady(must(client.Typed.CoreV1().Nodes().Get(u.t.Context(), u.nodeName(index), metav1.GetOptions{})))
 		})
 	}
 }

@@ -74,7 +74,7 @@ func (t *teardown) removeOwned(ctx context.Context, owner string, others claims)
 	}
 	found, err := t.find(ctx, t.kinds, o.selector)
 	if err == nil {
-		found, err = o.bequeath(ctx, found, others)
+		found, err = o.transferShared(ctx, found, others)
 	}
 	if err != nil || len(found) == 0 {
 		return err
@@ -102,7 +102,7 @@ func (t *teardown) removeOwned(ctx context.Context, owner string, others claims)
 		func() error { return o.removeNamespaces(ctx, kinds[phaseNamespaces]) },
 		func() error { return t.drain(ctx, "volumes", func() ([]item, error) { return o.volumes(ctx) }) },
 		func() error { return o.removeNodes(ctx, kinds[phaseNodes]) },
-		func() error { return o.returnStages(ctx, found) },
+		func() error { return o.restoreStages(ctx, found) },
 		labelled("CRDs and stages", phaseDefinitions),
 	} {
 		err := step()
@@ -118,9 +118,9 @@ func (t *teardown) removeOwned(ctx context.Context, owner string, others claims)
 	return t.drainLabelled(ctx, "the last objects", t.kinds, o.selector)
 }
 
-// bequeath hands a namespace or CRD that another user has objects in to that
+// transferShared hands a namespace or CRD that another user has objects in to that
 // user, as deleting it would delete them. It returns the rest.
-func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claims) ([]item, error) {
+func (o *ownerTeardown) transferShared(ctx context.Context, found []item, others claims) ([]item, error) {
 	container := func(i item) bool { return phaseOf(i.kind) == phaseNamespaces || i.kind.Group == kube.CRDs.Group }
 	if len(others) == 0 || !slices.ContainsFunc(found, container) {
 		return found, nil
@@ -144,12 +144,12 @@ func (o *ownerTeardown) bequeath(ctx context.Context, found []item, others claim
 			rest = append(rest, i)
 			continue
 		}
-		heir := theirs[user].Labels[names.Owner]
-		o.progress("Leaving %s to %s, which uses it too", i, heir)
-		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, names.Owner, heir)
+		successor := theirs[user].Labels[names.Owner]
+		o.progress("Leaving %s to %s, which uses it too", i, successor)
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, names.Owner, successor)
 		err := kube.MergePatch(ctx, o.client.Metadata.Resource(i.kind.GroupVersionResource).Patch, i.Name, patch)
 		if err != nil {
-			return nil, fmt.Errorf("leave %s to %s: %w", i, heir, err)
+			return nil, fmt.Errorf("leave %s to %s: %w", i, successor, err)
 		}
 	}
 	return rest, nil

@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
 )
 
@@ -49,7 +50,7 @@ func (in *install) preflight(ctx context.Context) error {
 		problems = append(problems, fmt.Sprintf("Kubernetes %s is too old: scalesim needs %s or newer", in.result.ServerVersion, oldestServer))
 	}
 	nodes, surveyErr := listRealNodes(ctx, in.client)
-	in.realNode = slices.ContainsFunc(nodes, func(node corev1.Node) bool { return nodeReady(&node) })
+	in.realNode = slices.ContainsFunc(nodes, func(node corev1.Node) bool { return kubelet.NodeReady(&node) })
 	missing, err := missingPermissions(ctx, in.client, permissions(in.mode(false), in.bundle))
 	if err != nil {
 		problems = append(problems, fmt.Sprintf("permissions cannot be checked: %v", err))
@@ -61,7 +62,7 @@ func (in *install) preflight(ctx context.Context) error {
 	if len(problems) > 0 {
 		return fmt.Errorf("the cluster at %s cannot be used:\n  %s", in.client.Config.Host, strings.Join(problems, "\n  "))
 	}
-	in.warnOfHazards(ctx, nodes)
+	in.warnOfSideEffects(ctx, nodes)
 	return in.warnOfRisks(ctx, nodes)
 }
 

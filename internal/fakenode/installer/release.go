@@ -2,7 +2,6 @@ package installer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,20 +69,12 @@ func (r *release) run(ctx context.Context) error {
 		return err
 	}
 	exclusive := lock{client: r.client, owner: r.options.Owner, alone: r.options.Dead, progress: r.progress}
-	for {
-		err := exclusive.do(ctx, func(ctx context.Context) error { return r.leave(ctx, t) })
-		if apierrors.IsForbidden(err) && installed == nil && len(all) == 0 {
-			// The preflight turned this user away, so nothing was installed.
-			return stopLocal(ctx, r.options.Local)
-		}
-		busy, ok := errors.AsType[*busyError](err)
-		if !ok {
-			return err
-		}
-		if err := busy.wait(ctx, r.client, r.progress); err != nil {
-			return err
-		}
+	err = exclusive.doWhenFree(ctx, func(ctx context.Context) error { return r.leave(ctx, t) })
+	if apierrors.IsForbidden(err) && installed == nil && len(all) == 0 {
+		// The preflight turned this user away, so nothing was installed.
+		return stopLocal(ctx, r.options.Local)
 	}
+	return err
 }
 
 // leave gives up the claim last, so that an interrupted teardown is found again.

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fakekubelet "github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
@@ -280,7 +281,7 @@ func TestForeignKWOKOutsideTheCluster(t *testing.T) {
 	starting, started := context.WithCancel(t.Context())
 	go testcluster.WakeKWOK(starting, client)
 	eventually(t, "their KWOK to work", func() bool {
-		return nodeReady(must(client.Typed.CoreV1().Nodes().Get(t.Context(), "theirs", metav1.GetOptions{})))
+		return fakekubelet.NodeReady(must(client.Typed.CoreV1().Nodes().Get(t.Context(), "theirs", metav1.GetOptions{})))
 	})
 	started()
 	if u := newUser(t, "guest").install(Options{}); u.Mode != Reused || len(u.local.Running()) > 0 {

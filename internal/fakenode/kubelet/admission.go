@@ -52,7 +52,7 @@ func DemandOf(pod *corev1.Pod) *Demand {
 	d := &Demand{critical: ptr.Deref(pod.Spec.Priority, 0) >= criticalPriority}
 	d.requests = append(make([]request, 0, 1+len(requests)), request{corev1.ResourcePods, 1})
 	for name, quantity := range requests {
-		d.requests = append(d.requests, request{name, amount(name, quantity)})
+		d.requests = append(d.requests, request{name, Amount(name, quantity)})
 	}
 	slices.SortFunc(d.requests, func(a, b request) int {
 		return cmp.Or(slices.Index(checkOrder, b.name)-slices.Index(checkOrder, a.name), cmp.Compare(a.name, b.name))
@@ -93,7 +93,8 @@ func (d *Demand) of(name corev1.ResourceName) int64 {
 	return 0
 }
 
-func amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
+// Amount counts in thousandths of a CPU, and in whole units of anything else.
+func Amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
 	if name == corev1.ResourceCPU {
 		return quantity.MilliValue()
 	}
@@ -103,50 +104,50 @@ func amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
 // Refusal says, in a kubelet's words, why a node cannot hold a pod.
 type Refusal struct{ Reason, Message string }
 
-// Load is the pods that one node holds. The zero value holds none.
-type Load struct {
+// Occupancy is the pods that one node holds. The zero value holds none.
+type Occupancy struct {
 	pods map[types.UID]*Demand
 	used map[corev1.ResourceName]int64
 }
 
 // Holds reports whether a pod is among them.
-func (l *Load) Holds(pod types.UID) bool { return l.pods[pod] != nil }
+func (o *Occupancy) Holds(pod types.UID) bool { return o.pods[pod] != nil }
 
 // Hold counts a pod, or its new demand, whether or not it fits.
-func (l *Load) Hold(pod types.UID, d *Demand) {
-	if l.pods == nil {
-		l.pods, l.used = map[types.UID]*Demand{}, map[corev1.ResourceName]int64{}
+func (o *Occupancy) Hold(pod types.UID, d *Demand) {
+	if o.pods == nil {
+		o.pods, o.used = map[types.UID]*Demand{}, map[corev1.ResourceName]int64{}
 	}
-	l.Release(pod)
-	l.pods[pod] = d
+	o.Release(pod)
+	o.pods[pod] = d
 	for _, r := range d.requests {
-		l.used[r.name] += r.amount
+		o.used[r.name] += r.amount
 	}
 }
 
 // Release forgets a pod that has ended or gone.
-func (l *Load) Release(pod types.UID) {
-	if d := l.pods[pod]; d != nil {
+func (o *Occupancy) Release(pod types.UID) {
+	if d := o.pods[pod]; d != nil {
 		for _, r := range d.requests {
-			l.used[r.name] -= r.amount
+			o.used[r.name] -= r.amount
 		}
-		delete(l.pods, pod)
+		delete(o.pods, pod)
 	}
 }
 
 // Admit holds a new pod, or a held one's new size, if the node has room for it.
-func (l *Load) Admit(pod types.UID, d *Demand, node *corev1.Node) *Refusal {
-	refusal := l.checkRoom(cmp.Or(l.pods[pod], &Demand{}), d, node.Status.Allocatable)
-	if refusal == nil && !l.Holds(pod) {
-		refusal = l.checkPlace(d, node)
+func (o *Occupancy) Admit(pod types.UID, d *Demand, node *corev1.Node) *Refusal {
+	refusal := o.checkRoom(cmp.Or(o.pods[pod], &Demand{}), d, node.Status.Allocatable)
+	if refusal == nil && !o.Holds(pod) {
+		refusal = o.checkPlace(d, node)
 	}
 	if refusal == nil {
-		l.Hold(pod, d)
+		o.Hold(pod, d)
 	}
 	return refusal
 }
 
-func (l *Load) checkRoom(held, d *Demand, allocatable corev1.ResourceList) *Refusal {
+func (o *Occupancy) checkRoom(held, d *Demand, allocatable corev1.ResourceList) *Refusal {
 	// A node that states no CPU, such as the installer's canary, stands for no machine.
 	if _, sized := allocatable[corev1.ResourceCPU]; !sized || d.critical {
 		return nil
@@ -158,7 +159,7 @@ func (l *Load) checkRoom(held, d *Demand, allocatable corev1.ResourceList) *Refu
 		if r.amount <= held.of(r.name) || (extended && !offered) {
 			continue
 		}
-		if used, capacity := l.used[r.name]-held.of(r.name), amount(r.name, quantity); r.amount > capacity-used {
+		if used, capacity := o.used[r.name]-held.of(r.name), Amount(r.name, quantity); r.amount > capacity-used {
 			return &Refusal{"OutOf" + string(r.name),
 				fmt.Sprintf("Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", r.name, r.amount, used, capacity)}
 		}
@@ -166,7 +167,7 @@ func (l *Load) checkRoom(held, d *Demand, allocatable corev1.ResourceList) *Refu
 	return nil
 }
 
-func (l *Load) checkPlace(d *Demand, node *corev1.Node) *Refusal {
+func (o *Occupancy) checkPlace(d *Demand, node *corev1.Node) *Refusal {
 	if d.affinity != nil {
 		// A term that cannot be read matches nothing, as on a kubelet.
 		if matches, _ := d.affinity.Match(node); !matches {
@@ -174,7 +175,7 @@ func (l *Load) checkPlace(d *Demand, node *corev1.Node) *Refusal {
 		}
 	}
 	for _, port := range d.ports {
-		for _, other := range l.pods {
+		for _, other := range o.pods {
 			if slices.ContainsFunc(other.ports, func(taken corev1.ContainerPort) bool { return collide(port, taken) }) {
 				return &Refusal{"NodePorts", "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports"}
 			}
@@ -186,4 +187,18 @@ func (l *Load) checkPlace(d *Demand, node *corev1.Node) *Refusal {
 func collide(a, b corev1.ContainerPort) bool {
 	anyAddress := func(ip string) bool { return ip == "" || ip == "0.0.0.0" }
 	return a.HostPort == b.HostPort && a.Protocol == b.Protocol && (a.HostIP == b.HostIP || anyAddress(a.HostIP) || anyAddress(b.HostIP))
+}
+
+// PodReady reports whether a pod has the condition Ready.
+func PodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// NodeReady reports whether a node has the condition Ready.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

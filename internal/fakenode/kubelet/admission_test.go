@@ -40,10 +40,10 @@ func TestTheLastPodIsRefusedForWhatItsNodeLacks(t *testing.T) {
 		{[]string{port, port}, "NodePorts"},
 		{[]string{port, "containers: [{ports: [{hostPort: 80, protocol: UDP}, {containerPort: 80, protocol: TCP}]}]"}, ""},
 	} {
-		var load Load
+		var occupancy Occupancy
 		for i, spec := range test.pods {
 			got, want := "", ""
-			if refusal := load.Admit(types.UID(fmt.Sprint(i)), demand(t, spec), parse[corev1.Node](t, smallNode)); refusal != nil {
+			if refusal := occupancy.Admit(types.UID(fmt.Sprint(i)), demand(t, spec), parse[corev1.Node](t, smallNode)); refusal != nil {
 				got = refusal.Reason
 			}
 			if i == len(test.pods)-1 {
@@ -59,12 +59,12 @@ func TestTheLastPodIsRefusedForWhatItsNodeLacks(t *testing.T) {
 func TestLoadAgreesWithARecount(t *testing.T) {
 	node := parse[corev1.Node](t, `status: {allocatable: {cpu: 10, pods: 5}}`)
 	random := rand.New(rand.NewPCG(1, 1))
-	var load Load
+	var occupancy Occupancy
 	held := map[types.UID]int{}
 	for range 1000 {
 		pod, cpus := types.UID(fmt.Sprint(random.IntN(8))), 1+random.IntN(5)
 		if random.IntN(3) == 0 {
-			load.Release(pod)
+			occupancy.Release(pod)
 			delete(held, pod)
 			continue
 		}
@@ -75,7 +75,7 @@ func TestLoadAgreesWithARecount(t *testing.T) {
 			}
 		}
 		fits := pods <= 5 && total <= 10
-		if refusal := load.Admit(pod, demand(t, asks(fmt.Sprint("cpu: ", cpus))), node); (refusal == nil) != fits {
+		if refusal := occupancy.Admit(pod, demand(t, asks(fmt.Sprint("cpu: ", cpus))), node); (refusal == nil) != fits {
 			t.Fatalf("pod %s with %d CPUs beside %v: %v", pod, cpus, held, refusal)
 		}
 		if fits {

@@ -40,7 +40,7 @@ func (p *pods) admit(key cache.ObjectName, record *podRecord, node *corev1.Node)
 	if p.records.get(key) != record || p.onNode[record.node] == nil {
 		return nil, errObsolete
 	}
-	return p.onNode[record.node].load.Admit(record.uid, record.demand, node), nil
+	return p.onNode[record.node].held.Admit(record.uid, record.demand, node), nil
 }
 
 func (p *pods) awaitsReferences(record *podRecord) bool {
@@ -59,16 +59,11 @@ func (p *pods) isDirect(record *podRecord, node *corev1.Node, fits bool) bool {
 
 // workDirectly works through the direct queue until that is shut down.
 func (p *pods) workDirectly(ctx context.Context) {
-	for {
-		key, closed := p.direct.Get()
-		if closed {
-			return
-		}
+	work(ctx, p.direct, func(key cache.ObjectName) {
 		if err := p.writeDirectly(ctx, key); err != nil && !errors.Is(err, errObsolete) {
 			log.FromContext(ctx).Error("Cannot write a pod's status", "pod", key.String(), "err", err)
 		}
-		p.direct.Done(key)
-	}
+	})
 }
 
 func (p *pods) writeDirectly(ctx context.Context, key cache.ObjectName) error {

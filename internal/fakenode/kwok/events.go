@@ -35,18 +35,13 @@ func (e *events) start(ctx context.Context) {
 	context.AfterFunc(ctx, e.queue.ShutDown)
 	for range eventWorkers {
 		e.ctl.background.Go(func() {
-			for ctx.Err() == nil {
-				event, closed := e.queue.Get()
-				if closed {
-					return
-				}
+			work(ctx, e.queue, func(event *corev1.Event) {
 				_, err := e.ctl.client.Typed.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
 				routine := apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 				if err != nil && !routine && ctx.Err() == nil {
 					log.FromContext(ctx).Error("Cannot write an event", "reason", event.Reason, "err", err)
 				}
-				e.queue.Done(event)
-			}
+			})
 		})
 	}
 }

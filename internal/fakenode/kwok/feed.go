@@ -104,11 +104,7 @@ func (f *feed[T]) run(ctx context.Context) {
 			}
 		}
 	}()
-	for ctx.Err() == nil {
-		item, closed := f.queue.Get()
-		if closed {
-			return
-		}
+	work(ctx, f.queue, func(item feedItem) {
 		obj, playable := f.lookup(item.key)
 		if !playable || item.afresh {
 			// A deletion is the one event that makes upstream cancel a delayed stage.
@@ -120,8 +116,7 @@ func (f *feed[T]) run(ctx context.Context) {
 		if playable {
 			f.send(ctx, informer.Modified, obj)
 		}
-		f.queue.Done(item)
-	}
+	})
 }
 
 func (f *feed[T]) send(ctx context.Context, eventType informer.EventType, obj T) {

@@ -37,9 +37,7 @@ func startOtherKind(ctx context.Context, ctl *controller, ref internalversion.St
 			obj := k.objects.get(key)
 			return obj, obj != nil
 		},
-		func(visit func(cache.ObjectName)) {
-			k.objects.each(func(key cache.ObjectName, _ *unstructured.Unstructured) { visit(key) })
-		})
+		k.objects.eachKey)
 	ctx, k.stop = context.WithCancel(ctx)
 	ctl.background.Go(func() { k.feed.run(ctx) })
 	ctl.background.Go(func() {

@@ -8,12 +8,18 @@
 package kwok
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -86,12 +92,8 @@ func Run(ctx context.Context, config *rest.Config, c Config) error {
 }
 
 func newController(config *rest.Config, c Config) (*controller, error) {
-	if c.Identity == "" {
-		c.Identity = "scalesim-" + c.Name
-	}
-	if c.PodCIDR == "" {
-		c.PodCIDR = "100.64.0.0/10"
-	}
+	c.Identity = cmp.Or(c.Identity, "scalesim-"+c.Name)
+	c.PodCIDR = cmp.Or(c.PodCIDR, "100.64.0.0/10")
 	if c.LeaseSeconds <= 0 {
 		c.LeaseSeconds = 40
 	}
@@ -137,4 +139,49 @@ func (c *controller) run(ctx context.Context) error {
 	}
 	newStages(c).run(ctx)
 	return nil
+}
+
+// ReadConfig reads the JSON file that a controller process is started with.
+func ReadConfig(path string) (config Config, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return config, err
+	}
+	err = json.Unmarshal(data, &config)
+	return config, err
+}
+
+// quietWriter drops log lines about errObsolete. KWOK's logger takes no handler.
+type quietWriter struct{ io.Writer }
+
+func (w quietWriter) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte(errObsolete.Error())) {
+		return len(line), nil
+	}
+	return w.Writer.Write(line)
+}
+
+// LastError returns the last error or warning in a controller's log, or nothing
+// if there has been none since the given time.
+func LastError(log []byte, since time.Time) string {
+	for _, line := range slices.Backward(bytes.Split(log, []byte("\n"))) {
+		var entry struct {
+			Time            time.Time
+			Msg, Err, Stage string
+		}
+		// client-go's lines are not JSON.
+		if json.Unmarshal(line, &entry) != nil || entry.Err == "" || entry.Time.Before(since) {
+			continue
+		}
+		switch {
+		case entry.Stage != "":
+			entry.Msg = fmt.Sprintf("stage %q", entry.Stage)
+		case strings.HasPrefix(entry.Msg, "Failed to preprocess"):
+			entry.Msg = "an expression in a stage"
+		}
+		// A template's error goes on with its whole output.
+		cause, _, _ := strings.Cut(entry.Err, "\n")
+		return fmt.Sprintf("%s: %.300s", entry.Msg, cause)
+	}
+	return ""
 }

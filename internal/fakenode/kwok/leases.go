@@ -54,16 +54,11 @@ func (l *leases) start(ctx context.Context) {
 		ctl.background.Go(func() {
 			// Sooner, a worker would try to create leases that exist.
 			l.objects.ready(ctx)
-			for ctx.Err() == nil {
-				name, closed := l.due.Get()
-				if closed {
-					return
-				}
+			work(ctx, l.due, func(name string) {
 				if node := ctl.nodes.get(name); node != nil {
 					l.due.AddAfter(name, l.renew(ctx, node))
 				}
-				l.due.Done(name)
-			}
+			})
 		})
 	}
 }

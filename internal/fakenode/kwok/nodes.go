@@ -32,9 +32,7 @@ func newNodes(ctl *controller, annotations labels.Selector) *nodes {
 			node := n.get(key.Name)
 			return node, node != nil && ctl.leases.held(key.Name)
 		},
-		func(visit func(cache.ObjectName)) {
-			n.objects.each(func(key cache.ObjectName, _ *corev1.Node) { visit(key) })
-		})
+		n.objects.eachKey)
 	return n
 }
 

@@ -47,7 +47,7 @@ type pods struct {
 // residents are the pods bound to one node.
 type residents struct {
 	keys map[cache.ObjectName]struct{}
-	load kubelet.Load
+	held kubelet.Occupancy
 }
 
 func newPods(ctl *controller, pool *addressPool) *pods {
@@ -184,11 +184,11 @@ func (p *pods) note(key cache.ObjectName, record *podRecord) {
 	here.keys[key] = struct{}{}
 	switch {
 	case record.demand == nil:
-		here.load.Release(record.uid)
-	case record.resizing && here.load.Holds(record.uid):
+		here.held.Release(record.uid)
+	case record.resizing && here.held.Holds(record.uid):
 		// The new size may have been admitted already.
 	case record.allocated != nil:
-		here.load.Hold(record.uid, record.allocated)
+		here.held.Hold(record.uid, record.allocated)
 	}
 }
 
@@ -196,7 +196,7 @@ func (p *pods) note(key cache.ObjectName, record *podRecord) {
 func (p *pods) forget(key cache.ObjectName, record *podRecord) {
 	p.setAddress(record.uid, netip.Addr{})
 	here := p.onNode[record.node]
-	here.load.Release(record.uid)
+	here.held.Release(record.uid)
 	delete(here.keys, key)
 	if len(here.keys) == 0 {
 		delete(p.onNode, record.node)

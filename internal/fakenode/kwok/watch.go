@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/kwok/pkg/log"
 
 	"github.com/scalesim/scalesim/internal/kube"
@@ -92,6 +93,10 @@ func (m *mirror[T, V]) each(visit func(cache.ObjectName, V)) {
 	}
 }
 
+func (m *mirror[T, V]) eachKey(visit func(cache.ObjectName)) {
+	m.each(func(key cache.ObjectName, _ V) { visit(key) })
+}
+
 // ready waits for the first list, and reports false if ctx ends before it.
 func (m *mirror[T, V]) ready(ctx context.Context) bool {
 	select {
@@ -156,3 +161,15 @@ func (m *mirror[T, V]) Replace(list []any, _ string) error {
 }
 
 func (m *mirror[T, V]) Resync() error { return nil }
+
+// work handles a queue's items until it is shut down or ctx ends.
+func work[T comparable](ctx context.Context, queue workqueue.TypedInterface[T], handle func(T)) {
+	for ctx.Err() == nil {
+		item, closed := queue.Get()
+		if closed {
+			return
+		}
+		handle(item)
+		queue.Done(item)
+	}
+}

@@ -4,14 +4,17 @@ package usage
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/metrics/pkg/apis/metrics"
 
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
@@ -53,7 +56,7 @@ func Measure(pods []*corev1.Pod, loads Loads, lineage func(*corev1.Pod) []types.
 				sample.Pods[i].Containers[c].Usage[name] = quantity(name, part)
 			}
 			node := sample.Nodes[pods[i].Spec.NodeName]
-			node[name] = quantity(name, units(name, node[name])+amount)
+			node[name] = quantity(name, kubelet.Amount(name, node[name])+amount)
 		}
 	}
 	return sample
@@ -70,39 +73,32 @@ func amounts(name corev1.ResourceName, pods []*corev1.Pod, loads Loads, lineage 
 	for i, pod := range pods {
 		if load := loadOf(pod); load != nil {
 			used[i] = 0
-			if isReady(pod) {
+			if pod.DeletionTimestamp == nil && kubelet.PodReady(pod) {
 				sharers[load] = append(sharers[load], i)
 			}
 		} else if text, given := pod.Annotations[Annotations[name]]; given {
 			if own, err := input.Quantity(text); err == nil && Possible(name, own) {
-				used[i] = units(name, own)
+				used[i] = kubelet.Amount(name, own)
 			}
 		}
 	}
 	for load, indexes := range sharers {
-		for i, part := range split(units(name, load.Total), make([]int64, len(indexes))) {
+		for i, part := range split(kubelet.Amount(name, load.Total), make([]int64, len(indexes))) {
 			used[indexes[i]] = part
 		}
 	}
 	return used
 }
 
-func isReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // running lists the containers of a pod that has started, sidecars included.
 func running(spec *corev1.PodSpec) []corev1.Container {
-	return append(slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool {
-		return c.RestartPolicy == nil || *c.RestartPolicy != corev1.ContainerRestartPolicyAlways
-	}), spec.Containers...)
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return !kubelet.IsSidecar(&c) })
+	return append(sidecars, spec.Containers...)
 }
 
 func weights(name corev1.ResourceName, spec *corev1.PodSpec) (requests []int64) {
 	for _, container := range running(spec) {
-		requests = append(requests, units(name, container.Resources.Requests[name]))
+		requests = append(requests, kubelet.Amount(name, container.Resources.Requests[name]))
 	}
 	return requests
 }
@@ -137,17 +133,96 @@ func Possible(name corev1.ResourceName, amount resource.Quantity) bool {
 	return amount.Sign() >= 0 && amount.Cmp(Most[name]) <= 0
 }
 
-// units are thousandths of a CPU, and bytes.
-func units(name corev1.ResourceName, amount resource.Quantity) int64 {
-	if name == corev1.ResourceCPU {
-		return amount.MilliValue()
-	}
-	return amount.Value()
-}
-
 func quantity(name corev1.ResourceName, units int64) resource.Quantity {
 	if name == corev1.ResourceCPU {
 		return *resource.NewMilliQuantity(units, resource.DecimalSI)
 	}
 	return *resource.NewQuantity(units, resource.BinarySI)
+}
+
+// Load is a total of one resource that some Ready pods share.
+type Load struct {
+	Resource corev1.ResourceName `json:"resource"`
+	Total    resource.Quantity   `json:"total"`
+	// Objects are the target's. The pods are those below them, unless there is a Selector.
+	Objects  []types.UID       `json:"objects"`
+	Selector map[string]string `json:"selector,omitempty"`
+	// Namespaces, if any, bound the Selector.
+	Namespaces []string `json:"namespaces,omitempty"`
+}
+
+// Loads are oldest first. A pod has the latest that covers it.
+type Loads []Load
+
+// ConfigMap is the name under which a run keeps its loads. They are kept apart
+// from the workloads because a change to those would roll their pods.
+const ConfigMap = "scalesim-load"
+
+const loadsKey = "loads"
+
+// Read decodes a ConfigMap's loads. One that has been spoilt has none.
+func Read(from *corev1.ConfigMap) (loads Loads) {
+	if json.Unmarshal([]byte(from.Data[loadsKey]), &loads) != nil {
+		return nil
+	}
+	return loads
+}
+
+// Data is what Read reads.
+func (l Loads) Data() map[string]string {
+	encoded, _ := json.Marshal(l) // Plain data cannot fail to encode.
+	return map[string]string{loadsKey: string(encoded)}
+}
+
+// With adds a load, and drops what it replaces and the objects that no longer exist.
+func (l Loads) With(load Load, exists func(types.UID) bool) (loads Loads) {
+	replaced := map[types.UID]bool{}
+	for _, uid := range load.Objects {
+		replaced[uid] = true
+	}
+	for _, earlier := range l {
+		earlier.Objects = slices.DeleteFunc(slices.Clone(earlier.Objects), func(uid types.UID) bool {
+			return !exists(uid) || replaced[uid] && earlier.Resource == load.Resource
+		})
+		if len(earlier.Objects) > 0 {
+			loads = append(loads, earlier)
+		}
+	}
+	return append(loads, load)
+}
+
+// finder returns what finds a pod's load of one resource, or nil.
+func (l Loads) finder(name corev1.ResourceName, lineage func(*corev1.Pod) []types.UID) func(*corev1.Pod) *Load {
+	byObject, selecting := map[types.UID]int{}, []int{}
+	for i, load := range l {
+		switch {
+		case load.Resource != name:
+		case len(load.Selector) > 0:
+			selecting = append(selecting, i)
+		default:
+			for _, uid := range load.Objects {
+				byObject[uid] = i
+			}
+		}
+	}
+	return func(pod *corev1.Pod) *Load {
+		latest := -1
+		for _, i := range selecting {
+			inScope := len(l[i].Namespaces) == 0 || slices.Contains(l[i].Namespaces, pod.Namespace)
+			if inScope && labels.ValidatedSetSelector(l[i].Selector).Matches(labels.Set(pod.Labels)) {
+				latest = i
+			}
+		}
+		if len(byObject) > 0 {
+			for _, uid := range lineage(pod) {
+				if i, loaded := byObject[uid]; loaded {
+					latest = max(latest, i)
+				}
+			}
+		}
+		if latest < 0 {
+			return nil
+		}
+		return &l[latest]
+	}
 }

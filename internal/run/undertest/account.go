@@ -23,6 +23,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
@@ -157,4 +158,21 @@ func (in *installation) grantOf(object input.Object) *authorizationv1.ResourceAt
 		}
 	}
 	return nil
+}
+
+// SharesAccount names another process that the API server cannot tell from the named one, if there is one.
+func SharesAccount(specs []scenario.Process, name string) (other string) {
+	accounts := make([]string, len(specs))
+	for i, spec := range specs {
+		if install, err := readInstallation(spec, ""); err == nil { // Check reports the error
+			accounts[i] = install.account.String()
+		}
+	}
+	own := accounts[slices.IndexFunc(specs, func(spec scenario.Process) bool { return spec.Name == name })]
+	for i, spec := range specs {
+		if own != "" && accounts[i] == own && spec.Name != name {
+			return spec.Name
+		}
+	}
+	return ""
 }

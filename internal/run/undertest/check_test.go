@@ -111,8 +111,8 @@ func TestIsLoopback(t *testing.T) {
 	for host, want := range map[string]bool{
 		"127.0.0.1": true, "::1": true, "localhost": true, "": false, "0.0.0.0": false, "192.0.2.1": false, "localhost.invalid": false,
 	} {
-		if got := isLoopback(host); got != want {
-			t.Errorf("isLoopback(%q) = %t", host, got)
+		if got := input.IsLoopback(host); got != want {
+			t.Errorf("input.IsLoopback(%q) = %t", host, got)
 		}
 	}
 }

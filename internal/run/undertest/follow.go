@@ -61,26 +61,24 @@ func (p *Process) liveReader(ctx context.Context) reader {
 			ca, err := p.serverCA()
 			return map[string][]byte{corev1.ServiceAccountRootCAKey: ca}, err
 		}
-		err = kube.Retry(ctx, func() error {
-			if from == secret(from.name) {
-				object, err := core.Secrets(namespace).Get(ctx, from.name, metav1.GetOptions{})
-				if err == nil {
-					data = secretData(object)
-				}
-				return err
+		if from == secret(from.name) {
+			object, err := kube.Get(ctx, core.Secrets(namespace).Get, from.name)
+			if err != nil {
+				return nil, kube.IgnoreNotFound(err)
 			}
-			object, err := core.ConfigMaps(namespace).Get(ctx, from.name, metav1.GetOptions{})
-			if err == nil {
-				data = configMapData(object)
-				for key, value := range data {
-					if p.standIn.noSandbox != nil && utf8.Valid(value) {
-						data[key] = []byte(p.relocate(string(value)))
-					}
-				}
+			return secretData(object), nil
+		}
+		object, err := kube.Get(ctx, core.ConfigMaps(namespace).Get, from.name)
+		if err != nil {
+			return nil, kube.IgnoreNotFound(err)
+		}
+		data = configMapData(object)
+		for key, value := range data {
+			if p.standIn.noSandbox != nil && utf8.Valid(value) {
+				data[key] = []byte(p.relocate(string(value)))
 			}
-			return err
-		})
-		return data, kube.IgnoreNotFound(err)
+		}
+		return data, nil
 	}
 }
 
@@ -98,7 +96,7 @@ func (p *Process) followVolumes(ctx context.Context) error {
 	var followers sync.WaitGroup
 	p.standIn.closers = append(p.standIn.closers, func() { stop(); followers.Wait() })
 
-	pod, core, changed := p.install.pod, p.env.Client.Typed.CoreV1(), make(bell, 1)
+	pod, core, changed := p.install.pod, p.env.Client.Typed.CoreV1(), make(changeSignal, 1)
 	written, watched, tokens := map[string]map[string]file{}, map[source]bool{configMap(rootCA): true}, map[string]string{"": p.token}
 	watch := func(from source) {
 		if watched[from] {
@@ -169,15 +167,15 @@ func (p *Process) followVolumes(ctx context.Context) error {
 	return nil
 }
 
-// bell is a store that only rings when something changes.
-type bell chan struct{}
+// changeSignal is a store that only signals that something changes.
+type changeSignal chan struct{}
 
-func (b bell) Add(any) error               { return b.Resync() }
-func (b bell) Update(any) error            { return b.Resync() }
-func (b bell) Delete(any) error            { return b.Resync() }
-func (b bell) Replace([]any, string) error { return b.Resync() }
+func (b changeSignal) Add(any) error               { return b.Resync() }
+func (b changeSignal) Update(any) error            { return b.Resync() }
+func (b changeSignal) Delete(any) error            { return b.Resync() }
+func (b changeSignal) Replace([]any, string) error { return b.Resync() }
 
-func (b bell) Resync() error {
+func (b changeSignal) Resync() error {
 	select {
 	case b <- struct{}{}:
 	default:

@@ -2,15 +2,24 @@ package undertest
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
+	"io"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 const (
@@ -125,4 +134,158 @@ func (in *installation) containers() []corev1.Container {
 		return nil
 	}
 	return in.replaced.Spec.Template.Spec.Containers
+}
+
+// forwardPorts makes a stand-in's ports reachable on this machine's loopback. It
+// returns the named ones as the process sees them, and as the machine does.
+func (p *Process) forwardPorts() (inside, outside map[string]int, err error) {
+	in := p.install
+	inside, outside = map[string]int{webhookPort: defaultWebhookPort}, map[string]int{}
+	var shipped []int
+	if port, _ := in.pod.probePort(); port != 0 { // it has been checked
+		shipped = append(shipped, port)
+	}
+	for _, h := range slices.Backward(in.served) {
+		if port, err := in.targetOf(h); err == nil {
+			inside[webhookPort], shipped = port, append(shipped, port)
+		}
+	}
+	for _, port := range in.pod.container.Ports {
+		if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
+			inside[port.Name], shipped = int(port.ContainerPort), append(shipped, int(port.ContainerPort))
+		}
+	}
+	delete(inside, "")
+	for _, port := range shipped {
+		// Another program's answer on one of these would pass for the process's.
+		if !p.standIn.ownNetwork {
+			if err := checkFree(port); err != nil {
+				return nil, nil, fmt.Errorf("it has no network of its own, and needs port %d, as in its manifests: %w", port, err)
+			}
+		}
+	}
+	for _, name := range p.spec.Ports {
+		if inside[name] != 0 {
+			continue
+		}
+		// A port that scalesim picks has the same number on both sides.
+		if inside[name], err = freePort(); err == nil {
+			_, err = p.forward(inside[name], inside[name])
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	for _, port := range append(shipped, inside[webhookPort]) {
+		if _, err := p.forward(port, 0); err != nil {
+			return nil, nil, err
+		}
+	}
+	for name, port := range inside {
+		outside[name] = p.standIn.forwards[port]
+	}
+	return inside, outside, nil
+}
+
+// forward returns the machine's port that leads to one of the process's, across
+// restarts. If there is none yet it opens from, or any for 0.
+func (p *Process) forward(port, from int) (int, error) {
+	s := p.standIn
+	if !s.ownNetwork {
+		s.forwards[port] = port
+	}
+	if s.forwards[port] == 0 {
+		listener, err := net.Listen("tcp", loopbackAddress(from))
+		if err != nil {
+			return 0, err
+		}
+		s.forwards[port] = listener.Addr().(*net.TCPAddr).Port
+		s.closers = append(s.closers, func() { _ = listener.Close() })
+		go relay(listener, func() (net.Conn, error) { return p.Dial(context.Background(), port) })
+	}
+	return s.forwards[port], nil
+}
+
+// relay joins each connection to a new one, until the listener is closed.
+func relay(listener net.Listener, dial func() (net.Conn, error)) {
+	pour := func(to, from net.Conn) {
+		if _, err := io.Copy(to, from); err != nil {
+			_ = to.Close()
+		} else {
+			_ = to.(*net.TCPConn).CloseWrite()
+		}
+	}
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer client.Close()
+			server, err := dial()
+			if err != nil {
+				return
+			}
+			defer server.Close()
+			var sending sync.WaitGroup
+			sending.Go(func() { pour(server, client) })
+			pour(client, server)
+			sending.Wait()
+		}()
+	}
+}
+
+// targetOf is the container's port to which a hook's Service leads.
+func (in *installation) targetOf(h hook) (int, error) {
+	for _, port := range in.serviceOf(h).Spec.Ports {
+		if int64(port.Port) == cmp.Or(h.port, 443) {
+			return in.pod.target(port)
+		}
+	}
+	return 0, fmt.Errorf("its Service %s has no port %d", h.service, cmp.Or(h.port, 443))
+}
+
+func (p *pod) target(port corev1.ServicePort) (int, error) {
+	number, err := p.port(cmp.Or(port.TargetPort, intstr.FromInt32(port.Port)))
+	for _, other := range p.Spec.Containers {
+		if other.Name != p.container.Name && slices.ContainsFunc(other.Ports, func(c corev1.ContainerPort) bool { return int(c.ContainerPort) == number }) {
+			return 0, fmt.Errorf("port %d is that of container %s, which is not run", number, other.Name)
+		}
+	}
+	return number, err
+}
+
+// routeServices notes on each Service that selects the pod where its ports lead, for
+// the embedded API server. Webhooks can then stay as they ship: they name the
+// Service, as the operator's certificate does, and the operator may rewrite them.
+func (p *Process) routeServices() error {
+	for _, object := range p.install.objects {
+		var service corev1.Service
+		if object.GroupVersionKind().GroupKind() != serviceKind || decode(object, &service) != nil || !p.install.selects(service) {
+			continue
+		}
+		routes := map[int32]int{}
+		for _, port := range service.Spec.Ports {
+			target, err := p.install.pod.target(port)
+			if err != nil { // no webhook needs it, as has been checked
+				continue
+			}
+			if routes[port.Port], err = p.forward(target, 0); err != nil {
+				return err
+			}
+		}
+		encoded, err := json.Marshal(routes)
+		if err != nil {
+			return err
+		}
+		annotate(object, names.LoopbackPorts, string(encoded))
+	}
+	return nil
+}
+
+func annotate(object input.Object, key, value string) {
+	annotations := map[string]string{}
+	maps.Copy(annotations, object.GetAnnotations())
+	annotations[key] = value
+	object.SetAnnotations(annotations)
 }

@@ -54,7 +54,7 @@ type Process struct {
 	dieOnce sync.Once
 	denials denialLog
 
-	// lifecycle serialises Restart and Stop.
+	// lifecycle serialises Interrupt and Stop.
 	lifecycle sync.Mutex
 	stopped   bool
 
@@ -245,7 +245,7 @@ func (p *Process) User() string {
 	return "system:serviceaccount:" + p.install.account.Namespace + ":" + p.install.account.Name
 }
 
-// Died delivers one *proc.ExitError if the process exits other than by Restart or Stop.
+// Died delivers one *proc.ExitError if the process exits other than by Interrupt or Stop.
 func (p *Process) Died() <-chan error { return p.died }
 
 // Stop ends the process, deletes its credentials and files but not its log, and

@@ -116,7 +116,7 @@ func TestOperator(t *testing.T) {
 
 	t.Run("restart", func(t *testing.T) {
 		pid := p.child.PID
-		if err := p.Restart(t.Context()); err != nil {
+		if err := p.Interrupt(t.Context(), Outage{}); err != nil {
 			t.Fatal(err)
 		}
 		checkWebhooks(t, env)
@@ -140,7 +140,7 @@ func TestOperator(t *testing.T) {
 			t.Errorf("a restart or a stop was reported as a death: %v", err)
 		default:
 		}
-		wantError(t, p.Restart(t.Context()), "has been stopped")
+		wantError(t, p.Interrupt(t.Context(), Outage{}), "has been stopped")
 		if samples, _, err := p.Scraper().Scrape(t.Context()); samples != nil || err != nil {
 			t.Errorf("scraping a process that has gone: got %v, %v", samples, err)
 		}
@@ -220,7 +220,7 @@ func TestStartFailures(t *testing.T) {
 func TestDeathIsReportedAfterARestartToo(t *testing.T) {
 	trigger := filepath.Join(t.TempDir(), "exit")
 	p := start(t, newEnv(t), script(fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done; echo farewell", trigger)))
-	if err := errors.Join(p.Restart(t.Context()), os.WriteFile(trigger, nil, 0o600)); err != nil {
+	if err := errors.Join(p.Interrupt(t.Context(), Outage{}), os.WriteFile(trigger, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	select {
@@ -229,7 +229,7 @@ func TestDeathIsReportedAfterARestartToo(t *testing.T) {
 	case <-time.After(patience):
 		t.Fatal("no death was reported")
 	}
-	wantError(t, p.Restart(t.Context()), "farewell")
+	wantError(t, p.Interrupt(t.Context(), Outage{}), "farewell")
 }
 
 // Each burner ends once the kernel says that it has used 0.3 s, so the total is known.
@@ -256,7 +256,7 @@ func TestCPUIsCountedOnce(t *testing.T) {
 		}
 	}
 	expect(1, 2) // a child and an orphan
-	if err := p.Restart(t.Context()); err != nil {
+	if err := p.Interrupt(t.Context(), Outage{}); err != nil {
 		t.Fatal(err)
 	}
 	expect(2, 5) // one more on the way out, and the first two again

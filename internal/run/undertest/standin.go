@@ -21,6 +21,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 )
 
 // defaultCertDir is where controller-runtime looks for its certificate in a pod.
@@ -89,7 +90,7 @@ func (p *pod) mountsCertificate() bool {
 // chooseIsolation decides how much of a pod this machine and cluster allow, and says what is missing.
 func (p *Process) chooseIsolation() {
 	s := &standIn{noSandbox: proc.CheckSandbox(), forwards: map[int]int{}}
-	s.ownNetwork = s.noSandbox == nil && isLoopback(p.serverURL().Hostname()) && p.env.Client.Config.Proxy == nil
+	s.ownNetwork = s.noSandbox == nil && input.IsLoopback(p.serverURL().Hostname()) && p.env.Client.Config.Proxy == nil
 	p.standIn = s
 	const sharedNetwork = "its ports are this machine's, perhaps on every interface, and it can dial any address"
 	notes := p.install.pod.omissions()

@@ -106,7 +106,7 @@ func TestVolumesAreAtTheirPathsAndFollow(t *testing.T) {
 		strings.Contains(log, must(os.Readlink("/proc/self/ns/net"))(t)) {
 		t.Fatalf("got\n%s", log)
 	}
-	if err := p.Restart(t.Context()); err != nil {
+	if err := p.Interrupt(t.Context(), Outage{}); err != nil {
 		t.Fatal(err)
 	}
 	if log := awaitLog(t, p, "starts: 2"); !strings.Contains(log, "lazy lazy volumes") {
@@ -193,7 +193,7 @@ func TestOperatorThatExpectsCertManager(t *testing.T) {
 	if got := must(DanglingWebhooksIn(t.Context(), env.Client))(t); len(got) > 0 {
 		t.Errorf("dangling: %q", got)
 	}
-	if err := p.Restart(t.Context()); err != nil {
+	if err := p.Interrupt(t.Context(), Outage{}); err != nil {
 		t.Fatal(err)
 	}
 	checkWebhooks(t, env)

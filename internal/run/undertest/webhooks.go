@@ -174,7 +174,7 @@ func (p *Process) checkWebhookRoutes() error {
 		}
 		return nil
 	}
-	if server := p.serverURL(); !isLoopback(server.Hostname()) {
+	if server := p.serverURL(); !input.IsLoopback(server.Hostname()) {
 		for _, h := range p.install.served {
 			if !h.unused {
 				return fmt.Errorf("the API server at %s cannot call %s on this machine's loopback: %s", server.Host, h, unreachableAdvice)

@@ -23,7 +23,7 @@ type Unserved struct {
 func WithoutUnserved(objects []Object) (kept []Object, unserved []Unserved) {
 	onLoopback := map[string]bool{}
 	for _, object := range objects {
-		if object.GroupVersionKind().GroupKind().String() == "Service" && isLoopback(textAt(object.Object, "spec", "externalName")) {
+		if object.GroupVersionKind().GroupKind().String() == "Service" && IsLoopback(textAt(object.Object, "spec", "externalName")) {
 			onLoopback[serviceName(object.GetNamespace(), object.GetName())] = true
 		}
 	}
@@ -68,7 +68,7 @@ func unreachableServer(client map[string]any) string {
 		return serviceName(textAt(service, "namespace"), textAt(service, "name"))
 	}
 	address, err := url.Parse(textAt(client, "url"))
-	if err != nil || isLoopback(address.Hostname()) {
+	if err != nil || IsLoopback(address.Hostname()) {
 		return ""
 	}
 	return address.Host
@@ -78,7 +78,8 @@ func serviceName(namespace, name string) string {
 	return "Service " + cmp.Or(namespace, "default") + "/" + name
 }
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host is this machine, without looking up any name.
+func IsLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && address.IsLoopback()
 }

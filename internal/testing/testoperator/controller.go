@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
@@ -244,4 +245,31 @@ controller_runtime_reconcile_errors_total{controller="widget"} %[2]d
 controller_runtime_reconcile_time_seconds_sum{controller="widget"} %[4]g
 workqueue_depth{name="widget"} %[5]d
 `, c.succeeded.Load(), c.failed.Load(), len(c.widgets.GetStore().ListKeys()), time.Duration(c.spent.Load()).Seconds(), c.queue.Len())
+}
+
+const (
+	finalizer = "example.com/settings"
+	// widgetLabel names the Widget that an object is for.
+	widgetLabel = "example.com/widget"
+)
+
+var widgets = schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"}
+
+type widget struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              widgetSpec   `json:"spec"`
+	Status            widgetStatus `json:"status"`
+}
+
+type widgetSpec struct {
+	Replicas int32 `json:"replicas"`
+	// Image is defaulted by the mutating webhook.
+	Image string `json:"image,omitempty"`
+}
+
+type widgetStatus struct {
+	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+	Replicas           int32              `json:"replicas"`
+	Conditions         []metav1.Condition `json:"conditions,omitempty"`
 }

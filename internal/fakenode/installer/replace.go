@@ -13,13 +13,13 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 )
 
-// lentAnnotation is on a Stage of the installation whose name a user has taken
+// replacedAnnotation is on a Stage of the installation whose name a user has taken
 // for their own. It holds the installation's Stage as JSON, so that whoever
 // removes the user can put it back without having the files.
-const lentAnnotation = "scalesim/replaces"
+const replacedAnnotation = "scalesim/replaces"
 
-func isLent(stage *metav1.PartialObjectMetadata) bool {
-	return stage != nil && stage.Annotations[lentAnnotation] != ""
+func isReplaced(stage *metav1.PartialObjectMetadata) bool {
+	return stage != nil && stage.Annotations[replacedAnnotation] != ""
 }
 
 // metadataChange is a merge patch of labels and annotations. A nil value removes its key.
@@ -45,8 +45,8 @@ func storedStage(stage *unstructured.Unstructured) *string {
 	return new(string(encoded))
 }
 
-// lendStages hands the owner the installed Stages that it has its own for.
-func (in *install) lendStages(ctx context.Context) error {
+// replaceStages hands the owner the installed Stages that it has its own for.
+func (in *install) replaceStages(ctx context.Context) error {
 	if len(in.options.OwnStages) == 0 {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (in *install) lendStages(ctx context.Context) error {
 	}
 	for _, name := range in.options.OwnStages {
 		existing := installed[name]
-		if existing == nil || !isShared(existing) && !isLent(existing) || existing.Labels[names.Owner] == in.options.Owner {
+		if existing == nil || !isShared(existing) && !isReplaced(existing) || existing.Labels[names.Owner] == in.options.Owner {
 			continue
 		}
 		// A Stage acts on every user's pods.
@@ -72,7 +72,7 @@ func (in *install) lendStages(ctx context.Context) error {
 		if err == nil {
 			err = patchStage(ctx, in.client, name, metadataChange{
 				Labels:      map[string]*string{sharedLabel: nil, names.Owner: &in.options.Owner},
-				Annotations: map[string]*string{lentAnnotation: storedStage(stage)},
+				Annotations: map[string]*string{replacedAnnotation: storedStage(stage)},
 			})
 		}
 		if err != nil {
@@ -83,15 +83,15 @@ func (in *install) lendStages(ctx context.Context) error {
 	return nil
 }
 
-// updateLentStages makes the Stages that will be put back those of the new
+// updateReplacedStages makes the Stages that will be put back those of the new
 // bundle. One that it lacks is simply its user's from now on.
-func (in *install) updateLentStages(ctx context.Context) error {
+func (in *install) updateReplacedStages(ctx context.Context) error {
 	installed, err := in.listStages(ctx)
 	if err != nil {
 		return err
 	}
 	for name, existing := range installed {
-		if !isLent(existing) {
+		if !isReplaced(existing) {
 			continue
 		}
 		var stored *string
@@ -100,18 +100,18 @@ func (in *install) updateLentStages(ctx context.Context) error {
 				stored = storedStage(labelled(stages[i], part))
 			}
 		}
-		if err := patchStage(ctx, in.client, name, metadataChange{Annotations: map[string]*string{lentAnnotation: stored}}); err != nil {
+		if err := patchStage(ctx, in.client, name, metadataChange{Annotations: map[string]*string{replacedAnnotation: stored}}); err != nil {
 			return fmt.Errorf("update the Stage that the user's %s replaces: %w", name, err)
 		}
 	}
 	return nil
 }
 
-// returnStages puts back the installation's Stages that the owner replaced. The
-// owner's label goes last, so that an interrupted return is found again.
-func (o *ownerTeardown) returnStages(ctx context.Context, found []item) error {
+// restoreStages puts back the installation's Stages that the owner replaced. The
+// owner's label goes last, so that an interrupted restore is found again.
+func (o *ownerTeardown) restoreStages(ctx context.Context, found []item) error {
 	for _, i := range found {
-		stored := i.Annotations[lentAnnotation]
+		stored := i.Annotations[replacedAnnotation]
 		if i.kind.GroupResource() != stageResource.GroupResource() || stored == "" {
 			continue
 		}
@@ -123,7 +123,7 @@ func (o *ownerTeardown) returnStages(ctx context.Context, found []item) error {
 		_, err := o.client.Apply(ctx, stage)
 		if err == nil {
 			err = patchStage(ctx, o.client, i.Name, metadataChange{
-				Labels: map[string]*string{names.Owner: nil}, Annotations: map[string]*string{lentAnnotation: nil},
+				Labels: map[string]*string{names.Owner: nil}, Annotations: map[string]*string{replacedAnnotation: nil},
 			})
 		}
 		if err != nil {

@@ -12,19 +12,19 @@ import (
 	"time"
 )
 
-// hatch is how sockets leave a sandbox. A socket stays in the network where it was
+// socketPipe is how sockets leave a sandbox. A socket stays in the network where it was
 // made, so the guard makes each and hands it over, and carries no traffic itself.
 //
 // A request is a port. An answer is that port, then the text of an error or a socket.
 // The first answer, unasked, says that the sandbox is ready, and brings the gateway.
-type hatch struct {
+type socketPipe struct {
 	guardsEnd *os.File
 	mu        sync.Mutex
 	guard     *net.UnixConn
 }
 
-// hatchTimeout is for a guard that is frozen. Any other answers at once.
-const hatchTimeout = time.Minute
+// socketPipeTimeout is for a guard that is frozen. Any other answers at once.
+const socketPipeTimeout = time.Minute
 
 // socket is a TCP listener or connection.
 type socket interface {
@@ -32,16 +32,16 @@ type socket interface {
 	Close() error
 }
 
-func newHatch() (*hatch, error) {
+func newSocketPipe() (*socketPipe, error) {
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	h := &hatch{guardsEnd: os.NewFile(uintptr(ends[0]), "hatch")}
-	if h.guard, err = unixConn(os.NewFile(uintptr(ends[1]), "hatch")); err != nil {
-		return nil, errors.Join(err, h.guardsEnd.Close())
+	pipe := &socketPipe{guardsEnd: os.NewFile(uintptr(ends[0]), "socketPipe")}
+	if pipe.guard, err = unixConn(os.NewFile(uintptr(ends[1]), "socketPipe")); err != nil {
+		return nil, errors.Join(err, pipe.guardsEnd.Close())
 	}
-	return h, nil
+	return pipe, nil
 }
 
 func unixConn(file *os.File) (*net.UnixConn, error) {
@@ -54,9 +54,9 @@ func unixConn(file *os.File) (*net.UnixConn, error) {
 }
 
 // open waits until the guard has made the sandbox, and returns its gateway if it has one.
-func (h *hatch) open() (net.Listener, error) {
-	_ = h.guardsEnd.Close()
-	file, err := h.receive(0, time.Now().Add(hatchTimeout))
+func (pipe *socketPipe) open() (net.Listener, error) {
+	_ = pipe.guardsEnd.Close()
+	file, err := pipe.receive(0, time.Now().Add(socketPipeTimeout))
 	if file == nil {
 		return nil, err
 	}
@@ -64,23 +64,23 @@ func (h *hatch) open() (net.Listener, error) {
 	return net.FileListener(file)
 }
 
-func (h *hatch) close() {
-	if h != nil {
-		_, _ = h.guardsEnd.Close(), h.guard.Close()
+func (pipe *socketPipe) close() {
+	if pipe != nil {
+		_, _ = pipe.guardsEnd.Close(), pipe.guard.Close()
 	}
 }
 
-func (h *hatch) dial(ctx context.Context, port int) (net.Conn, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (pipe *socketPipe) dial(ctx context.Context, port int) (net.Conn, error) {
+	pipe.mu.Lock()
+	defer pipe.mu.Unlock()
 	deadline, limited := ctx.Deadline()
 	if !limited {
-		deadline = time.Now().Add(hatchTimeout)
+		deadline = time.Now().Add(socketPipeTimeout)
 	}
-	if _, err := h.guard.Write(binary.BigEndian.AppendUint16(nil, uint16(port))); err != nil {
+	if _, err := pipe.guard.Write(binary.BigEndian.AppendUint16(nil, uint16(port))); err != nil {
 		return nil, fmt.Errorf("dial port %d: the process has ended", port)
 	}
-	file, err := h.receive(uint16(port), deadline)
+	file, err := pipe.receive(uint16(port), deadline)
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +89,11 @@ func (h *hatch) dial(ctx context.Context, port int) (net.Conn, error) {
 }
 
 // receive passes over answers that came too late for an earlier request.
-func (h *hatch) receive(port uint16, deadline time.Time) (*os.File, error) {
-	_ = h.guard.SetReadDeadline(deadline) // if it is closed, so says the read
+func (pipe *socketPipe) receive(port uint16, deadline time.Time) (*os.File, error) {
+	_ = pipe.guard.SetReadDeadline(deadline) // if it is closed, so says the read
 	text, control := make([]byte, 4096), make([]byte, syscall.CmsgSpace(4))
 	for {
-		n, controlLength, _, _, err := h.guard.ReadMsgUnix(text, control)
+		n, controlLength, _, _, err := pipe.guard.ReadMsgUnix(text, control)
 		if err != nil || n < 2 {
 			return nil, errors.New("its guard does not answer")
 		}

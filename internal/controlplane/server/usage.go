@@ -22,12 +22,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/metrics/pkg/apis/metrics"
 
+	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/fakenode/usage"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
-// meter follows what pods use, from the first request for metrics on.
-type meter struct {
+// usageSource follows what pods use, from the first request for metrics on.
+type usageSource struct {
 	// start makes the clients and starts the watches, once.
 	start       func() error
 	pods, nodes cache.Store
@@ -46,9 +47,9 @@ type meter struct {
 	owners map[types.UID]*metav1.OwnerReference
 }
 
-func newMeter(lifetime context.Context, config *rest.Config) *meter {
-	m := &meter{}
-	m.start = sync.OnceValue(func() error {
+func newUsageSource(lifetime context.Context, config *rest.Config) *usageSource {
+	u := &usageSource{}
+	u.start = sync.OnceValue(func() error {
 		client, err := kubernetes.NewForConfig(config)
 		if err != nil {
 			return err
@@ -57,25 +58,25 @@ func newMeter(lifetime context.Context, config *rest.Config) *meter {
 			store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 				ListerWatcher: cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), resource, metav1.NamespaceAll,
 					func(options *metav1.ListOptions) { options.FieldSelector = fieldSelector }),
-				ObjectType: kind, Transform: trimForMeter,
+				ObjectType: kind, Transform: trimForUsage,
 				Handler: cache.ResourceEventHandlerFuncs{
-					AddFunc: func(any) { m.changed.Store(true) }, UpdateFunc: func(_, _ any) { m.changed.Store(true) }, DeleteFunc: func(any) { m.changed.Store(true) },
+					AddFunc: func(any) { u.changed.Store(true) }, UpdateFunc: func(_, _ any) { u.changed.Store(true) }, DeleteFunc: func(any) { u.changed.Store(true) },
 				},
 			})
 			go informer.RunWithContext(lifetime)
-			m.synced = append(m.synced, informer.HasSynced)
+			u.synced = append(u.synced, informer.HasSynced)
 			return store
 		}
-		m.pods = watch("pods", &corev1.Pod{}, "status.phase="+string(corev1.PodRunning))
-		m.nodes = watch("nodes", &corev1.Node{}, "")
-		m.client, m.mapper = client, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
-		m.metadata, err = metadata.NewForConfig(config)
+		u.pods = watch("pods", &corev1.Pod{}, "status.phase="+string(corev1.PodRunning))
+		u.nodes = watch("nodes", &corev1.Node{}, "")
+		u.client, u.mapper = client, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
+		u.metadata, err = metadata.NewForConfig(config)
 		return err
 	})
-	return m
+	return u
 }
 
-func trimForMeter(object any) (any, error) {
+func trimForUsage(object any) (any, error) {
 	switch object := object.(type) {
 	case *corev1.Pod:
 		// In a host, other informers hold this same pod.
@@ -100,17 +101,17 @@ func listOf[T any](store cache.Store) (objects []T) {
 }
 
 // measure works the sample out again only after a change, since every autoscaler asks for itself.
-func (m *meter) measure(ctx context.Context) (usage.Sample, error) {
-	if err := m.start(); err != nil {
+func (u *usageSource) measure(ctx context.Context) (usage.Sample, error) {
+	if err := u.start(); err != nil {
 		return usage.Sample{}, err
 	}
-	if !cache.WaitForCacheSync(ctx.Done(), m.synced...) {
+	if !cache.WaitForCacheSync(ctx.Done(), u.synced...) {
 		return usage.Sample{}, context.Cause(ctx)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	// Loads are listed, not watched, so that no answer is from before a step's write.
-	list, err := m.client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + usage.ConfigMap})
+	list, err := u.client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + usage.ConfigMap})
 	if err != nil {
 		return usage.Sample{}, err
 	}
@@ -118,9 +119,9 @@ func (m *meter) measure(ctx context.Context) (usage.Sample, error) {
 	for _, stored := range list.Items {
 		versions = append(versions, stored.ResourceVersion)
 	}
-	changed := m.changed.Swap(false)
-	if !changed && slices.Equal(versions, m.versions) {
-		return m.sample, nil
+	changed := u.changed.Swap(false)
+	if !changed && slices.Equal(versions, u.versions) {
+		return u.sample, nil
 	}
 	var loads usage.Loads
 	for _, stored := range list.Items {
@@ -128,41 +129,41 @@ func (m *meter) measure(ctx context.Context) (usage.Sample, error) {
 	}
 	var failure error
 	owners := map[types.UID]*metav1.OwnerReference{}
-	sample := usage.Measure(listOf[*corev1.Pod](m.pods), loads, func(pod *corev1.Pod) []types.UID {
+	sample := usage.Measure(listOf[*corev1.Pod](u.pods), loads, func(pod *corev1.Pod) []types.UID {
 		lineage := []types.UID{pod.UID}
 		for above := manifest.Owner(pod); above != nil && failure == nil && !slices.Contains(lineage, above.UID); above = owners[above.UID] {
 			lineage = append(lineage, above.UID)
 			if _, known := owners[above.UID]; !known {
-				owners[above.UID], failure = m.ownerOf(ctx, pod.Namespace, above)
+				owners[above.UID], failure = u.ownerOf(ctx, pod.Namespace, above)
 			}
 		}
 		return lineage
 	})
 	// Shares among some of the pods would be wrong, and an autoscaler would act on them.
 	if failure != nil {
-		m.changed.Store(true)
+		u.changed.Store(true)
 		return usage.Sample{}, failure
 	}
-	m.sample, m.versions, m.owners = sample, versions, owners
+	u.sample, u.versions, u.owners = sample, versions, owners
 	return sample, nil
 }
 
-func (m *meter) ownerOf(ctx context.Context, namespace string, object *metav1.OwnerReference) (*metav1.OwnerReference, error) {
-	if owner, known := m.owners[object.UID]; known {
+func (u *usageSource) ownerOf(ctx context.Context, namespace string, object *metav1.OwnerReference) (*metav1.OwnerReference, error) {
+	if owner, known := u.owners[object.UID]; known {
 		return owner, nil
 	}
 	kind := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).GroupKind()
-	mapping, err := m.mapper.RESTMapping(kind)
+	mapping, err := u.mapper.RESTMapping(kind)
 	if meta.IsNoMatchError(err) {
-		m.mapper.Reset()
-		mapping, err = m.mapper.RESTMapping(kind)
+		u.mapper.Reset()
+		mapping, err = u.mapper.RESTMapping(kind)
 	}
 	if err == nil && mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		namespace = ""
 	}
 	var found *metav1.PartialObjectMetadata
 	if err == nil {
-		found, err = m.metadata.Resource(mapping.Resource).Namespace(namespace).Get(ctx, object.Name, metav1.GetOptions{})
+		found, err = u.metadata.Resource(mapping.Resource).Namespace(namespace).Get(ctx, object.Name, metav1.GetOptions{})
 	}
 	switch {
 	case meta.IsNoMatchError(err), apierrors.IsNotFound(err), err == nil && found.UID != object.UID:
@@ -175,8 +176,8 @@ func (m *meter) ownerOf(ctx context.Context, namespace string, object *metav1.Ow
 
 // podMetrics have a window of zero. An autoscaler ignores the CPU of a pod that
 // has been Ready for less than the window, and these values hold from the first moment.
-func (m *meter) podMetrics(ctx context.Context, wanted func(*metav1.ObjectMeta) bool) (items []runtime.Object, err error) {
-	sample, err := m.measure(ctx)
+func (u *usageSource) podMetrics(ctx context.Context, wanted func(*metav1.ObjectMeta) bool) (items []runtime.Object, err error) {
+	sample, err := u.measure(ctx)
 	now := metav1.Now()
 	for i := range sample.Pods {
 		if wanted(&sample.Pods[i].ObjectMeta) {
@@ -188,18 +189,15 @@ func (m *meter) podMetrics(ctx context.Context, wanted func(*metav1.ObjectMeta) 
 	return items, err
 }
 
-func (m *meter) nodeMetrics(ctx context.Context, wanted func(*metav1.ObjectMeta) bool) (items []runtime.Object, err error) {
-	sample, err := m.measure(ctx)
+func (u *usageSource) nodeMetrics(ctx context.Context, wanted func(*metav1.ObjectMeta) bool) (items []runtime.Object, err error) {
+	sample, err := u.measure(ctx)
 	if err != nil {
 		return nil, err
 	}
-	nodes, now := listOf[*corev1.Node](m.nodes), metav1.Now()
+	nodes, now := listOf[*corev1.Node](u.nodes), metav1.Now()
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	for _, node := range nodes {
-		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
-		if !ready || !wanted(&node.ObjectMeta) {
+		if !kubelet.NodeReady(node) || !wanted(&node.ObjectMeta) {
 			continue
 		}
 		used := sample.Nodes[node.Name].DeepCopy()
