@@ -1,13 +1,18 @@
 package run
 
 import (
+	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
 	"github.com/scalesim/scalesim/internal/verdict/result"
@@ -24,7 +29,12 @@ func runAnywhere(t *testing.T, host *e2e.User, code int, text string, args ...st
 	return host.Run(t, code, append(args, "--name", "default")...)
 }
 
-// Each must get the same verdict in every profile.
+var everyProfile = flag.Bool("every-profile", false, "run every bundled scenario in every profile")
+
+// alsoIn has the scenarios that run in other profiles than fast, which runs them all.
+var alsoIn = map[string][]string{"turbo": {"smoke", "rolling-update", "batch-jobs", "gpu-racks", "node-drain"}, "stock": {"smoke", "rolling-update"}}
+
+// Each must get the same verdict in every profile, and again when it is replayed.
 func TestBundledScenarios(t *testing.T) {
 	t.Parallel()
 	stock := e2e.NewUser(t)
@@ -44,9 +54,12 @@ func testBundledScenarios(t *testing.T, profile string, host *e2e.User) {
 	}
 	whyImpossible := map[string]string{"zone-outage": "unschedulable", "node-drain": "disruption budget", "churn": "quota"}
 	for _, name := range scenarios.Names() {
+		if profile != "fast" && !*everyProfile && !slices.Contains(alsoIn[profile], name) {
+			continue
+		}
 		run := func(t *testing.T, code int, sets ...map[string]string) *e2e.Command {
 			t.Parallel()
-			args, values := []string{"run", name, "--profile", profile}, map[string]string{}
+			args, values := []string{"run", name, "--record", "--profile", profile}, map[string]string{}
 			for _, set := range sets {
 				maps.Copy(values, set)
 			}
@@ -54,7 +67,13 @@ func testBundledScenarios(t *testing.T, profile string, host *e2e.User) {
 				args = append(args, "--set", key+"="+value)
 			}
 			text, _ := scenarios.Read(name)
-			return runAnywhere(t, host, code, string(text), args...)
+			live := runAnywhere(t, host, code, string(text), args...)
+			var replayed result.Result
+			e2e.Must(0, json.Unmarshal([]byte(host.Run(t, code, "replay", live.OutDir(), "-o", "json").Out.String()), &replayed))(t)
+			if diff := cmp.Diff(live.Result().Steps, replayed.Steps, cmpopts.EquateEmpty()); diff != "" {
+				t.Errorf("the replay differs: %s", diff)
+			}
+			return live
 		}
 		t.Run(name, func(t *testing.T) {
 			res := run(t, 0, sizes[name].Small).Result()

@@ -75,14 +75,6 @@ func TestFaultsAreMeasured(t *testing.T) {
 	e2e.Equal(t, "victims of 50%", res.Steps[2].Fault.Victims, 2)
 }
 
-// Six pods are dealt out several times over, and sampled on the way.
-func TestChurnSamplesEveryReplacement(t *testing.T) {
-	t.Parallel()
-	churn := onShared(t, 0, twoNodes+apply(e2e.Deployment("web", 6, e2e.Container), "")+
-		"- {name: stir, churn: {target: load, rate: 1/s, duration: 15s}}").Result().Steps[1]
-	e2e.Equal(t, "victims, replacements and deletions", fmt.Sprint(churn.Fault.Victims, churn.Latency.PodReady.Count, churn.Latency.PodDeleted.Count), "15 15 15")
-}
-
 func TestPodsOfDeletedNodesAreReplaced(t *testing.T) {
 	t.Parallel()
 	res := onShared(t, 0, twoNodes+apply(e2e.Deployment("web", 4, oneCPU), "")+`
@@ -130,15 +122,4 @@ func TestRealControllersLeaveNoUndefinedFrame(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-}
-
-func TestSelectedPodsAndObjectsThatNobodyWaitsFor(t *testing.T) {
-	t.Parallel()
-	slow := func(name, delay string) string {
-		return "- {name: " + name + ", wait: false, apply: {pods: {startDelay: " + delay + "}, object: " + e2e.Deployment(name, 1, e2e.Container) + "}}\n"
-	}
-	res := onShared(t, 0, twoNodes+slow("awaited", "1s")+slow("forgotten", "1h")+"- {name: ready, wait: {target: awaited}}\n"+
-		"- {name: select, apply: {podSelector: {app: selected}, object: "+e2e.Deployment("selected", 3, e2e.Container)+"}, expect: {podsReady: 3}}").Result()
-	e2e.Equal(t, "selected samples", res.Steps[3].Latency.PodReady.Count, 3)
-	e2e.Equal(t, "warnings", fmt.Sprint(res.Warnings), "[step forgotten has wait: false, and the run ended before these were ready: Deployment/forgotten]")
 }

@@ -57,6 +57,7 @@ rules:
 				}
 				return err
 			}))(t)
+			e2e.Equal(t, "a timeline to search", outputs["timeline.jsonl"] != "", true)
 			for where, text := range outputs {
 				if i := strings.Index(text, marker); i >= 0 {
 					t.Errorf("%s holds a secret: %.300s", where, text[max(0, i-200):])

@@ -1,0 +1,156 @@
+package judge_test
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/scalesim/scalesim/internal/verdict/result"
+)
+
+// verdict is a small scenario, and what the judge must make of its recorded timeline.
+// After adding or changing one, record it as replay_test.go describes.
+type verdict struct {
+	// top has further top-level keys. The nodes are two, of two CPUs each.
+	top, steps string
+	want       result.Verdict
+	// says holds texts of the reason or the warnings.
+	says []string
+	// figures, if set, picks out of the result what must read as are.
+	figures func(*result.Result) string
+	are     string
+	// alone records it on a cluster of its own, where no other controller can be running.
+	alone bool
+}
+
+const (
+	passed, failed = result.Passed, result.Failed
+	deadEnd        = "no progress is possible"
+
+	container = "containers: [{name: main, image: example.com/app:1}]"
+	// oneCPU is a pod spec of which the nodes hold four.
+	oneCPU    = "containers: [{name: main, image: example.com/app:1, resources: {requests: {cpu: 1}}}]"
+	impatient = "rules: [{for: {group: apps, kind: Deployment}, timeout: 8s}]"
+	// longPause outlasts the time in which any dead end is declared.
+	longPause = "18"
+)
+
+func deployment(name string, replicas int, podSpec string) string {
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d, selector: {matchLabels: {app: %[1]s}},"+
+		" template: {metadata: {labels: {app: %[1]s}}, spec: {%[3]s}}}}", name, replicas, podSpec)
+}
+
+func job(podSpec string) string {
+	return "{apiVersion: batch/v1, kind: Job, metadata: {name: task}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, " + podSpec + "}}}}"
+}
+
+// load is a step that applies an object, given the step's further keys.
+func load(object, more string) string {
+	return "- {name: load, apply: {object: " + object + "}" + more + "}\n"
+}
+
+// loadWith also says how the pods behave.
+func loadWith(pods, object, more string) string {
+	return "- {name: load, apply: {pods: {" + pods + "}, object: " + object + "}" + more + "}\n"
+}
+
+func unawaited(name, startDelay string) string {
+	return "- {name: " + name + ", wait: false, apply: {pods: {startDelay: " + startDelay + "}, object: " + deployment(name, 1, container) + "}}\n"
+}
+
+func pullImage(how string) string {
+	return "patch: {target: load, body: {spec: {template: {metadata: {annotations: {scalesim/image-pull: " + how + "}}}}}}"
+}
+
+var (
+	web = deployment("web", 2, container)
+	pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {restartPolicy: Never, " + container + "}}"
+)
+
+// verdicts is keyed by the name of the recording.
+var verdicts = map[string]verdict{
+	// A failure is diagnosed.
+	"too-big": {want: failed, steps: load(deployment("big", 6, oneCPU), ""),
+		says: []string{"4 of 6 pods Ready", deadEnd, "2 unschedulable", "Insufficient cpu", "offer 4 cpu and the workloads request 6"}},
+	"unbound-claim": {want: failed, says: []string{deadEnd, "1 unbound claim"},
+		steps: "- {name: load, apply: {objects: [{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}," +
+			" spec: {volumeName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}, " +
+			deployment("db", 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}], "+container) + "]}}"},
+	"gated": {want: failed, alone: true, steps: load(deployment("gated", 2, "schedulingGates: [{name: example.com/wait}], "+container), ""),
+		says: []string{deadEnd, "2 gated: scheduling gate example.com/wait"}},
+	"image": {want: failed, steps: loadWith("imagePull: fail", web, ""), says: []string{deadEnd, "2 cannot pull image: example.com/app:1"}},
+	"every-pod-is-refused": {want: failed, steps: load(deployment("web", 2, "serviceAccountName: absent, "+container), ""),
+		says: []string{"2 never created", `serviceaccount "absent" not found`}},
+	"failed-job":  {want: failed, steps: loadWith("exitCode: 3", job(container), ""), says: []string{"1 Job Failed", "BackoffLimitExceeded"}},
+	"pod-exits-0": {want: passed, steps: loadWith("exitCode: 0", pod, ", expect: {podsCompleted: 1}")},
+	"pod-exits-1": {want: failed, steps: loadWith("exitCode: 1", pod, ""), says: []string{"Pod Failed"}},
+	"no-objects": {want: failed, steps: "- {name: load, timeout: 2s, wait: {apiVersion: batch/v1, kind: Job, count: 1}}",
+		says: []string{"0 of 1 objects", "timeout"}},
+	"timeout": {want: failed, steps: loadWith("startDelay: 1h", web, ", timeout: 8s"),
+		says: []string{"0 of 2 pods Ready", "timeout of load ran out", "start delay"}},
+
+	// Expectations and limits.
+	"wrong-count":      {want: failed, steps: load(web, ", expect: {podsReady: 3}"), says: []string{"2 of 3 pods Ready", deadEnd}},
+	"pods-not-pending": {want: failed, steps: load(web, ", expect: {podsPending: 2}"), says: []string{"podsPending", "expects 2"}},
+	"limit":            {want: failed, steps: load(web, ", limits: {podReady.p99: 1us}"), says: []string{"podReady.p99: want <="}},
+	"no-samples":       {want: failed, steps: load(deployment("none", 0, container), ", limits: {podReady.p99: 1h}"), says: []string{"no samples"}},
+	"throughput-after-a-head-start": {want: failed, says: []string{"podsPerSecond: want >="},
+		steps: loadWith("startDelay: 1s", web, ", wait: false") + "- {name: pause, exec: {command: [sleep, '3']}}\n" +
+			"- {name: ready, wait: {target: load}, limits: {podsPerSecond: '>= 2.1'}}"},
+	"placement": {want: failed, steps: load(deployment("wide", 4, oneCPU), ", expect: {placement: [{within: kubernetes.io/hostname}]}"),
+		says: []string{"placement.within", "spans 2"}},
+	"dip-during-a-hold": {want: failed, says: []string{"both/steady: held for", "podsReady: want 2, got 1", "1 deleted"},
+		steps: load(web, "") + "- {name: both, parallel: [{name: steady, hold: {duration: 2m}}, {name: later, repeat: {times: 1, steps: [" +
+			"{name: pause, exec: {command: [sleep, '2']}}, {name: kill, killPods: {count: 1}}]}}]}"},
+
+	// Pod selectors.
+	"selector-matches-nothing": {want: failed, alone: true, steps: "- {name: load, apply: {podSelector: {app: wbe}, object: " + web + "}}",
+		says: []string{deadEnd, "no pod matches the step's podSelector"}},
+	"selected-pods-do-not-fit": {want: failed, top: "rules: [{for: {group: apps, kind: Deployment}, passive: true}]", says: []string{deadEnd, "2 unschedulable"},
+		steps: "- {name: load, apply: {podSelector: {app: big}, object: " + deployment("big", 2, "nodeSelector: {absent: label}, "+container) + "}}"},
+	"selected-pods-and-objects-that-nobody-waits-for": {want: passed,
+		steps: unawaited("awaited", "1s") + unawaited("forgotten", "1h") + "- {name: ready, wait: {target: awaited}}\n" +
+			"- {name: select, apply: {podSelector: {app: selected}, object: " + deployment("selected", 3, container) + "}, expect: {podsReady: 3}}",
+		figures: func(r *result.Result) string { return fmt.Sprint(r.Steps[3].Latency.PodReady.Count, r.Warnings) },
+		are:     "3 [step forgotten has wait: false, and the run ended before these were ready: Deployment/forgotten]"},
+
+	// A step does not stop early while something can still help.
+	"helped-by-a-concurrent-step": {want: passed,
+		steps: "- {name: both, parallel: [{name: load, apply: {object: " + deployment("big", 5, oneCPU) + "}}, {name: later, repeat: {times: 1, steps: [" +
+			"{name: pause, exec: {command: [sleep, '" + longPause + "']}}, {name: grow, addNodes: {name: more, count: 1}}]}}]}"},
+	"helped-by-a-later-step": {want: passed, steps: load(deployment("big", 5, oneCPU), ", expect: {podsReady: 4, podsPending: 1}") +
+		"- {name: grow, addNodes: {name: more, count: 1}, expect: {podsReady: 5}}"},
+	"helped-by-an-autoscaler": {want: passed, steps: "- {name: load, expect: {podsReady: 3}, apply: {objects: [" + deployment("web", 1, container) +
+		", {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}," +
+		" spec: {minReplicas: 3, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}]}}"},
+	"helped-by-a-job-that-ends": {want: passed,
+		steps: "- {name: first, expect: {state: Running}, apply: {pods: {runTime: " + longPause + "s}, object: " + job(oneCPU) + "}}\n" + load(deployment("big", 4, oneCPU), "")},
+
+	// Patience runs out only without progress.
+	"rollout-outlasts-patience": {want: passed, top: impatient,
+		steps: loadWith("startDelay: 1s", strings.Replace(deployment("web", 12, container), "replicas:", "strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}, replicas:", 1), ", timeout: 2m") +
+			"- {name: roll, patch: {target: load, body: {spec: {template: {metadata: {labels: {version: two}}}}}}}",
+		figures: func(r *result.Result) string { return fmt.Sprint(r.Steps[1].Latency.PodReady.Count) }, are: "12"},
+	"pods-replaced-for-ever": {want: failed, top: impatient, says: []string{"both/more", "with no progress for 8s"},
+		steps: load(deployment("web", 3, container), ", timeout: 2m") +
+			"- {name: both, parallel: [{name: stir, churn: {target: load, rate: 1/2s, duration: 10m}}, {name: more, wait: {target: load}, expect: {podsReady: 4}}]}"},
+
+	// The first pods outlive a bad version, so their age does not show that they are current again.
+	"rollback": {want: passed, steps: load(deployment("web", 4, container), "") + "- {name: bad, expect: {podsReady: 3, podsPending: 2}, " + pullImage("fail") + "}\n" +
+		"- {name: back, timeout: 1m, expect: {podsReady: 4}, " + pullImage("null") + "}"},
+	"no-rollback": {want: failed, steps: load(deployment("web", 4, container), "") + "- {name: bad, " + pullImage("fail") + "}",
+		says: []string{"bad: 0 of 4 pods updated and Ready"}},
+
+	// Faults.
+	"recovery-beside-a-count": {want: passed,
+		steps: loadWith("startDelay: 1s", web, "") + "- {name: kill, killPods: {count: 1}, expect: {podsReady: 2}, limits: {recovery: ['>= 900ms', 2m]}}"},
+	"count-that-hides-an-outage": {want: failed, says: []string{"Deployment/web falls short: it has 1 of 2 pods"},
+		steps: load(web, "") + "- {name: shut, cordon: {}}\n- {name: kill, killPods: {count: 1}, expect: {podsFailed: 0}, timeout: 5s}"},
+	"fault-hits-no-pod": {want: failed, says: []string{"no evidence: the fault hit no pod"},
+		steps: load(web, "") + "- {name: more, addNodes: {name: empty, count: 1}}\n- {name: drain, drain: {pool: empty}, limits: {availability: '>= 1%'}}"},
+	// Six pods are dealt out several times over, and sampled on the way.
+	"churn-samples-every-replacement": {want: passed, steps: load(deployment("web", 6, container), "") + "- {name: stir, churn: {target: load, rate: 1/s, duration: 15s}}",
+		figures: func(r *result.Result) string {
+			churn := r.Steps[1]
+			return fmt.Sprint(churn.Fault.Victims, churn.Latency.PodReady.Count, churn.Latency.PodDeleted.Count)
+		}, are: "15 15 15"},
+}
