@@ -33,7 +33,10 @@ func readAmount(d *scenario.Draft, keys amountKeys, w scenario.Written) amount {
 }
 
 func (a amount) of(candidates int) int {
-	return cmp.Or(a.Count, int(math.Ceil(float64(candidates)*a.Percent/100-1e-9)), candidates)
+	if a.Percent > 0 {
+		return max(1, int(math.Ceil(float64(candidates)*a.Percent/100-1e-9)))
+	}
+	return cmp.Or(a.Count, candidates)
 }
 
 // pick draws an amount of the candidates, which are in a stable order.

@@ -111,44 +111,49 @@ func checkNodeLabel(d *scenario.Draft, label string, pools []plan.Pool, at input
 
 // pick chooses among the run's own nodes that the verb can change, and announces the change.
 func (c nodeChoice) pick(s *engine.Step, change timeline.NodeChange, canChange func(judge.Node) bool) (set *nodeSet, err error) {
+	s.Ask(func(v judge.View) {
+		var nodes []judge.Node
+		var domains []string
+		if nodes, domains, err = c.among(s, v.Nodes(), canChange); err == nil {
+			set = newNodeSet(s, change, nodes, domains)
+		}
+	})
+	return set, err
+}
+
+// among also describes the domains that it picks by.
+func (c nodeChoice) among(s *engine.Step, all []judge.Node, canChange func(judge.Node) bool) (nodes []judge.Node, described []string, err error) {
 	selector := labels.SelectorFromSet(c.Labels)
 	howMany, noun := c.Amount, "node"
 	if c.Domain != "" {
 		howMany, noun = cmp.Or(howMany, amount{Count: 1}), c.Domain+" domain"
 	}
-	s.Ask(func(v judge.View) {
-		domains := map[string][]judge.Node{}
-		for _, node := range v.Nodes() {
-			domain, labelled := node.Labels[c.Domain]
-			if c.Domain == "" {
-				domain, labelled = node.Name, true
-			}
-			if labelled && canChange(node) && selector.Matches(labels.Set(node.Labels)) && (c.Pool == "" || node.Labels[names.Pool] == c.Pool) {
-				domains[domain] = append(domains[domain], node)
-			}
+	domains := map[string][]judge.Node{}
+	for _, node := range all {
+		domain, labelled := node.Labels[c.Domain]
+		if c.Domain == "" {
+			domain, labelled = node.Name, true
 		}
-		var picked, described []string
-		candidates := slices.Sorted(maps.Keys(domains))
-		// A node that has been hit is picked again only if there are too few others, and never for a second drain.
-		spared := func(node judge.Node) bool {
-			return !node.Faulted && !node.Drained && (s.Spec.Traits.Has(plan.Fault) || len(node.CordonedBy) == 0)
+		if labelled && canChange(node) && selector.Matches(labels.Set(node.Labels)) && (c.Pool == "" || node.Labels[names.Pool] == c.Pool) {
+			domains[domain] = append(domains[domain], node)
 		}
-		fresh := slices.DeleteFunc(slices.Clone(candidates), func(domain string) bool { return !slices.ContainsFunc(domains[domain], spared) })
-		if n := howMany.of(len(candidates)); howMany != (amount{}) && (n <= len(fresh) || s.Spec.Traits.Has(plan.Gradual)) {
-			candidates, howMany = fresh, amount{Count: n}
+	}
+	candidates := slices.Sorted(maps.Keys(domains))
+	// A node that has been hit is picked again only if there are too few others, and never for a second drain.
+	spared := func(node judge.Node) bool {
+		return !node.Faulted && !node.Drained && (s.Spec.Traits.Has(plan.Fault) || len(node.CordonedBy) == 0)
+	}
+	fresh := slices.DeleteFunc(slices.Clone(candidates), func(domain string) bool { return !slices.ContainsFunc(domains[domain], spared) })
+	if n := howMany.of(len(candidates)); howMany != (amount{}) && (n <= len(fresh) || s.Spec.Traits.Has(plan.Gradual)) {
+		candidates, howMany = fresh, amount{Count: n}
+	}
+	picked, err := pick(s, candidates, howMany, noun)
+	for _, domain := range picked {
+		if nodes = append(nodes, domains[domain]...); c.Domain != "" {
+			described = append(described, c.Domain+"="+domain)
 		}
-		if picked, err = pick(s, candidates, howMany, noun); err != nil {
-			return
-		}
-		var nodes []judge.Node
-		for _, domain := range picked {
-			if nodes = append(nodes, domains[domain]...); c.Domain != "" {
-				described = append(described, c.Domain+"="+domain)
-			}
-		}
-		set = newNodeSet(s, change, nodes, described)
-	})
-	return set, err
+	}
+	return nodes, described, err
 }
 
 type undoKeys struct {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
+	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
 var update = flag.Bool("update", false, "add new events and fields to this version's list in testdata")
@@ -92,7 +93,7 @@ func TestEveryEventIsReadAsItWasWritten(t *testing.T) {
 			full := reflect.New(reflect.TypeOf(zero)).Elem()
 			fill(full, 0)
 			entry := Entry{At: 3, Step: 4, Initial: true, Late: true, Events: []Event{full.Interface(), zero}}
-			if diff := cmp.Diff(entry, roundTrip(t, entry), cmpopts.IgnoreUnexported(Cause{}), cmpopts.EquateEmpty()); diff != "" {
+			if diff := cmp.Diff(entry, roundTrip(t, entry), cmpopts.IgnoreUnexported(Cause{}), cmp.AllowUnexported(result.Check{}), cmpopts.EquateEmpty()); diff != "" {
 				t.Error(diff)
 			}
 		})

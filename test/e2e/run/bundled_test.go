@@ -70,7 +70,7 @@ func testBundledScenarios(t *testing.T, profile string, host *e2e.User) {
 			live := runAnywhere(t, host, code, string(text), args...)
 			var replayed result.Result
 			e2e.Must(0, json.Unmarshal([]byte(host.Run(t, code, "replay", live.OutDir(), "-o", "json").Out.String()), &replayed))(t)
-			if diff := cmp.Diff(live.Result().Steps, replayed.Steps, cmpopts.EquateEmpty()); diff != "" {
+			if diff := cmp.Diff(live.Result().Steps, replayed.Steps, cmpopts.EquateEmpty(), cmp.AllowUnexported(result.Check{})); diff != "" {
 				t.Errorf("the replay differs: %s", diff)
 			}
 			return live

@@ -23,6 +23,7 @@ import (
 )
 
 func TestRequestsAreCountedBesideAnAuditLog(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	ctx, log := t.Context(), filepath.Join(t.TempDir(), "audit.log")
 	policy := e2e.File(t, "policy.yaml", `apiVersion: audit.k8s.io/v1
