@@ -50,3 +50,26 @@ func Example() {
 	// fake-0 is Running
 	// nodes "fake-0" not found
 }
+
+// Two users share one KWOK, which stays until both have gone.
+func Example_shared() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	users := []install.Options{{Name: "first"}, {Name: "second"}}
+	for _, user := range users {
+		if err := install.Install(ctx, config, user); err != nil {
+			log.Panic(err)
+		}
+	}
+	for _, user := range users {
+		if err := install.Uninstall(ctx, config, user); err != nil {
+			log.Panic(err)
+		}
+		_, err := kubernetes.NewForConfigOrDie(config).Discovery().RESTClient().Get().
+			AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/stages.kwok.x-k8s.io").DoRaw(ctx)
+		fmt.Printf("installed after %s has gone: %t\n", user.Name, err == nil)
+	}
+	// Output:
+	// installed after first has gone: true
+	// installed after second has gone: false
+}

@@ -1,7 +1,26 @@
-// Package install puts KWOK on a Kubernetes cluster and removes it again.
+// Package install puts KWOK on a Kubernetes cluster that you already have, such
+// as envtest's or kind's, and removes it again. It needs only a [rest.Config].
+// For a test that wants a cluster of its own, see
+// [github.com/scalesim/scalesim/scalesimtest].
 //
-// Once Install returns, any node annotated kwok.x-k8s.io/node=fake becomes
-// Ready, and so do the pods bound to it.
+// Once [Install] returns, any node annotated kwok.x-k8s.io/node=fake becomes
+// Ready, and so do the pods bound to it. In a test:
+//
+//	t.Cleanup(func() {
+//		if err := install.Uninstall(context.Background(), config, install.Options{}); err != nil {
+//			t.Error(err)
+//		}
+//	})
+//	if err := install.Install(t.Context(), config, install.Options{}); err != nil {
+//		t.Fatal(err)
+//	}
+//
+// If several tests share a cluster, give each its own [Options.Name]. KWOK is
+// removed only when the last of them uninstalls.
+//
+// Importing this package does not compile k8s.io/kubernetes, and needs no
+// replace in go.mod. It raises your k8s.io modules to at least the versions in
+// scalesim's go.mod.
 package install
 
 import (
@@ -23,10 +42,10 @@ type Options struct {
 	// value. KWOK stays installed until its last user has gone. The default is "install".
 	Name string
 	// KWOKManifest is YAML or JSON with the Stage CRD, the controller's RBAC and
-	// its Deployment, such as KWOK's kwok.yaml. The default is manifests.KWOK().
+	// its Deployment, such as KWOK's kwok.yaml. The default is what
+	// `scalesim manifests` prints, as it is for Stages.
 	KWOKManifest []byte
-	// Stages is YAML or JSON with Stage objects, such as KWOK's
-	// stage-fast.yaml. The default is manifests.Stages().
+	// Stages is YAML or JSON with Stage objects, such as KWOK's stage-fast.yaml.
 	Stages []byte
 	// Progress receives progress and warnings, a line at a time. By default they are dropped.
 	Progress func(line string)

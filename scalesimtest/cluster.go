@@ -1,9 +1,29 @@
 // Package scalesimtest gives a Go test a real Kubernetes control plane with
-// fake nodes.
+// fake nodes:
 //
-// It runs the installed scalesim binary, the one in $SCALESIM or else in $PATH,
-// so a test does not compile Kubernetes. A cluster is removed even if the test
-// process is killed.
+//	func TestWeb(t *testing.T) {
+//		cluster := scalesimtest.New(t, scalesimtest.Options{Nodes: 100})
+//		client := kubernetes.NewForConfigOrDie(cluster.Config)
+//
+//		deployWeb(t, client) // your code
+//		if err := cluster.WaitForPods(t.Context(), "default", "app=web", 500); err != nil {
+//			t.Fatal(err)
+//		}
+//	}
+//
+// Each cluster has its own name and ports, so tests can run in parallel. To share
+// one, call [Start] in TestMain. Its state is in $SCALESIM_HOME. When the test
+// process ends, even by SIGKILL or go test's -timeout, the cluster stops and its
+// state is deleted. To put fake nodes on a cluster that you already have, see
+// [github.com/scalesim/scalesim/install].
+//
+// # Requirements
+//
+// The package runs the scalesim binary that $SCALESIM names, or else the one in
+// $PATH. Without one, the test fails and says how to install it.
+//
+// Importing the package does not compile k8s.io/kubernetes, and needs no replace
+// in go.mod. It raises your k8s.io modules to at least the versions in scalesim's go.mod.
 package scalesimtest
 
 import (
@@ -42,7 +62,7 @@ type Options struct {
 
 // Cluster is a running embedded cluster.
 type Cluster struct {
-	// Name is for the --name flag of scalesim's commands.
+	// Name is for the --name flag of commands such as `scalesim logs`.
 	Name string
 	// Kubeconfig is the path of the administrator's kubeconfig.
 	Kubeconfig string

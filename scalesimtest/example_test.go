@@ -43,6 +43,7 @@ func Example() {
 	// Output: the pod is Ready on one of 20 nodes
 }
 
+// A scenario can also be a bundled one, by its name.
 func ExampleCluster_Run() {
 	ctx := context.Background()
 	cluster, err := scalesimtest.Start(ctx, scalesimtest.Options{}) // the scenario brings its own nodes

@@ -15,6 +15,9 @@ import (
 // those of `scalesim run`, such as "--set", "replicas=10"; the results are kept
 // only with "--out". Unless the scenario passes, the error has the command's
 // output and wraps an *exec.ExitError with its exit code.
+//
+// Run cannot change a control plane that is already running. For a scenario that
+// configures one under cluster, use the `scalesim run` command, which starts its own.
 func (c *Cluster) Run(ctx context.Context, scenario string, flags ...string) error {
 	select {
 	case <-c.exited: // `run` might start a cluster of that name in its place
