@@ -18,6 +18,10 @@ import (
 var config *rest.Config
 
 func TestMain(m *testing.M) {
+	if testcluster.Short() {
+		m.Run()
+		return
+	}
 	c, err := testcluster.Start(context.Background(), controlplane.Settings{})
 	if err != nil {
 		log.Fatal(err)
@@ -31,6 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestInstallAgainBeforeAndAfterItsContextEnds(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	options := install.Options{Name: "again"}
 	first, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -49,6 +54,7 @@ func TestInstallAgainBeforeAndAfterItsContextEnds(t *testing.T) {
 }
 
 func TestBadFilesAreRefused(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	for want, options := range map[string]install.Options{
 		"hold no Stage":               {Stages: []byte{}},
 		"spec.selector":               {Stages: []byte("{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: s}, spec: {resourceRef: {kind: Pod}}}")},

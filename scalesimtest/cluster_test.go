@@ -31,6 +31,10 @@ func TestMain(m *testing.M) {
 	if os.Getenv(victimVariable) != "" {
 		log.Fatal(playVictim())
 	}
+	if testcluster.Short() {
+		m.Run()
+		return
+	}
 	binary, err := testcluster.FindBinary()
 	home, homeErr := os.MkdirTemp("", "scalesimtest-")
 	if err := errors.Join(err, homeErr, os.Setenv("SCALESIM", binary), os.Setenv("SCALESIM_HOME", home)); err != nil {
@@ -66,6 +70,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 }
 
 func TestCluster(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	cluster := scalesimtest.New(t, scalesimtest.Options{Nodes: 2, Profile: "turbo"})
 
 	t.Run("a wait that fails says why", func(t *testing.T) {
@@ -116,6 +121,7 @@ func TestCluster(t *testing.T) {
 }
 
 func TestKilledTestLeavesNothing(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	victim := exec.Command(os.Args[0])
 	victim.Env, victim.Stderr = append(os.Environ(), victimVariable+"=1"), os.Stderr
 	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -159,6 +165,7 @@ func TestKilledTestLeavesNothing(t *testing.T) {
 }
 
 func TestStartFailures(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Run("no binary", func(t *testing.T) {
 		t.Setenv("PATH", t.TempDir())
 		for _, named := range []string{"", filepath.Join(t.TempDir(), "scalesim")} {

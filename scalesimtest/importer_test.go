@@ -19,6 +19,9 @@ const (
 // TestImportingCompilesNoKubernetes publishes the checkout to a proxy on disk
 // and depends on it as any other project would: no replace, no workspace.
 func TestImportingCompilesNoKubernetes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("unpacks every dependency again")
+	}
 	project, proxy, cache := t.TempDir(), t.TempDir(), t.TempDir()
 	var env []string
 	goCommand := func(args ...string) string {

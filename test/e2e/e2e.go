@@ -37,6 +37,7 @@ type User struct {
 
 // NewUser returns a user whose processes are ended with the test.
 func NewUser(t *testing.T) *User {
+	testcluster.SkipIfShort(t)
 	u := &User{Home: t.TempDir()}
 	t.Cleanup(func() {
 		for _, c := range (controlplane.Home{Dir: u.Home}).List() {

@@ -23,6 +23,7 @@ import (
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
@@ -102,6 +103,7 @@ func TestStageKindServedLate(t *testing.T) {
 }
 
 func TestNoNodeWithoutStages(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	writesStage := func(r *testproxy.Request) bool { return r.Resource == "stages" && r.Writes() }
 	swallow := testproxy.Only(writesStage, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
 		r.URL.RawQuery += "&dryRun=All"
@@ -264,6 +266,7 @@ func TestConcurrentRunsShareNothing(t *testing.T) {
 }
 
 func TestPreflightNamesEveryProblemAndWritesNothing(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	nobody := rest.CopyConfig(shared.Config)
 	nobody.Impersonate.UserName = "nobody"
 	proxy := testproxy.New(t, nobody, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
@@ -309,6 +312,7 @@ func TestTheCheckedPermissionsAreEnough(t *testing.T) {
 }
 
 func TestUnreachableCluster(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { testproxy.Drop() }))
 	defer silent.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
@@ -344,6 +348,7 @@ func TestHazardsAreNamed(t *testing.T) {
 }
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	bystanders(t, parse(`{apiVersion: v1, kind: ConfigMap, metadata: {name: scalesim-installation, namespace: kube-system},
   data: {installation.json: '{"format": 2, "shared": "anything"}'}}`))
 	before := snapshot("")

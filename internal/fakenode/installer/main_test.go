@@ -37,6 +37,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if testcluster.Short() {
+		m.Run()
+		return
+	}
 	var err error
 	if shared, err = testcluster.Start(context.Background(), controlplane.Settings{}); err != nil {
 		log.Fatal(err)
@@ -95,6 +99,7 @@ func snapshot(selector string) map[string]string {
 
 // leavesNothing fails the test if the cluster ends up with more objects.
 func leavesNothing(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	before := snapshot("")
 	t.Cleanup(func() {
 		var left []string
@@ -122,6 +127,7 @@ type user struct {
 }
 
 func newUser(t *testing.T, name string) *user {
+	testcluster.SkipIfShort(t)
 	u := &user{t: t, name: name, client: client}
 	u.local = NewInProcess(context.Background(), shared.Config, func(err error) { t.Error(err) })
 	t.Cleanup(func() {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
@@ -64,6 +65,7 @@ const blockingWebhook = `
   rules: [{operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}]}]}`
 
 func TestReleaseRemovesItsOwnAndSparesBystanders(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	for _, controller := range []string{"alive", "dead"} {
 		t.Run("controller "+controller, func(t *testing.T) {
 			leavesNothing(t)

@@ -7,10 +7,12 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
 )
 
 func TestStatusBlamesAnEtcdThatDoesNotAnswer(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel() // It only waits.
 	stored := func(r *testproxy.Request) bool { return r.Resource != "" }
 	hung := testproxy.New(t, shared.Config, testproxy.Only(stored, func(_ http.ResponseWriter, r *testproxy.Request, _ func(http.ResponseWriter)) {

@@ -70,6 +70,7 @@ type fleet struct {
 
 func newFleet(t testing.TB) fleet {
 	t.Helper()
+	testcluster.SkipIfShort(t)
 	if err := startShared(); err != nil {
 		t.Fatal(err)
 	}

@@ -40,6 +40,10 @@ import (
 var shared *scalesimtest.Cluster
 
 func TestMain(m *testing.M) {
+	if testcluster.Short() {
+		m.Run()
+		return
+	}
 	binary, err := testcluster.FindBinary()
 	home, homeErr := os.MkdirTemp("", "scalesim-test-")
 	if err := errors.Join(err, homeErr, os.Setenv("SCALESIM", binary), os.Setenv("SCALESIM_HOME", home)); err != nil {
@@ -98,6 +102,7 @@ func (tr trial) run(t *testing.T) (map[string]result.Step, error) {
 
 func (tr trial) runPlan(t *testing.T, planned *scenario.Plan) (map[string]result.Step, error) {
 	t.Helper()
+	testcluster.SkipIfShort(t)
 	client, err := kube.New(cmp.Or(tr.config, shared.Config))
 	if err != nil {
 		t.Fatal(err)
@@ -122,7 +127,7 @@ func (tr trial) runPlan(t *testing.T, planned *scenario.Plan) (map[string]result
 	var res result.Result
 	err = engine.New(env, planned).Run(ctx, &res)
 	// Every trial is also a test of replay.
-	env.Timeline.Write(timeline.Entry{Events: []timeline.Event{timeline.RunEnded{Error: engine.News(err)}}})
+	env.Timeline.Write(timeline.Entry{Events: []timeline.Event{timeline.RunEnded{Result: result.Result{Verdict: outcome.VerdictOf(err)}, Error: engine.News(err)}}})
 	if err := env.Timeline.Flush(); err != nil {
 		t.Fatal(err)
 	}

@@ -17,45 +17,32 @@ import (
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/state"
+	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/internal/testing/testproxy"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 )
 
-const (
-	web     = "- {name: web, apply: {object: $WEB}}\n"
-	slowWeb = "- {name: web, apply: {pods: {startDelay: 1s}, object: $WEB}}\n"
-)
+const web = "- {name: web, apply: {object: $WEB}}\n"
 
+// These turn on the engine's own requests and goroutines. Other verdicts are replayed in package judge.
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	budget := func(name string) string {
 		return "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: " + name + "}, spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}}"
-	}
-	exits := func(code string) string {
-		return "- {name: p, apply: {pods: {exitCode: " + code + "}, object: {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {restartPolicy: Never, $CONTAINERS}}}"
 	}
 	for name, test := range map[string]struct {
 		steps string
 		// fails holds texts of the failure, and is empty for a pass.
 		fails []string
 	}{
-		"a pod that is told to exit 0": {steps: exits("0") + ", expect: {podsCompleted: 1}}"},
-		"a pod that is told to exit 1": {exits("1") + "}", []string{"Pod Failed"}},
 		"a target means every iteration's objects after its repeat": {steps: "- {name: waves, repeat: {times: 2, steps: [{name: p, expect: {podsReady: 1}, apply: " +
 			"{object: {apiVersion: v1, kind: Pod, metadata: {name: 'p-${{ iteration }}'}, spec: {$CONTAINERS}}}}]}}\n" +
 			"- {name: both, wait: {target: p}, expect: {podsReady: 2}}\n- {name: rm, delete: {target: p}}\n- {name: look, hold: {duration: 100ms}, expect: {podsReady: 0}}"},
-		"a recovery beside an expected count": {steps: slowWeb + "- {name: kill, killPods: {count: 1}, expect: {podsReady: 2}, limits: {recovery: ['>= 900ms', 2m]}}"},
-		"a count that does not describe an outage": {web + "- {name: shut, cordon: {}}\n- {name: kill, killPods: {count: 1}, expect: {podsFailed: 0}, timeout: 5s}",
-			[]string{"Deployment/web falls short: it has 1 of 2 pods"}},
 		"a recovery limit ends the step": {web + "- {name: shut, cordon: {}}\n- {name: kill, killPods: {count: 1}, limits: {recovery: 1s}}",
 			[]string{"the recovery limit of 1s ran out"}},
-		"a fault that hits no pod": {web + "- {name: more, addNodes: {name: empty, count: 1}}\n- {name: drain, drain: {pool: empty}, limits: {availability: '>= 1%'}}",
-			[]string{"no evidence: the fault hit no pod"}},
 		"two budgets": {"- {name: web, apply: {objects: [$WEB, " + budget("a") + ", " + budget("b") + "]}}\n- {name: evict, evictPods: {}, timeout: 5s}",
 			[]string{"2 not evicted", "more than one PodDisruptionBudget"}},
-		"every pod is refused": {"- {name: web, apply: {object: " + strings.Replace(shorthand.Replace("$WEB"), "containers:", "serviceAccountName: absent, containers:", 1) + "}}",
-			[]string{"2 never created", `serviceaccount "absent" not found`}},
 		"a churn beside other steps": {steps: web + "- {name: all, parallel: [{name: stir, churn: {target: web, rate: 1/s, duration: 1s}}, " +
 			"{name: other, apply: {object: {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {$CONTAINERS}}}, limits: {podReady.max: 2m}}, " +
 			"{name: more, addNodes: {name: more, count: 1}, expect: {podsReady: 3}}]}"},
@@ -113,6 +100,7 @@ func (w throttled) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // afterWeb is a trial in which, from the end of the step "web", each event of the watch of pods first waits for a function.
 func afterWeb(t *testing.T, steps string, delay func(context.Context)) trial {
+	testcluster.SkipIfShort(t)
 	var slowed atomic.Bool
 	proxy := testproxy.New(t, shared.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
 		forward(throttled{w, func() {
@@ -141,6 +129,7 @@ func TestNothingIsJudgedOnAnOldView(t *testing.T) {
 }
 
 func TestAJSONPatchWhoseAnswerIsLostIsAppliedOnce(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	for _, lostAfter := range []bool{true, false} {
 		var lost atomic.Bool

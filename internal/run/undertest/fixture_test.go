@@ -69,6 +69,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func newEnv(t *testing.T) Env {
+	testcluster.SkipIfShort(t)
 	client := must(sharedCluster())(t).Client
 	apply := func(ctx context.Context, objects []input.Object) error {
 		return kube.InWaves(ctx, 1, objects, func(ctx context.Context, object input.Object) error {

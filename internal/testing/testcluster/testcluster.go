@@ -1,10 +1,11 @@
 // Package testcluster gives this module's tests the scalesim binary and real
-// control planes.
+// control planes. Under -short it gives neither: a test that asks is skipped.
 package testcluster
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,6 +20,26 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/kube"
 )
+
+// Short is testing.Short for TestMain, which must then start no cluster. Examples
+// cannot skip themselves, so it leaves them out.
+func Short() bool {
+	if !flag.Parsed() {
+		flag.Parse()
+	}
+	if skip := flag.Lookup("test.skip").Value; testing.Short() {
+		_ = skip.Set(strings.TrimSuffix("^Example|"+skip.String(), "|")) // a string flag takes anything
+	}
+	return testing.Short()
+}
+
+// SkipIfShort is for a test that uses a cluster which it did not get from New.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a cluster or a built program, and -short has neither")
+	}
+}
 
 // tool builds a tool of go.mod and returns its path in the build cache, which
 // every test package then shares, so a binary is linked once and not per package.
@@ -41,6 +62,9 @@ func tool(name string) (string, error) {
 
 var (
 	binary = sync.OnceValues(func() (string, error) {
+		if testing.Short() {
+			return "", errors.New("-short starts no cluster: ask testcluster.Short or testcluster.SkipIfShort first")
+		}
 		if path := os.Getenv("SCALESIM_TEST_BINARY"); path != "" {
 			return path, nil
 		}
@@ -70,6 +94,7 @@ func Tool(t testing.TB, name string) string {
 
 func must(t testing.TB, build func() (string, error)) string {
 	t.Helper()
+	SkipIfShort(t)
 	path, err := build()
 	if err != nil {
 		t.Fatal(err)
@@ -126,6 +151,7 @@ func Start(ctx context.Context, settings controlplane.Settings) (_ *Cluster, err
 // New starts a control plane that lasts as long as one test and its subtests.
 func New(t testing.TB, settings controlplane.Settings) *Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	c, err := Start(t.Context(), settings)
 	if err != nil {
 		t.Fatal(err)

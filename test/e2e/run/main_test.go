@@ -19,6 +19,10 @@ import (
 var shared, sharedTurbo = &e2e.User{}, &e2e.User{}
 
 func TestMain(m *testing.M) {
+	if testcluster.Short() {
+		m.Run()
+		return
+	}
 	e2e.WaitInParallel()
 	err := withCluster(shared, controlplane.Fast, func() error {
 		return withCluster(sharedTurbo, controlplane.Turbo, func() error {

@@ -15,14 +15,6 @@ import (
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
-func needsCluster(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("starts a cluster")
-	}
-	t.Parallel()
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -31,7 +23,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestUpNeverStartsEmpty(t *testing.T) {
-	needsCluster(t)
+	t.Parallel()
 	user := e2e.NewUser(t)
 	dir := filepath.Join(user.Home, "clusters", "default")
 	withQuota := func(quota string) *e2e.User {
@@ -93,7 +85,7 @@ func TestUpNeverStartsEmpty(t *testing.T) {
 }
 
 func TestUpRemovesTheObjectsOfARunWhoseClusterDied(t *testing.T) {
-	needsCluster(t)
+	t.Parallel()
 	user := e2e.NewUser(t)
 	user.Run(t, 0, "up", "--nodes", "1", "--pods", "0")
 	const held = "finalizers: [example.com/gone]"
@@ -123,7 +115,7 @@ func TestUpRemovesTheObjectsOfARunWhoseClusterDied(t *testing.T) {
 }
 
 func TestAControlPlaneThatCannotBecomeReadyIsNamed(t *testing.T) {
-	needsCluster(t)
+	t.Parallel()
 	const manager = "flags.kube-controller-manager."
 	for setting, c := range map[string]struct{ cluster, cause string }{
 		manager + "controllers": {"flags: {kube-controller-manager: {concurrent-job-syncs: 7, controllers: -ttl-controller}}", "leaves out serviceaccount-controller"},

@@ -118,7 +118,7 @@ func (k *killedCluster) recovers(profile string) time.Duration {
 
 // Most kills are followed not by a recovery but by the next kill, which is both harder and cheaper.
 func TestKillsLoseNothing(t *testing.T) {
-	needsCluster(t)
+	t.Parallel()
 	k, random := &killedCluster{t: t, user: e2e.NewUser(t)}, rand.New(rand.NewPCG(*killSeed, 0))
 	victims := append([]string{controlplane.Host, controlplane.KWOK, theCommand}, controlplane.ControlPlane...)
 	// The two lengths share no factor, so each victim meets each phase.
