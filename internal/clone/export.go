@@ -37,9 +37,7 @@ func ReadExport(ctx context.Context, paths []string, stdin io.Reader) (*Source, 
 				return nil, context.Cause(ctx)
 			}
 			if err != nil {
-				var problems input.Problems
-				problems.Include(input.Position{File: name}, err)
-				return nil, problems.Err()
+				return nil, input.ProblemsIn(input.Position{File: name}, err).Err()
 			}
 		}
 	}
@@ -51,9 +49,7 @@ func exportFiles(path string) ([]string, error) {
 		return []string{path}, nil
 	}
 	names, err := text.Search{Wanted: input.MayHoldObjects}.In(path)
-	var problems input.Problems
-	problems.Include(input.Position{}, err)
-	return names, problems.Err()
+	return names, input.ProblemsIn(input.Position{}, err).Err()
 }
 
 func (s *Source) readFile(ctx context.Context, name string, stdin io.Reader) error {
@@ -108,8 +104,7 @@ type exportFile struct {
 
 func (f *exportFile) add(p piece) error {
 	documents, err := input.Documents(f.name, p.text)
-	var problems input.Problems
-	problems.Include(input.Position{File: f.name}, err)
+	problems := input.ProblemsIn(input.Position{File: f.name}, err)
 	for i := range problems {
 		problems[i].Message = withoutValues(problems[i].Message)
 	}

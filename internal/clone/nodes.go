@@ -93,11 +93,11 @@ func (t *translation) makePools() {
 		used[label] = true
 		return label
 	})
-	keeps, held, gear := t.labelFilter(used), t.heldOnCordoned(), t.devicesByNode()
+	keeps, held, devicesOf := t.labelFilter(used), t.heldOnCordoned(), t.devicesByNode()
 	pools, taken, renamed := map[string]*pool{}, nameSet{}, map[string]string{}
 	for _, node := range t.nodes.sorted() {
 		p := t.poolOf(node, keeps, held[node.Name])
-		p.Devices = gear[node.Name]
+		p.Devices = devicesOf[node.Name]
 		likeness, _ := json.Marshal([]any{p, roughly(p.offered)}) // plain data always encodes
 		if pools[string(likeness)] == nil {
 			p.Name = taken.unique(poolName(p.Labels))

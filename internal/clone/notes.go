@@ -88,13 +88,13 @@ func (t *translation) sentences() (all []string) {
 		if len(subjects) > text.Examples {
 			line += " (" + text.Number(len(subjects)) + " in all)"
 		}
-		all = append(all, oneLine(line))
+		all = append(all, printable(line))
 	}
 	return all
 }
 
-// oneLine keeps a name from an export from ending a comment, or steering a terminal.
-func oneLine(text string) string {
+// printable keeps a name from an export from ending a comment, or steering a terminal.
+func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {
 			return '?'

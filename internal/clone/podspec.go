@@ -7,7 +7,9 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 )
@@ -142,9 +144,7 @@ func addAdmitted(template, pod *corev1.PodSpec, current bool) {
 	if len(pod.NodeSelector) > len(template.NodeSelector) {
 		template.NodeSelector = pod.NodeSelector
 	}
-	if template.PriorityClassName == "" {
-		template.PriorityClassName = pod.PriorityClassName
-	}
+	template.PriorityClassName = cmp.Or(template.PriorityClassName, pod.PriorityClassName)
 	template.RuntimeClassName = cmp.Or(template.RuntimeClassName, pod.RuntimeClassName)
 	addAdmittedRules(template, pod)
 	for _, toleration := range pod.Tolerations {
@@ -233,4 +233,50 @@ func nodesWith(label string, values ...string) *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpIn, Values: values}},
 	}}}
+}
+
+var one = *resource.NewQuantity(1, resource.DecimalSI)
+
+// plus returns a new list: a sum, with amounts added some number of times.
+func plus(sum, amounts corev1.ResourceList, times int) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	maps.Copy(total, sum)
+	for name, amount := range amounts {
+		amount = amount.DeepCopy()
+		amount.Mul(int64(times))
+		amount.Add(total[name])
+		total[name] = amount
+	}
+	return total
+}
+
+// larger returns a new list with the larger of each amount, as a spells it if they are equal.
+func larger(a, b corev1.ResourceList) corev1.ResourceList { return quota.Max(b, a) }
+
+// share is the largest part that requests take of any one resource that is offered.
+func share(requests, offered corev1.ResourceList) (largest float64) {
+	for name, amount := range requests {
+		if whole := offered[name]; !whole.IsZero() {
+			largest = max(largest, amount.AsApproximateFloat64()/whole.AsApproximateFloat64())
+		}
+	}
+	return largest
+}
+
+func fits(requests, offered corev1.ResourceList) bool {
+	for name, amount := range requests {
+		if amount.Cmp(offered[name]) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// amounts writes a list as a scenario does.
+func amounts(list corev1.ResourceList) map[string]string {
+	texts := map[string]string{}
+	for name, amount := range list {
+		texts[string(name)] = amount.String()
+	}
+	return texts
 }

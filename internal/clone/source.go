@@ -8,6 +8,7 @@ package clone
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -20,10 +21,13 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 
+	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
@@ -89,10 +93,8 @@ func (t *table[T]) put(k key, value *T) {
 	(*t)[k] = value
 }
 
-func (t table[T]) keys() []key { return slices.SortedFunc(maps.Keys(t), key.compare) }
-
 func (t table[T]) sorted() (values []*T) {
-	for _, k := range t.keys() {
+	for _, k := range slices.SortedFunc(maps.Keys(t), key.compare) {
 		values = append(values, t[k])
 	}
 	return values
@@ -185,4 +187,21 @@ func (s *Source) add(object *unstructured.Unstructured) error {
 		return fmt.Errorf("%s %s cannot be read: %s", given.Kind, keyOf(object), withoutValues(err.Error()))
 	}
 	return nil
+}
+
+// ReadCluster lists a cluster's objects, one page at a time, and makes no other
+// request. A kind that it may not list is noted and skipped.
+func ReadCluster(ctx context.Context, client dynamic.Interface) (*Source, error) {
+	s := &Source{}
+	for _, k := range kinds {
+		err := kube.Visit(ctx, client.Resource(k.resource).List, metav1.ListOptions{}, s.add)
+		switch {
+		case apierrors.IsForbidden(err):
+			s.forbidden = append(s.forbidden, k.resource.GroupResource().String())
+		case apierrors.IsNotFound(err) && k.resource.Group != "": // an older cluster
+		case err != nil:
+			return nil, fmt.Errorf("list %s: %w", k.resource.GroupResource(), err)
+		}
+	}
+	return s, nil
 }

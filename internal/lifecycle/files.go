@@ -32,9 +32,9 @@ func (s *session) withoutUnserved(objects []input.Object) []input.Object {
 	return kept
 }
 
-// excuseUnanswered makes passive the custom kinds whose status nothing will
+// markPassive makes passive the custom kinds whose status nothing will
 // write. A stage for a kind, or the user's own rules, show that something will.
-func (s *session) excuseUnanswered(ctx context.Context, plan *scenario.Plan, objects []input.Object) error {
+func (s *session) markPassive(ctx context.Context, plan *scenario.Plan, objects []input.Object) error {
 	var kinds []schema.GroupKind
 	for _, object := range objects {
 		kind := object.GroupVersionKind().GroupKind()

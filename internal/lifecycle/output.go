@@ -18,9 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
+	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/atomicfile"
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
@@ -184,10 +186,7 @@ func (o *Output) Close() { _ = o.lock.Unlock() }
 // a failure everything else that is needed to debug it once the cluster is gone.
 func (s *session) saveEvidence(ctx context.Context, dir string, plan *scenario.Plan, failure error) {
 	var errs []error
-	for _, state := range []*controlplane.Cluster{s.host, s.state} {
-		if state == nil {
-			continue
-		}
+	for _, state := range s.states() {
 		for _, name := range proc.Logs(state.Dir) {
 			isUsers := strings.HasPrefix(name, "exec-") || slices.ContainsFunc(plan.Processes, func(p scenario.Process) bool { return p.Name == name })
 			if path := proc.LogPath(state.Dir, name); isUsers {
@@ -245,14 +244,58 @@ func (s *session) saveEvents(ctx context.Context, dir string, secrets *redact.Se
 		return fmt.Errorf("events: %w", err)
 	}
 	slices.SortFunc(list.Items, func(a, b corev1.Event) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	var text bytes.Buffer
+	var log bytes.Buffer
 	for _, event := range list.Items {
 		// What else goes on in a user's cluster does not belong in a CI artifact.
 		object := event.InvolvedObject
 		if s.controlPlane() != nil || strings.Contains(object.Namespace+"/"+object.Name, "scalesim-") {
-			fmt.Fprintf(&text, "%s\t%s\t%s %s/%s\t%s\n", event.CreationTimestamp.UTC().Format(time.RFC3339),
-				event.Reason, object.Kind, object.Namespace, object.Name, strings.Join(strings.Fields(secrets.Hide(redact.Message(event.Message))), " "))
+			fmt.Fprintf(&log, "%s\t%s\t%s %s/%s\t%s\n", event.CreationTimestamp.UTC().Format(time.RFC3339),
+				event.Reason, object.Kind, object.Namespace, object.Name, text.OneLine(secrets.Hide(redact.Message(event.Message))))
 		}
 	}
-	return writeBeside(dir, eventsFile, text.Bytes())
+	return writeBeside(dir, eventsFile, log.Bytes())
+}
+
+// evidenceIn lists the logs, profiles and stuck objects that a run has written into dir, under the names that they got.
+func evidenceIn(dir string) []string {
+	names := slices.DeleteFunc(written(dir), func(name string) bool {
+		return filepath.Dir(name) == "." && filepath.Ext(name) != filepath.Ext(eventsFile)
+	})
+	slices.Sort(names)
+	return names
+}
+
+// savedTimeline is the timeline in a run's results. The zero value saves nothing.
+type savedTimeline struct {
+	path   string
+	file   io.WriteCloser
+	writer *timeline.Writer
+}
+
+func (t *savedTimeline) create(dir string, secrets *redact.Secrets) error {
+	path := filepath.Join(dir, timeline.FileName)
+	file, err := atomicfile.Create(path)
+	if err == nil {
+		t.path, t.file, t.writer = path, file, timeline.NewWriter(file, secrets)
+	}
+	return err
+}
+
+// end closes the timeline with how the run ended. If a failed cleanup changes that, a second call adds to the file.
+func (t *savedTimeline) end(res *result.Result, verdict error) (err error) {
+	if t.path == "" {
+		return nil
+	}
+	if t.file == nil {
+		if t.file, err = os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0); err != nil {
+			return err
+		}
+		t.writer.Continue(t.file)
+	}
+	ended := timeline.RunEnded{Result: *res, Error: engine.News(verdict)}
+	ended.Result.Steps, ended.Result.Series = nil, nil
+	t.writer.Write(timeline.Entry{Events: []timeline.Event{ended}})
+	err = errors.Join(t.writer.Flush(), t.file.Close())
+	t.file = nil
+	return err
 }

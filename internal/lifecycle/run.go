@@ -15,6 +15,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/plan"
@@ -115,7 +116,7 @@ func (t Target) host(keep bool) (*controlplane.Cluster, error) {
 // Run runs a scenario once, writes its result and reports whatever the outcome,
 // and cleans up. The error is why the verdict is not Passed.
 func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptions) (*result.Result, error) {
-	t.Progress = discreetProgress{t.Progress, planned.Secrets}
+	t.Progress = redactedProgress{t.Progress, planned.Secrets}
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: planned.Name, Started: time.Now().UTC(), Params: planned.Params,
 		Sweep: options.Sweep, Versus: options.Versus, Seed: planned.Seed, TimeScale: planned.TimeScale, Steps: []result.Step{},
@@ -387,4 +388,20 @@ func machine() result.Machine {
 		m.MemoryBytes = memory.Total
 	}
 	return m
+}
+
+// Paused says where a failed run can be looked at.
+type Paused struct {
+	Kubeconfig string
+	// Namespace has the run's objects that named none.
+	Namespace string
+	// LogDir has the logs, which are still being written.
+	LogDir string
+}
+
+// pauseAfter does nothing for a user who has asked to stop, or if the run failed before it had a cluster to look at.
+func (s *session) pauseAfter(failure error, res *result.Result, pause func(*result.Result, Paused)) {
+	if pause != nil && failure != nil && !errors.Is(failure, outcome.ErrInterrupted) && s.installation != nil {
+		pause(res, Paused{Kubeconfig: s.state.Kubeconfig(), Namespace: s.runnerEnv().Namespace, LogDir: filepath.Dir(proc.LogPath(s.state.Dir, controlplane.KWOK))})
+	}
 }

@@ -9,27 +9,27 @@ import (
 // Webhooks, controllers and commands may repeat the input's values in their own
 // words. Those are hidden here, after every decision and before any output.
 
-type discreetProgress struct {
+type redactedProgress struct {
 	engine.Progress
 	secrets *redact.Secrets
 }
 
-func (p discreetProgress) Phase(text string) { p.Progress.Phase(p.secrets.Hide(text)) }
-func (p discreetProgress) Warn(text string)  { p.Progress.Warn(p.secrets.Hide(text)) }
+func (p redactedProgress) Phase(text string) { p.Progress.Phase(p.secrets.Hide(text)) }
+func (p redactedProgress) Warn(text string)  { p.Progress.Warn(p.secrets.Hide(text)) }
 
-type discreetError struct {
+type redactedError struct {
 	error
 	secrets *redact.Secrets
 }
 
-func (e discreetError) Error() string { return e.secrets.Hide(e.error.Error()) }
-func (e discreetError) Unwrap() error { return e.error }
+func (e redactedError) Error() string { return e.secrets.Hide(e.error.Error()) }
+func (e redactedError) Unwrap() error { return e.error }
 
 func hideInError(secrets *redact.Secrets, err error) error {
 	if err == nil {
 		return nil
 	}
-	return discreetError{err, secrets}
+	return redactedError{err, secrets}
 }
 
 func hideInResult(secrets *redact.Secrets, res *result.Result) {

@@ -283,11 +283,11 @@ func (s *session) runnerEnv() engine.Env {
 			Kubeconfig: s.state.Kubeconfig(), Dir: s.state.Dir, OtherUser: s.otherUser,
 		},
 		Overhead: corev1.ResourceList{},
-		Components: func() []*proc.Process {
-			if s.host != nil {
-				return append(s.host.Processes(), s.state.Processes()...)
+		Components: func() (all []*proc.Process) {
+			for _, state := range s.states() {
+				all = append(all, state.Processes()...)
 			}
-			return s.state.Processes()
+			return all
 		},
 		KWOKLogs: s.kwokLogs, Start: s.start, Progress: s.Progress,
 	}
@@ -328,4 +328,12 @@ func diskIsFull(dir string) bool {
 	var fs syscall.Statfs_t
 	// etcd reserves its log 64 MB at a time, and gives up when it cannot.
 	return syscall.Statfs(dir, &fs) == nil && fs.Blocks > 0 && fs.Bavail*uint64(fs.Bsize) < 64<<20
+}
+
+// states are those whose processes the session relies on: its host's, if it has one, and its own.
+func (s *session) states() []*controlplane.Cluster {
+	if s.host == nil {
+		return []*controlplane.Cluster{s.state}
+	}
+	return []*controlplane.Cluster{s.host, s.state}
 }

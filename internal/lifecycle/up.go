@@ -10,7 +10,6 @@ import (
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
-	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -60,7 +59,7 @@ func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 	for _, object := range options.Objects {
 		secrets.Learn(object.Object)
 	}
-	t.Progress = discreetProgress{t.Progress, secrets}
+	t.Progress = redactedProgress{t.Progress, secrets}
 	s, err := t.acquire(ctx, t.ref())
 	if err != nil {
 		return nil, err
@@ -123,13 +122,15 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		return nil, err
 	}
 	env := s.runnerEnv()
-	if !s.empty {
-		env.Setup = append(env.Setup, plan.Step{Name: "surplus", Action: converge(planned, *s.state.Pods, options.Objects)})
-	}
-	env.Setup = append(env.Setup, verb.Nodes(planned.Nodes))
 	if s.state.Embedded() {
 		env.Namespace = metav1.NamespaceDefault
 	}
+	if !s.empty {
+		if env.Setup, err = s.surplusSteps(ctx, env.Namespace, planned.Nodes, options.Objects); err != nil {
+			return nil, err
+		}
+	}
+	env.Setup = append(env.Setup, verb.Nodes(planned.Nodes))
 	// Nodes and generated pods need none of what is still starting, so they overlap with it.
 	if len(options.Objects) > 0 {
 		if err := s.awaitReady(ctx); err != nil {
@@ -137,7 +138,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		}
 	}
 	if s.state.Embedded() {
-		if err := s.excuseUnanswered(ctx, planned, options.Objects); err != nil {
+		if err := s.markPassive(ctx, planned, options.Objects); err != nil {
 			return nil, err
 		}
 	}

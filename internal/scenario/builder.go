@@ -134,9 +134,7 @@ func (b *builder) silence(at input.Position) {
 // include reports another package's error. One that has no line of its own,
 // such as a missing file, is reported where the scenario caused it.
 func (b *builder) include(at input.Position, err error) (ok bool) {
-	var problems input.Problems
-	problems.Include(at, err)
-	for _, problem := range problems {
+	for _, problem := range input.ProblemsIn(at, err) {
 		if problem.Line == 0 && at.Line > 0 {
 			b.problems.Add(at, "%s", problem)
 		} else {

@@ -26,8 +26,8 @@ const (
 // ServiceKinds restart their pods for ever.
 var ServiceKinds = []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"}
 
-// blueprint is an apply step's objects with their templates unevaluated.
-type blueprint struct {
+// copyTemplate is an apply step's objects with their templates unevaluated.
+type copyTemplate struct {
 	documents *input.Node
 	pods      *input.Node
 	step      string
@@ -36,7 +36,7 @@ type blueprint struct {
 }
 
 // forCopy returns a builder whose templates see one copy.
-func (b *builder) forCopy(source blueprint, index int) *builder {
+func (b *builder) forCopy(source copyTemplate, index int) *builder {
 	b = b.with("index", index)
 	b.variables[stepVariable] = source.step
 	if t := source.trace; t != nil {
@@ -46,7 +46,7 @@ func (b *builder) forCopy(source blueprint, index int) *builder {
 }
 
 // annotateCopy says in which copy the problems since from arose, unless they say so themselves.
-func (b *builder) annotateCopy(from int, source blueprint, index int) {
+func (b *builder) annotateCopy(from int, source copyTemplate, index int) {
 	t := source.trace
 	if t == nil {
 		b.annotate(from, "index", index)
@@ -94,7 +94,7 @@ func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 	d.past.applied[d.Step.Name] = d.Subject
 	d.Exclusive(d.Step.Verb, spec, false, "trace", "count")
 	d.Exclusive(d.Step.Verb, spec, false, "trace", "rate")
-	source, ok := d.blueprint(keys, spec)
+	source, ok := d.copyTemplate(keys, spec)
 	counted := "count"
 	if source.trace != nil {
 		counted, copies.Count, copies.arrivals = "the trace's rows", len(source.trace.Rows), source.trace.arrivals(b.timeScale)
@@ -123,7 +123,7 @@ func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 	return copies
 }
 
-func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
+func (d *Draft) copyTemplate(keys CopiesKeys, spec Written) (copyTemplate, bool) {
 	d.Exclusive(d.Step.Verb, spec, true, "file", "object", "objects")
 	var documents []*input.Node
 	switch inline := cmp.Or(keys.Object.Node, keys.Objects.Node); {
@@ -138,11 +138,11 @@ func (d *Draft) blueprint(keys CopiesKeys, spec Written) (blueprint, bool) {
 	}
 	all := &input.Node{Position: spec.At(), Kind: input.List, Items: input.Unpack(documents)}
 	d.locate(all, "file")
-	return blueprint{all, keys.Pods.Node, d.Step.Name, d.readTrace(keys.Trace)}, len(all.Items) > 0
+	return copyTemplate{all, keys.Pods.Node, d.Step.Name, d.readTrace(keys.Trace)}, len(all.Items) > 0
 }
 
 // copyOf builds the objects for one index.
-func (b *builder) copyOf(source blueprint, index int) []input.Object {
+func (b *builder) copyOf(source copyTemplate, index int) []input.Object {
 	b = b.forCopy(source, index)
 	annotations := b.podAnnotations(source.pods)
 	documents, ok := b.Expand(source.documents)
@@ -169,7 +169,7 @@ func (b *builder) copyOf(source blueprint, index int) []input.Object {
 
 // rehearseCopies checks the copies, or a sample of them, in full, and all their names.
 // It returns nil if it found a problem.
-func (b *builder) rehearseCopies(source blueprint, copies Copies, spec Written) *Contents {
+func (b *builder) rehearseCopies(source copyTemplate, copies Copies, spec Written) *Contents {
 	described := &Contents{Podless: true, Endless: true}
 	var first []input.Object
 	b.drew = false
@@ -227,7 +227,7 @@ func (c *Contents) add(objects []input.Object) {
 
 // checkNames finds two copies that would be one object, which would silently
 // shrink the load. It evaluates only what identifies an object.
-func (b *builder) checkNames(source blueprint, copies Copies) {
+func (b *builder) checkNames(source copyTemplate, copies Copies) {
 	type identity struct {
 		kind            schema.GroupKind
 		namespace, name string

@@ -51,15 +51,15 @@ type flagsSpec struct {
 // PoolKeys are the keys of a pool of nodes.
 type PoolKeys struct {
 	Written
-	Name       string              `json:"name" jsonschema:"required"`
-	Count      int                 `json:"count" jsonschema:"required,minimum=0,maximum=262111"`
-	Resources  map[string]quantity `json:"resources" doc:"Of each node, laid over 64 CPU, 512Gi and 110 pods."`
-	Labels     map[string]string   `json:"labels"`
-	Taints     []*taintSpec        `json:"taints"`
-	Topology   []*levelSpec        `json:"topology" doc:"Outermost first; each level splits the one above."`
-	Devices    []*devicesSpec      `json:"devices" doc:"Of each node, for dynamic resource allocation."`
-	ProviderID string              `json:"providerID" doc:"A prefix to which each node's name is appended."`
-	Untainted  bool                `json:"untainted" doc:"Leave out the fake-node taint on an existing cluster."`
+	Name       string            `json:"name" jsonschema:"required"`
+	Count      int               `json:"count" jsonschema:"required,minimum=0,maximum=262111"`
+	Resources  Quantities        `json:"resources" doc:"Of each node, laid over 64 CPU, 512Gi and 110 pods."`
+	Labels     map[string]string `json:"labels"`
+	Taints     []*taintSpec      `json:"taints"`
+	Topology   []*levelSpec      `json:"topology" doc:"Outermost first; each level splits the one above."`
+	Devices    []*devicesSpec    `json:"devices" doc:"Of each node, for dynamic resource allocation."`
+	ProviderID string            `json:"providerID" doc:"A prefix to which each node's name is appended."`
+	Untainted  bool              `json:"untainted" doc:"Leave out the fake-node taint on an existing cluster."`
 }
 
 type taintSpec struct {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,11 +56,7 @@ func (d *Draft) limits(spec *stepSpec) []plan.Limit {
 // keysInOrder lists a decoded map's keys as the file has them. Those that a
 // template produced come first.
 func keysInOrder[V any](node *input.Node, decoded map[string]V) []string {
-	var names []string
-	for name := range decoded {
-		names = append(names, name)
-	}
-	slices.Sort(names)
+	names := slices.Sorted(maps.Keys(decoded))
 	order := map[string]int{}
 	if node != nil {
 		for i, field := range node.Fields {
@@ -71,7 +68,7 @@ func keysInOrder[V any](node *input.Node, decoded map[string]V) []string {
 }
 
 func (b *builder) suggestMetric(measured string) string {
-	owners := slices.Concat(components, b.processNames())
+	owners := slices.Concat(components, b.Processes())
 	if parts := strings.Split(measured, "."); len(parts) > 2 {
 		owners = append(owners, parts[1])
 	}
@@ -95,7 +92,7 @@ func (b *builder) suggestMetric(measured string) string {
 
 // checkMeasuredProcess checks the user's own words in a metric's name.
 func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at input.Position) {
-	known := slices.Concat(components, b.processNames())
+	known := slices.Concat(components, b.Processes())
 	switch {
 	case entry.Needs&metric.Usage != 0:
 		if !slices.Contains(known, given[0]) && !strings.HasPrefix(given[0], "kwok-") {
@@ -109,8 +106,8 @@ func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at i
 		}
 	case entry.Needs&(metric.Scrape|metric.Controllers) != 0:
 		name, scraped := given[0], given[1]
-		if i := slices.Index(b.processNames(), name); i < 0 {
-			b.Problem(at, "no process is named %q%s", name, input.Suggest(name, b.processNames()))
+		if i := slices.Index(b.Processes(), name); i < 0 {
+			b.Problem(at, "no process is named %q%s", name, input.Suggest(name, b.Processes()))
 		} else if entry.Needs&metric.Scrape != 0 {
 			b.checkScraped(b.processes[i], scraped, at)
 		}
@@ -213,4 +210,80 @@ func parseAmount(unit metric.Unit, node *input.Node) (float64, error) {
 		return value, nil
 	}
 	return 0, mustBe("a number", node)
+}
+
+// checkScraped checks the selector in a limit's name. Its metric must be listed, with whatever labels.
+func (b *builder) checkScraped(process Process, text string, at input.Position) {
+	var listed []string
+	for _, selector := range process.Metrics {
+		listed = append(listed, metric.BaseName(selector))
+	}
+	if selector, err := metric.ParseSelector(text); err != nil {
+		b.Problem(at, "%v", err)
+	} else if !slices.Contains(listed, selector.Name) {
+		b.Problem(at, "%s is not among the metrics.names of process %s%s", selector.Name, process.Name, input.Suggest(selector.Name, listed))
+	}
+}
+
+// creator is an action that has Copies.
+type creator interface{ copies() Copies }
+
+func (c Copies) copies() Copies { return c }
+
+func (d *Draft) replays() bool {
+	action, creates := d.Step.Action.(creator)
+	return creates && action.copies().arrivals != nil
+}
+
+// groupBy checks the label that a step's workloads are split by.
+func (d *Draft) groupBy(spec *stepSpec) string {
+	label, at := spec.GroupBy, spec.At("groupBy")
+	if !spec.Has("groupBy") || d.Unread(at) {
+		return ""
+	}
+	before := len(d.problems)
+	d.CheckLabelKey("groupBy", label, at)
+	action, creates := d.Step.Action.(creator)
+	switch reason := d.noWorkloads(metric.Workloads); {
+	case len(d.problems) > before:
+	case d.Step.NoWait:
+		d.Problem(at, "groupBy has nothing to split with wait: false; move it to a later wait step")
+	case reason != "":
+		d.Problem(at, "groupBy has nothing to split: %s", reason)
+	case creates && len(d.Subject.Kinds) > 0 && !action.copies().mayHaveLabel(label):
+		d.Problem(at, "none of the step's objects has the label %q; groupBy reads their own metadata.labels, not those of their pods", label)
+	}
+	return label
+}
+
+// copiesSearchedForLabel bounds the search, which is spread over all the copies.
+const copiesSearchedForLabel = 1000
+
+func (c Copies) mayHaveLabel(label string) bool {
+	if strings.HasPrefix(label, "scalesim/") {
+		return true // those are added later
+	}
+	for index := 0; index < c.Count; index += 1 + (c.Count-1)/copiesSearchedForLabel {
+		objects, err := c.Objects(index)
+		if err != nil || slices.ContainsFunc(objects, func(object input.Object) bool { return object.GetLabels()[label] != "" }) {
+			return true
+		}
+	}
+	return false
+}
+
+// noWorkloads says why the step can have no value for a metric of workloads, if it cannot.
+func (d *Draft) noWorkloads(needs metric.Need) string {
+	switch step := d.Step; {
+	case needs&metric.Groups != 0 && step.GroupBy == "":
+		return "the step needs a groupBy"
+	case step.Traits.Has(plan.Nests) && d.Lasts > 0:
+		return "a " + step.Verb + " with a duration keeps no workloads; put it on a step inside"
+	case !step.Traits.Has(plan.Creates):
+	case d.Subject.Podless:
+		return "the step's objects have no pods"
+	case needs&metric.Completions != 0 && d.Subject.Endless:
+		return "the step's workloads never complete"
+	}
+	return ""
 }

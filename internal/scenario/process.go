@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"cmp"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/cel-go/common/types"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -45,7 +45,7 @@ func (b *builder) process(spec *processSpec) Process {
 	b.CheckDNSLabel("process name", spec.Name, spec.At("name"))
 	if reservedProcess.MatchString(spec.Name) {
 		b.Problem(spec.At("name"), "a process cannot be named %q: etcd, kube-*, kwok*, scalesim and total are taken in results", spec.Name)
-	} else if slices.Contains(b.processNames(), spec.Name) {
+	} else if slices.Contains(b.Processes(), spec.Name) {
 		b.Problem(spec.At("name"), "there is already a process named %q", spec.Name)
 	}
 	if namespace, name, _ := strings.Cut(spec.ServiceAccount, "/"); spec.ServiceAccount != "" &&
@@ -131,7 +131,8 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-func (f *file) processNames() []string {
+// Processes names the processes under test.
+func (f *file) Processes() []string {
 	var names []string
 	for _, process := range f.processes {
 		names = append(names, process.Name)
@@ -141,7 +142,7 @@ func (f *file) processNames() []string {
 
 // Process returns the process under test of that name.
 func (d *Draft) Process(name string) (process Process, found bool) {
-	if i := slices.Index(d.processNames(), name); i >= 0 {
+	if i := slices.Index(d.Processes(), name); i >= 0 {
 		return d.processes[i], true
 	}
 	return Process{}, false
@@ -246,12 +247,9 @@ func (b *builder) loopbackURL(key string, node *input.Node) string {
 }
 
 func (b *builder) checkLoopback(what, address string, at input.Position) {
-	if parsed, err := url.Parse(address); err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") {
-		if ip, _ := netip.ParseAddr(parsed.Hostname()); ip.IsLoopback() || parsed.Hostname() == "localhost" {
-			return
-		}
+	if parsed, err := url.Parse(address); err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || !input.IsLoopback(parsed.Hostname()) {
+		b.Problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
 	}
-	b.Problem(at, "%s must be an http or https URL on 127.0.0.1, [::1] or localhost, not %.80q", what, address)
 }
 
 func (b *builder) installed(spec *installedSpec) plan.InstalledOperator {
@@ -260,5 +258,41 @@ func (b *builder) installed(spec *installedSpec) plan.InstalledOperator {
 	if len(spec.Selector) == 0 {
 		b.Problem(spec.At("selector"), "selector needs at least one label")
 	}
-	return plan.InstalledOperator{spec.Namespace, spec.Selector}
+	return plan.InstalledOperator{Namespace: spec.Namespace, Selector: spec.Selector}
+}
+
+// PortsCommand is a step's command, whose templates may use the ports of a process.
+type PortsCommand struct {
+	// Process is empty if there is none to use.
+	Process string
+	Expand  func(ports map[string]int) (Command, error)
+}
+
+// CommandWithPorts reads a command that sees process.ports, of the process that
+// w names or else of the only one. rehearsed is the command with made-up ports.
+func (d *Draft) CommandWithPorts(w Written, process string, args, env *input.Node, dir string) (rehearsed Command, later PortsCommand) {
+	b, names := d.builder, d.Processes()
+	if len(names) == 1 {
+		process = cmp.Or(process, names[0])
+	}
+	i := slices.Index(names, process)
+	if i < 0 {
+		if process != "" {
+			b.Problem(w.At("process"), "no process is named %.70q%s", process, input.Suggest(process, names))
+		}
+		missing := types.NewErr("set the process key of exec to the process whose ports are meant")
+		return b.with("process", missing).Command(args, env, dir), PortsCommand{}
+	}
+	madeUp := map[string]int{}
+	for n, name := range b.processes[i].Ports {
+		madeUp[name] = 20000 + n
+	}
+	expand := func(b *builder, ports map[string]int) Command {
+		return b.with("process", map[string]any{"ports": ports}).Command(args, env, dir)
+	}
+	return expand(b, madeUp), PortsCommand{process, func(ports map[string]int) (Command, error) {
+		fresh := b.fresh()
+		command := expand(fresh, ports)
+		return command, fresh.problems.Err()
+	}}
 }

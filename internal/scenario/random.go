@@ -57,54 +57,54 @@ func (b *builder) drawingAt(at site) *builder {
 	}
 	b.drew = true
 	seed := sha256.Sum256(fmt.Appendln(nil, b.seed, b.variables[stepVariable], b.variables["iteration"], b.variables["index"], path))
-	return b.with("random", dice{rand.New(rand.NewChaCha8(seed))})
+	return b.with("random", randomSource{rand.New(rand.NewChaCha8(seed))})
 }
 
 // stepVariable tells apart the draws of steps that share a file. Templates cannot see it.
 const stepVariable = "step"
 
-// dice is what templates see as random.
-type dice struct{ *rand.Rand }
+// randomSource is what templates see as random.
+type randomSource struct{ *rand.Rand }
 
-var diceType = cel.OpaqueType("random")
+var randomType = cel.OpaqueType("random")
 
-func (dice) ConvertToNative(reflect.Type) (any, error) {
+func (randomSource) ConvertToNative(reflect.Type) (any, error) {
 	return nil, errors.New("random is not a value")
 }
-func (dice) ConvertToType(ref.Type) ref.Val { return types.NewErr("random is not a value") }
-func (dice) Equal(ref.Val) ref.Val          { return types.False }
-func (dice) Type() ref.Type                 { return diceType }
-func (d dice) Value() any                   { return d.Rand }
+func (randomSource) ConvertToType(ref.Type) ref.Val { return types.NewErr("random is not a value") }
+func (randomSource) Equal(ref.Val) ref.Val          { return types.False }
+func (randomSource) Type() ref.Type                 { return randomType }
+func (d randomSource) Value() any                   { return d.Rand }
 
 func randomFunctions() []cel.EnvOption {
 	list := cel.ListType(cel.DynType)
 	return []cel.EnvOption{
-		cel.Variable("random", diceType),
-		distribution("uniform", 2, "a number and one that is no smaller", func(d dice, x []float64) (float64, bool) {
+		cel.Variable("random", randomType),
+		distribution("uniform", 2, "a number and one that is no smaller", func(d randomSource, x []float64) (float64, bool) {
 			return x[0] + (x[1]-x[0])*d.Float64(), x[0] <= x[1]
 		}),
-		distribution("exponential", 1, "a mean above 0", func(d dice, x []float64) (float64, bool) {
+		distribution("exponential", 1, "a mean above 0", func(d randomSource, x []float64) (float64, bool) {
 			return x[0] * d.ExpFloat64(), x[0] > 0
 		}),
-		distribution("lognormal", 2, "a median above 0 and a sigma of 0 or more", func(d dice, x []float64) (float64, bool) {
+		distribution("lognormal", 2, "a median above 0 and a sigma of 0 or more", func(d randomSource, x []float64) (float64, bool) {
 			return x[0] * math.Exp(x[1]*d.NormFloat64()), x[0] > 0 && x[1] >= 0
 		}),
 		cel.Function("choice",
-			cel.MemberOverload("random_choice", []*cel.Type{diceType, list}, cel.DynType, cel.FunctionBinding(choose)),
-			cel.MemberOverload("random_weighted_choice", []*cel.Type{diceType, list, list}, cel.DynType, cel.FunctionBinding(choose))),
+			cel.MemberOverload("random_choice", []*cel.Type{randomType, list}, cel.DynType, cel.FunctionBinding(choose)),
+			cel.MemberOverload("random_weighted_choice", []*cel.Type{randomType, list, list}, cel.DynType, cel.FunctionBinding(choose))),
 	}
 }
 
 // distribution declares a function of some numbers, whole or not. draw reports whether they are what it needs.
-func distribution(name string, arity int, needs string, draw func(dice, []float64) (float64, bool)) cel.EnvOption {
-	signature := []*cel.Type{diceType, cel.DynType, cel.DynType}[:1+arity]
+func distribution(name string, arity int, needs string, draw func(randomSource, []float64) (float64, bool)) cel.EnvOption {
+	signature := []*cel.Type{randomType, cel.DynType, cel.DynType}[:1+arity]
 	return cel.Function(name, cel.MemberOverload("random_"+name, signature, cel.DoubleType, cel.FunctionBinding(func(args ...ref.Val) ref.Val {
 		var numbers []float64
 		var given []string
 		for _, arg := range args[1:] {
 			numbers, given = append(numbers, finite(arg)), append(given, types.Format(arg))
 		}
-		value, valid := draw(args[0].(dice), numbers)
+		value, valid := draw(args[0].(randomSource), numbers)
 		if !valid {
 			return types.NewErr("random.%s needs %s, not %.60s", name, needs, strings.Join(given, " and "))
 		}
@@ -149,7 +149,7 @@ func choose(args ...ref.Val) ref.Val {
 		return types.NewErr("random.choice needs weights that are numbers of 0 or more, and not all 0")
 	}
 	var chosen types.Int
-	left := args[0].(dice).Float64() * total
+	left := args[0].(randomSource).Float64() * total
 	for i := types.Int(0); i < count && left >= 0; i++ {
 		if weight(i) > 0 {
 			chosen, left = i, left-weight(i)

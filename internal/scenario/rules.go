@@ -3,7 +3,6 @@ package scenario
 import (
 	"encoding/json"
 	"errors"
-	"strings"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
@@ -56,12 +55,9 @@ func compileRules(documents []*input.Node, problems *input.Problems) *state.Clas
 	if err == nil {
 		return classifier
 	}
-	for _, mistake := range flatten(err) {
-		if ruleErr := (*state.RuleError)(nil); errors.As(mistake, &ruleErr) {
-			problems.Add(sources[ruleErr.Set].At(ruleErr.Path...), "%s: %v", strings.Join(ruleErr.Path, "."), ruleErr.Err)
-		} else {
-			problems.Include(sources[0].Position, mistake)
-		}
+	for _, mistake := range err.(interface{ Unwrap() []error }).Unwrap() {
+		ruleErr, _ := errors.AsType[*state.RuleError](mistake) // With gives no other
+		problems.Add(sources[ruleErr.Set].At(ruleErr.Path...), "%v", ruleErr)
 	}
 	return state.Builtin()
 }
@@ -79,17 +75,4 @@ func decodeRules(document *input.Node) (state.Rules, error) {
 		err = json.Unmarshal(data, &set)
 	}
 	return set, err
-}
-
-// flatten undoes errors.Join.
-func flatten(err error) []error {
-	joined, isJoined := err.(interface{ Unwrap() []error })
-	if !isJoined {
-		return []error{err}
-	}
-	var leaves []error
-	for _, branch := range joined.Unwrap() {
-		leaves = append(leaves, flatten(branch)...)
-	}
-	return leaves
 }

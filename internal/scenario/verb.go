@@ -113,9 +113,6 @@ func (d *Draft) OnlyPoolsLabelNodes() bool {
 	return !d.hasOperators && !d.Follows("exec")
 }
 
-// Processes names the processes under test.
-func (d *Draft) Processes() []string { return d.processNames() }
-
 // Follows reports whether an earlier step has one of the verbs, or may have.
 func (d *Draft) Follows(verbs ...string) bool { return len(d.past.earlier(append(verbs, "")...)) > 0 }
 

@@ -11,6 +11,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
+
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // costLimit stops a runaway expression. It allows several passes over lists of
@@ -68,7 +70,7 @@ func compile[T bool | string](source string, limited bool) (*expression[T], erro
 // describeIssues puts CEL's first complaint on one line. The rest usually follow from it.
 func describeIssues(issues *cel.Issues) error {
 	first := issues.Errors()[0]
-	message := oneLine(strings.TrimSuffix(first.Message, " (in container '')"))
+	message := text.OneLine(strings.TrimSuffix(first.Message, " (in container '')"))
 	if first.Location.Line() < 1 {
 		return fmt.Errorf("invalid CEL: %s", message)
 	}
@@ -85,7 +87,7 @@ func (e *expression[T]) eval(self *binding) (result T, err error) {
 		}
 		err = fmt.Errorf("got %s, want %T", value.Type().TypeName(), result)
 	}
-	return result, fmt.Errorf("%w in `%s`", err, shorten(oneLine(e.source), 200))
+	return result, fmt.Errorf("%w in `%s`", err, shorten(text.OneLine(e.source), 200))
 }
 
 // isAbsentField goes by the text, because CEL does not export this error's type.
@@ -103,3 +105,22 @@ func (b *binding) ResolveName(name string) (any, bool) { return b.self, name == 
 
 // Parent implements interpreter.Activation.
 func (*binding) Parent() interpreter.Activation { return nil }
+
+// Condition is a user's question about an object. It is safe for concurrent use.
+type Condition struct{ test *expression[bool] }
+
+// CompileCondition compiles CEL over self, with the same functions as the rules.
+func CompileCondition(expression string) (*Condition, error) {
+	test, err := compile[bool](expression, true)
+	if err != nil {
+		return nil, err
+	}
+	return &Condition{test: test}, nil
+}
+
+// Holds evaluates the condition. An error, such as an absent field, comes with
+// false: a wait should go on, and show the error if it runs out of time.
+func (c *Condition) Holds(object map[string]any) (bool, error) { return c.test.eval(bind(object)) }
+
+// String returns the expression as it was written.
+func (c *Condition) String() string { return c.test.source }

@@ -24,8 +24,8 @@ import (
 	"k8s.io/kubernetes/pkg/generated/openapi"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 )
 
 func (c component) runAPIServer(ctx context.Context) error {

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apiserver/pkg/server"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/controlplane/degrade"
 	"github.com/scalesim/scalesim/internal/controlplane/server/inject"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 )
 
 // installControls adds degradeAPI, the routes for pods, the metrics reader's token and a host's endpoint to

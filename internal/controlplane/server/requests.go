@@ -16,7 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/server"
 
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 )
 
 // requestCounter is an audit policy and backend that counts requests. Auditing

@@ -17,10 +17,10 @@ import (
 	"github.com/shirou/gopsutil/v4/cpu"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/plan"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/result"

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"

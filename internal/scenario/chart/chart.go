@@ -50,7 +50,7 @@ func (r *Renderer) Render(path string, release Release) ([]*input.Node, error) {
 	at := input.Position{File: path}
 	key, err := json.Marshal([]any{path, release.Name, release.Namespace, release.Values.tree})
 	if err != nil {
-		return nil, problem(at, "%v", err)
+		return nil, input.ProblemAt(at, "%v", err)
 	}
 	if documents, found := r.rendered[string(key)]; found {
 		return documents, nil
@@ -61,7 +61,7 @@ func (r *Renderer) Render(path string, release Release) ([]*input.Node, error) {
 	cluster, err := r.describe()
 	if err != nil {
 		r.clusterErr = err
-		return nil, problem(at, "%v", err)
+		return nil, input.ProblemAt(at, "%v", err)
 	}
 	cluster.APIs = slices.Concat(cluster.APIs, r.defined.APIs)
 	answer, err := r.limits.ask(request{path, release.Name, release.Namespace, release.Values.tree, cluster})
@@ -105,10 +105,4 @@ func (r *Renderer) Warnings() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.warnings)
-}
-
-func problem(at input.Position, format string, args ...any) error {
-	var problems input.Problems
-	problems.Add(at, format, args...)
-	return problems
 }

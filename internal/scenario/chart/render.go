@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/text/redact"
 )
 
@@ -31,10 +32,10 @@ const notesFile = "NOTES.txt"
 func checkPath(path string) error {
 	at := input.Position{File: path}
 	if filepath.Base(path) == input.ChartFile {
-		return problem(at, "name the chart's folder, not its %s", input.ChartFile)
+		return input.ProblemAt(at, "name the chart's folder, not its %s", input.ChartFile)
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return problem(at, "there is no such chart, and none is downloaded: name a folder, or a .tgz from `helm pull`")
+		return input.ProblemAt(at, "there is no such chart, and none is downloaded: name a folder, or a .tgz from `helm pull`")
 	}
 	return nil
 }
@@ -55,7 +56,7 @@ func load(path string) (*helm.Chart, error) {
 	}
 	loaded, err := loader.Load(path)
 	if err != nil {
-		return nil, problem(at, "%s", oneLine(redact.Message(err.Error())))
+		return nil, input.ProblemAt(at, "%s", text.OneLine(redact.Message(err.Error())))
 	}
 	return loaded, nil
 }
@@ -183,9 +184,7 @@ func (r *rendering) parse(files map[string]string) (documents []*input.Node) {
 		}
 		text := gluedSeparator.ReplaceAllString(files[name], "---\n$1")
 		found, err := input.Rendered(r.pathOf(name)+" (rendered)", []byte(text))
-		var problems input.Problems
-		problems.Include(input.Position{}, err)
-		for _, p := range problems {
+		for _, p := range input.ProblemsIn(input.Position{}, err) {
 			// The user cannot open the rendered text to find the line.
 			if lines := strings.Split(text, "\n"); p.Line > 0 && p.Line <= len(lines) {
 				if key := lineKey.FindStringSubmatch(lines[p.Line-1]); key != nil {
@@ -218,7 +217,57 @@ func (r *rendering) withoutValues(message string) string {
 	var secrets redact.Secrets
 	secrets.Learn(r.values)
 	secrets.Allow(r.chart.Name())
-	return oneLine(redact.Message(secrets.Hide(message)))
+	return text.OneLine(redact.Message(secrets.Hide(message)))
 }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+// installed picks what an installation leaves in the cluster, and puts it into the release's namespace.
+func (r *rendering) installed(crds, templated []*input.Node) []*input.Node {
+	var ordinary, hooks []*input.Node
+	var notRun []string
+	for _, document := range templated {
+		switch kind := document.TextAt("kind"); {
+		case document.Get("metadata", "annotations", "helm.sh/hook") == nil:
+			ordinary = append(ordinary, document)
+		case !lists(document, "helm.sh/hook", "pre-install", "post-install"):
+		case kind == "Job" || kind == "Pod":
+			notRun = append(notRun, kind+" "+cmp.Or(document.TextAt("metadata", "name"), document.TextAt("metadata", "generateName")))
+		case !lists(document, "helm.sh/hook-delete-policy", "hook-succeeded"):
+			hooks = append(hooks, document)
+		}
+	}
+	if len(notRun) > 0 {
+		r.warn("chart %s: no container runs on a fake node, so these install hooks are left out, and what they would do is not done: %s", r.path, text.Few(notRun))
+	}
+
+	// Helm skips a CRD that exists, and replaces a hook. An ordinary object that is given twice stays an error.
+	var documents []*input.Node
+	seen := map[[3]string]bool{}
+	for i, document := range slices.Concat(ordinary, crds, hooks) {
+		document = r.inNamespace(document)
+		id := [3]string{document.TextAt("kind"), document.TextAt("metadata", "namespace"), document.TextAt("metadata", "name")}
+		if i < len(ordinary) || !seen[id] || id[2] == "" {
+			computed := *document
+			computed.Computed = true
+			documents = append(documents, &computed)
+		}
+		seen[id] = true
+	}
+	return documents
+}
+
+// lists reports whether an annotation has one of the words among its commas.
+func lists(document *input.Node, annotation string, wanted ...string) bool {
+	return slices.ContainsFunc(strings.Split(document.TextAt("metadata", "annotations", annotation), ","), func(word string) bool {
+		return slices.Contains(wanted, strings.ToLower(strings.TrimSpace(word)))
+	})
+}
+
+// inNamespace may give one to a custom kind that takes none, which loses it again when it is applied.
+func (r *rendering) inNamespace(document *input.Node) *input.Node {
+	metadata, namespace := document.Get("metadata"), document.Get("metadata", "namespace")
+	named := namespace != nil && namespace.Kind != input.Null && namespace.Value != ""
+	if named || metadata == nil || metadata.Kind != input.Mapping || slices.Contains(input.ClusterScoped, document.TextAt("kind")) {
+		return document
+	}
+	return document.WithText(r.release.Namespace, "metadata", "namespace")
+}

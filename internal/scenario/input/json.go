@@ -28,10 +28,10 @@ func parseJSON(name string, text []byte) ([]*Node, error) {
 	for p.advance(); p.offset < len(text); p.advance() {
 		document, err := p.value(0)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil, problemAt(p.at, "invalid JSON: the file ends in the middle of a value")
+			return nil, ProblemAt(p.at, "invalid JSON: the file ends in the middle of a value")
 		}
 		if err != nil {
-			return nil, problemAt(p.at, "invalid JSON: %v", err)
+			return nil, ProblemAt(p.at, "invalid JSON: %v", err)
 		}
 		documents = append(documents, document)
 	}

@@ -46,7 +46,7 @@ func kustomize(dir string) ([]byte, error) {
 		return nil, files.problems.Err()
 	}
 	if err != nil {
-		return nil, problemAt(Position{File: dir}, "kustomize: %s", files.explain(err))
+		return nil, ProblemAt(Position{File: dir}, "kustomize: %s", files.explain(err))
 	}
 	return built.AsYaml()
 }
@@ -93,7 +93,7 @@ func (f *localFiles) ReadFile(path string) ([]byte, error) {
 	f.secrets.Allow(path)
 	for _, document := range Unpack(documents) {
 		f.secrets.Learn(document.Plain())
-		if isKustomization(path) || document.Get("apiVersion").str() == konfig.BuiltinPluginApiVersion {
+		if isKustomization(path) || document.TextAt("apiVersion") == konfig.BuiltinPluginApiVersion {
 			f.refuseRemote(document, "", nil)
 		}
 	}
@@ -125,7 +125,7 @@ func (f *localFiles) refuseRemote(node *Node, key string, outer *Position) {
 	for _, item := range node.Items {
 		f.refuseRemote(item, key, outer)
 	}
-	source := node.str()
+	source := node.TextAt()
 	if source == "" || !slices.Contains(sourceKeys, key) {
 		return
 	}

@@ -63,7 +63,7 @@ func parse(name string, data []byte, lastKeyWins bool) ([]*Node, error) {
 		values += bytes.Count(text, []byte(separator))
 	}
 	if values > MaxValues {
-		return nil, problemAt(Position{File: name}, "the file has more than the limit of %d values and lines; split it", MaxValues)
+		return nil, ProblemAt(Position{File: name}, "the file has more than the limit of %d values and lines; split it", MaxValues)
 	}
 	if start := bytes.TrimLeft(text, " \t\n"); len(start) == 0 || (start[0] != '{' && start[0] != '[') {
 		return parseYAML(name, text, lastKeyWins)
@@ -207,15 +207,6 @@ func (n *Node) mustBeText() string {
 	}
 }
 
-// str is the value of a string node, and otherwise empty.
-func (n *Node) str() string {
-	if n == nil {
-		return ""
-	}
-	text, _ := n.Value.(string)
-	return text
-}
-
 func (n *Node) withDefault(key, value string) *Node {
 	if n.child(key) != nil {
 		return n
@@ -239,7 +230,12 @@ func (n *Node) WithText(text string, path ...string) *Node {
 }
 
 // TextAt is the text at path, or empty if there is none. It may be called on nil.
-func (n *Node) TextAt(path ...string) string { return n.Get(path...).str() }
+func (n *Node) TextAt(path ...string) (text string) {
+	if n = n.Get(path...); n != nil {
+		text, _ = n.Value.(string)
+	}
+	return text
+}
 
 // fieldSet builds a mapping and reports repeated keys.
 type fieldSet struct {
@@ -253,7 +249,11 @@ func (s *fieldSet) add(field Field, problems *Problems) {
 	if line, repeated := s.lines[field.Key]; repeated && s.lastWins {
 		s.fields = slices.DeleteFunc(s.fields, func(earlier Field) bool { return earlier.Key == field.Key })
 	} else if repeated {
-		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", redact.Key(field.Key), line, separatorHint(field.Key))
+		hint := ""
+		if field.Key == "apiVersion" {
+			hint = `; is a "---" missing between two documents?`
+		}
+		problems.Add(field.Position, "duplicate key %q, first given on line %d%s", redact.Key(field.Key), line, hint)
 		return
 	}
 	if s.lines == nil {
@@ -261,11 +261,4 @@ func (s *fieldSet) add(field Field, problems *Problems) {
 	}
 	s.lines[field.Key] = field.Line
 	s.fields = append(s.fields, field)
-}
-
-func separatorHint(key string) string {
-	if key == "apiVersion" {
-		return `; is a "---" missing between two documents?`
-	}
-	return ""
 }

@@ -57,10 +57,13 @@ func (o Object) Position(path ...string) Position {
 // Lists and arrays, and skips empty documents. Errors are Problems.
 func Parse(name string, data []byte) ([]Object, error) {
 	documents, err := Documents(name, data)
-	var problems Problems
-	problems.Include(Position{File: name}, err)
+	return objectsUnless(ProblemsIn(Position{File: name}, err), documents)
+}
+
+// objectsUnless is Objects, but fails if reading the documents had problems, which it reports with its own.
+func objectsUnless(problems Problems, documents []*Node) ([]Object, error) {
 	objects, err := Objects(documents)
-	problems.Include(Position{File: name}, err)
+	problems.Include(Position{}, err)
 	if len(problems) > 0 {
 		return nil, problems.Err()
 	}
@@ -113,8 +116,8 @@ func Unpack(documents []*Node) []*Node {
 // isObjectList tells a PodList from a custom resource such as an AllowList,
 // which has a name.
 func isObjectList(node *Node) bool {
-	kind := node.Get("kind").str()
-	if kind != "List" && (!strings.HasSuffix(kind, "List") || node.Get("metadata", "name").str()+node.Get("metadata", "generateName").str() != "") {
+	kind := node.TextAt("kind")
+	if kind != "List" && (!strings.HasSuffix(kind, "List") || node.TextAt("metadata", "name")+node.TextAt("metadata", "generateName") != "") {
 		return false
 	}
 	items := node.Get("items")
@@ -123,11 +126,11 @@ func isObjectList(node *Node) bool {
 
 // listItems gives a typed list's items the kind that the API server leaves out.
 func listItems(list *Node) []*Node {
-	kind := strings.TrimSuffix(list.Get("kind").str(), "List")
+	kind := strings.TrimSuffix(list.TextAt("kind"), "List")
 	var items []*Node
 	for _, item := range list.Get("items").Items {
 		if kind != "" && item.Kind == Mapping {
-			item = item.withDefault("kind", kind).withDefault("apiVersion", list.Get("apiVersion").str())
+			item = item.withDefault("kind", kind).withDefault("apiVersion", list.TextAt("apiVersion"))
 		}
 		items = append(items, item)
 	}
@@ -149,19 +152,19 @@ func checkIdentity(node *Node) Problems {
 		switch value := node.Get(path...); {
 		case value == nil || value.Kind == Null || value.Value == "":
 			problems.Add(node.At(path...), "the object has no %s%s", name, misspelling(node.Get(path[:len(path)-1]...), path[len(path)-1]))
-		case value.str() == "":
+		case value.TextAt() == "":
 			problems.Add(value.Position, "%s %s", name, value.mustBeText())
 		}
 	}
 	requireText("apiVersion")
 	requireText("kind")
-	if name := node.Get("metadata", "name"); node.Get("metadata", "generateName").str() == "" || (name != nil && name.Kind != Null && name.Value != "") {
+	if name := node.Get("metadata", "name"); node.TextAt("metadata", "generateName") == "" || (name != nil && name.Kind != Null && name.Value != "") {
 		requireText("metadata", "name")
 	}
 	if namespace := node.Get("metadata", "namespace"); namespace != nil && namespace.Kind != Null && namespace.Value != "" {
 		requireText("metadata", "namespace")
 	}
-	if text := node.Get("apiVersion").str(); text != "" {
+	if text := node.TextAt("apiVersion"); text != "" {
 		if version, err := schema.ParseGroupVersion(text); err != nil || version.Version == "" || strings.ContainsAny(text, " \t\n") {
 			problems.Add(node.At("apiVersion"), "apiVersion %q must be a version or group/version, such as apps/v1", text)
 		}

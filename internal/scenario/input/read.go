@@ -45,12 +45,7 @@ func (r Reader) Read(paths []string, stdin io.Reader) ([]Object, error) {
 		problems.Include(Position{File: path}, err)
 		documents = append(documents, found...)
 	}
-	objects, err := Objects(documents)
-	problems.Include(Position{}, err)
-	if len(problems) > 0 {
-		return nil, problems.Err()
-	}
-	return objects, nil
+	return objectsUnless(problems, documents)
 }
 
 // ReadDocuments is Read for one path, but stops before the documents are taken
@@ -87,9 +82,7 @@ func ReadFile(path string) ([]byte, error) { return withProblems(text.ReadFile(p
 func Text(name string, data []byte) ([]byte, error) { return withProblems(text.Decode(name, data)) }
 
 func withProblems(data []byte, err error) ([]byte, error) {
-	var problems Problems
-	problems.Include(Position{}, err)
-	return data, problems.Err()
+	return data, ProblemsIn(Position{}, err).Err()
 }
 
 // walk is the reading of one path.

@@ -89,7 +89,7 @@ func ParseTable(name string, data []byte, timeColumn string) (*Table, error) {
 		return nil, err
 	}
 	if len(t.written) == 0 {
-		return nil, problemAt(Position{name, head.Line, 1}, "there are no rows below the header")
+		return nil, ProblemAt(Position{name, head.Line, 1}, "there are no rows below the header")
 	}
 	if row, column := t.findTotal(); row != nil {
 		return nil, column.problem(row, "this looks like a row of totals; remove it")
@@ -122,7 +122,7 @@ func (t *Table) Column(name string) (*Column, error) {
 		first, second = matching(func(c *Column) bool { return c.folded == folded })
 	}
 	if second != nil {
-		return nil, problemAt(Position{File: t.File}, "%.60q could be column %d or column %d; rename one", name, first.index+1, second.index+1)
+		return nil, ProblemAt(Position{File: t.File}, "%.60q could be column %d or column %d; rename one", name, first.index+1, second.index+1)
 	}
 	return first, nil
 }
@@ -140,7 +140,7 @@ func foldName(name string) string {
 func (t *Table) width() int { return t.Columns[len(t.Columns)-1].index + 1 }
 
 func (c *Column) problem(row *Row, format string, args ...any) error {
-	return problemAt(Position{c.table.File, row.Line, c.index + 1}, "row %d, column %.60q: %s", row.Line, c.Name, fmt.Sprintf(format, args...))
+	return ProblemAt(Position{c.table.File, row.Line, c.index + 1}, "row %d, column %.60q: %s", row.Line, c.Name, fmt.Sprintf(format, args...))
 }
 
 // header is the row that names the columns.
@@ -156,7 +156,7 @@ func (t *Table) findHeader(line []byte, column string) (found header, err error)
 	var widest []string
 	for _, separator := range []rune{',', ';', '\t'} {
 		if bytes.Count(line, []byte{byte(separator)}) > maxCells {
-			return found, problemAt(Position{File: t.File}, "the file has more than the limit of %s cells", text.Number(maxCells))
+			return found, ProblemAt(Position{File: t.File}, "the file has more than the limit of %s cells", text.Number(maxCells))
 		}
 		reader := newCSVReader(line, separator)
 		reader.LazyQuotes = true // a title may hold anything
@@ -182,9 +182,9 @@ func (t *Table) findHeader(line []byte, column string) (found header, err error)
 	case found.Row != nil:
 		return found, nil
 	case widest == nil:
-		return found, problemAt(Position{File: t.File}, "the file is empty")
+		return found, ProblemAt(Position{File: t.File}, "the file is empty")
 	}
-	return found, problemAt(Position{File: t.File}, "no header names the column %.60q%s", column,
+	return found, ProblemAt(Position{File: t.File}, "no header names the column %.60q%s", column,
 		cmp.Or(Suggest(column, widest), fmt.Sprintf("; the likeliest has %.200s", strings.Join(widest, ", "))))
 }
 
@@ -222,18 +222,18 @@ func (t *Table) readRows(line []byte, from int64) error {
 			return nil
 		}
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
-			return problemAt(Position{t.File, before + syntax.StartLine, 1}, `row %d: %v; put the whole cell in quotes, and write "" for a quote inside it`, before+syntax.StartLine, syntax.Err)
+			return ProblemAt(Position{t.File, before + syntax.StartLine, 1}, `row %d: %v; put the whole cell in quotes, and write "" for a quote inside it`, before+syntax.StartLine, syntax.Err)
 		} else if err != nil {
 			return err
 		}
 		row.Line += before
 		// A separator too many or too few would put values into their neighbours' columns.
 		if width := t.width(); len(row.cells) < width || slices.ContainsFunc(row.cells[width:], isFilled) {
-			return problemAt(Position{t.File, row.Line, min(len(row.cells), width) + 1}, "row %d, which starts with %.40q, has %s, and the header names %s",
+			return ProblemAt(Position{t.File, row.Line, min(len(row.cells), width) + 1}, "row %d, which starts with %.40q, has %s, and the header names %s",
 				row.Line, row.cells[0], text.Plural(len(row.cells), "cell"), text.Plural(width, "column"))
 		}
 		if len(t.written) == maxRows {
-			return problemAt(Position{t.File, row.Line, 1}, "the file has more than the limit of %s rows", text.Number(maxRows))
+			return ProblemAt(Position{t.File, row.Line, 1}, "the file has more than the limit of %s rows", text.Number(maxRows))
 		}
 		t.written = append(t.written, row)
 	}

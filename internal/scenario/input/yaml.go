@@ -109,7 +109,7 @@ func syntaxProblem(name string, text []byte, err error) error {
 	case strings.Contains(content, "{{"):
 		hint = "; render a Helm or Go template first"
 	}
-	return problemAt(Position{name, line, len(indent) + 1}, "invalid YAML: %s%s", redact.Message(parts[2]), hint)
+	return ProblemAt(Position{name, line, len(indent) + 1}, "invalid YAML: %s%s", redact.Message(parts[2]), hint)
 }
 
 // measured is a node with the size and depth it has once aliases are expanded.

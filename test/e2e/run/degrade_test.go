@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/controlplane/degrade"
 	"github.com/scalesim/scalesim/internal/kube"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
 	"github.com/scalesim/scalesim/internal/verdict/result"
 	"github.com/scalesim/scalesim/test/e2e"
 )

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
-	"github.com/scalesim/scalesim/internal/run/observe/apicost"
+	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/testing/testcluster"
 	"github.com/scalesim/scalesim/test/e2e"
 )
