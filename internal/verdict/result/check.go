@@ -3,6 +3,7 @@ package result
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 
 	"github.com/scalesim/scalesim/internal/text/redact"
 	"github.com/scalesim/scalesim/internal/verdict/internal/sealed"
@@ -36,6 +37,9 @@ func (c Check) Saw() *int {
 	}
 	return new(*c.content.Saw)
 }
+
+// Equal lets results be compared with go-cmp.
+func (c Check) Equal(other Check) bool { return reflect.DeepEqual(c, other) }
 
 // Redacted returns the check with the input's secret values hidden.
 func (c Check) Redacted(secrets *redact.Secrets) Check {
