@@ -24,7 +24,10 @@ func TestEveryEventIsHandled(t *testing.T) {
 		return j.Apply(timeline.Entry{Step: 1, Events: []timeline.Event{event}})
 	}
 	for _, event := range timeline.Events {
-		if _, ends := event.(timeline.SequenceEnded); ends {
+		switch event.(type) {
+		case timeline.SequenceStarted:
+			event = timeline.SequenceStarted{Sequence: 3}
+		case timeline.SequenceEnded:
 			event = timeline.SequenceEnded{Sequence: 2}
 		}
 		if err := apply(event); err != nil {
@@ -117,7 +120,10 @@ func TestOwnersInACircle(t *testing.T) {
 }
 
 func FuzzReplay(f *testing.F) {
-	f.Add([]byte(strings.Join(linesOf(f, "limit"), "")))
+	whole := strings.Join(linesOf(f, "limit"), "")
+	f.Add([]byte(whole))
+	// This would end the sequence of the scenario's own steps.
+	f.Add([]byte(strings.ReplaceAll(whole, `{"ActionEnded"`, `{"SequenceStarted":{}},{"SequenceEnded":{}},{"ActionEnded"`)))
 	f.Fuzz(func(t *testing.T, saved []byte) { replay(t, string(saved)) })
 }
 

@@ -81,6 +81,9 @@ func (j *Judge) startStep(id timeline.ID, e timeline.StepStarted) bool {
 func (s *step) apply(event timeline.Event) bool {
 	switch e := event.(type) {
 	case timeline.SequenceStarted:
+		if s.judge.sequences[e.Sequence] != nil {
+			return false
+		}
 		s.startSequence(e)
 	case timeline.SequenceEnded:
 		return s.endSequence(e.Sequence)
