@@ -124,6 +124,10 @@ func (d *Draft) checkWaiting(spec *stepSpec) {
 	if d.Step.Timeout > 0 && d.Step.Timeout <= d.Lasts {
 		d.Problem(spec.At("timeout"), "the timeout must be longer than the step's duration of %s", d.Lasts)
 	}
+	checked := spec.Expect != nil || len(spec.Limits) > 0
+	if d.Step.Traits.Has(plan.Throughout) && !checked && !d.hasOperators && !d.Follows(d.Creators()...) {
+		d.Problem(spec.At(), "there is nothing to hold: no earlier step applies anything, and it has no limits; to let time pass, use sleep")
+	}
 	if !d.Step.NoWait {
 		return
 	}

@@ -21,7 +21,7 @@ func TestStepsThatCannotWork(t *testing.T) {
 		`{name: web, $EXEC}`:                    `already a step named "web"`,
 		`{name: a b, $EXEC}`:                    `step name "a b" must be`,
 		`{name: a, $EXEC, wait: {target: web}}`: "exactly one verb, and this one has wait and exec",
-		`{name: a, wait: 30s}`:                  "hold: {duration: 30s}",
+		`{name: a, wait: 30s}`:                  "sleep: 30s",
 		`{name: a, $EXEC, timeout: 0s}`:         "timeout must be longer than zero",
 
 		`{name: a, apply: {}}`:                                        "apply needs file, object or objects",

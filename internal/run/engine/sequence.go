@@ -32,7 +32,7 @@ func (r *Runner) runSteps(ctx context.Context, in *sequence, specs []plan.Step) 
 			continue
 		}
 		s := r.newStep(ctx, in, spec)
-		err := s.run(ctx, in.id == 0 && !slices.ContainsFunc(specs[i+1:], func(later plan.Step) bool { return !later.LeftOut }))
+		err := s.run(ctx, !slices.ContainsFunc(specs[i+1:], func(later plan.Step) bool { return !later.LeftOut }))
 		if in.last = s.last; err != nil {
 			r.skip(in, specs[i+1:])
 			return err

@@ -109,16 +109,16 @@ func (s *Step) runSetup(ctx context.Context) error {
 }
 
 // run returns why the step did not pass.
-func (s *Step) run(ctx context.Context, runEnds bool) error {
+func (s *Step) run(ctx context.Context, last bool) error {
 	r := s.runner
 	period := r.meter.Open(s.last)
 	if judge.AboutQueues(s.Spec, r.plan.TimeScale) {
 		r.observer.LookForDevices(ctx)
 	}
-	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec})
+	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec, Last: last})
 	err := s.act(ctx)
 	if err == nil {
-		err = s.Await(ctx, timeline.AwaitOthers{RunEnds: runEnds})
+		err = s.Await(ctx, timeline.AwaitOthers{})
 	}
 	r.lookForFrozen()
 	s.Append(timeline.ActionEnded{Error: News(err)})

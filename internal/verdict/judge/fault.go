@@ -119,6 +119,9 @@ func (s *step) changeNodes(change timeline.NodeChange) {
 func (s *step) startFault(e timeline.FaultStarted) {
 	f := &fault{hit: map[*world.Pod]bool{}, touched: map[*world.Object]bool{}, evicted: sets.New[types.UID](), evictions: &check.Evictions{}}
 	f.recovery, f.availability = check.Recovery(s.group, s.spec.Expect, e.Restores), check.NewAvailability(s.world, s.group)
+	if outer := s.outerExpect(); outer.HasCounts() {
+		f.recovery.CountsOnly = check.Recovery(s.world.All, outer, e.Restores).CountsOnly
+	}
 	// Until it is hit, a workload is a bystander if another step has set it going, or may do so at any moment.
 	f.recovery.Bystanders = map[*world.Object]bool{}
 	for _, object := range s.group.Workloads() {

@@ -3,6 +3,7 @@ package judge
 import (
 	"errors"
 
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
@@ -105,4 +106,17 @@ func (j *Judge) skipStep(e timeline.StepSkipped) bool {
 	}
 	q.results = append(q.results, skipped)
 	return true
+}
+
+// outerExpect is what a step around this one expects of the moment at which this one ends.
+// A step that expects something itself, or that others will follow, has none.
+func (s *step) outerExpect() plan.Expect {
+	owner := s.in.owner
+	switch {
+	case s.spec.Expect.Any() || !s.last || owner == nil || owner.result.Times > 1 || owner.overflowed:
+		return plan.Expect{}
+	case owner.spec.Expect.Any():
+		return owner.spec.Expect
+	}
+	return owner.outerExpect()
 }

@@ -21,7 +21,8 @@ type step struct {
 	world *world.World
 	id    timeline.ID
 	spec  plan.Step
-	setup bool
+	// last says that no step follows it in its sequence.
+	setup, last bool
 	// in is its own sequence, and inner those inside it, of which some may be open.
 	in    *sequence
 	inner []*sequence
@@ -68,7 +69,7 @@ func (j *Judge) startStep(id timeline.ID, e timeline.StepStarted) bool {
 	}
 	name := in.prefix + spec.Name
 	s := &step{
-		judge: j, world: w, id: id, spec: spec, setup: e.Setup, in: in, result: result.Step{Name: name, Verb: spec.Verb, NoWait: spec.NoWait},
+		judge: j, world: w, id: id, spec: spec, setup: e.Setup, last: e.Last, in: in, result: result.Step{Name: name, Verb: spec.Verb, NoWait: spec.NoWait},
 		group: w.All, began: w.Now, evidence: evidence{gaps: j.gaps}, retired: w.Retired,
 		requester: &world.Requester{Step: name, NoWait: spec.NoWait, Fault: spec.Traits.Has(plan.Fault)},
 	}

@@ -48,7 +48,7 @@ func (s *step) applyWait(event timeline.Event) bool {
 		return s.awaitEvictions(e.Pods)
 	case timeline.AwaitOthers:
 		s.accounting = true
-		s.awaitOthers(e.RunEnds)
+		s.awaitOthers(s.last && s.in.owner == nil)
 	case timeline.AwaitDeletion:
 		if !s.spec.NoWait {
 			s.await(&waiting{Wait: check.NewDeletion(w, s.group, s.before.Exist), reached: s.awaitLeftovers})
@@ -110,7 +110,7 @@ func (s *step) awaitGoal(criteria check.Criteria, passed func()) {
 		return
 	}
 	w := s.world
-	criteria.Group, criteria.Expect, criteria.Step = s.group, s.spec.Expect, s.id
+	criteria.Group, criteria.Expect, criteria.Outer, criteria.Step = s.group, s.spec.Expect, s.outerExpect(), s.id
 	if s.spec.Traits.Has(plan.Nests) {
 		criteria.Earlier = w.Retired.Minus(s.retired)
 	}

@@ -35,6 +35,8 @@ type (
 		Spec     plan.Step
 		// Setup is for scalesim's own work before the scenario's, which is not measured.
 		Setup bool
+		// Last says that no step follows it in its sequence.
+		Last bool
 	}
 	// ClockStarted leaves what the step has done so far out of its time.
 	ClockStarted struct{}

@@ -41,7 +41,7 @@ type (
 	// AwaitEvictions waits until each pod's eviction has been granted.
 	AwaitEvictions struct{ Pods []types.UID }
 	// AwaitOthers waits until the workloads of earlier steps are at their goals, if they have left them.
-	AwaitOthers struct{ RunEnds bool }
+	AwaitOthers struct{}
 	// AwaitDeletion waits until the step's objects and all their dependants are gone.
 	AwaitDeletion struct{}
 	// AwaitMatch waits until the run's workloads stand as in the cluster that they were copied from.

@@ -18,6 +18,8 @@ import (
 type Criteria struct {
 	Group  *world.Group
 	Expect plan.Expect
+	// Outer is what a step around this one will check. What that expects to fall short need not be waited for.
+	Outer plan.Expect
 	// State or Condition replaces each object's own goal.
 	State     state.State
 	Condition string
@@ -226,7 +228,7 @@ func (g *Goal) Accept(by *world.Requester) {
 		glanced := g.CountsOnly || g.stands[object] != there
 		onItsWay := object.Unawaited() != nil && !atGoal && object.Pods.Blocked == 0 && !object.Finished()
 		// Nor does a count that says nothing of missing pods expect that a workload has fallen short.
-		unforeseen := g.CountsOnly && !g.Expect.AllowsShortfall() && object.Reached && !atGoal
+		unforeseen := g.CountsOnly && !g.Expect.AllowsShortfall() && !g.Outer.AllowsShortfall() && object.Reached && !atGoal
 		if !object.DeleteRequested && !g.standsBy(object) && !unforeseen && (!glanced || !onItsWay) {
 			g.world.Accept(object, atGoal, by)
 		}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 )
@@ -160,7 +161,7 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 	if object.State == object.Goal || g.allows(object.State) {
 		reason = podsReason(object, g.Before[object].Pods.Working(), g.outage)
 	}
-	if g.State != "" || !positive(g.Expect.PodsPending) || reason == AtGoal && (object.State == object.Goal || object.Finished()) {
+	if g.State != "" || !g.allowsPending(object) || reason == AtGoal && (object.State == object.Goal || object.Finished()) {
 		return reason
 	}
 	// The goal is out of reach by design; every pod must still have had its turn.
@@ -223,7 +224,7 @@ func (g *Goal) selectionReason(selection *world.Object) Reason {
 		return StillChanging
 	case g.State != "" || g.Condition != "":
 		return AtRest
-	case pods.Blocked > 0 && !positive(g.Expect.PodsPending), pods.Unready > 0 && !g.outage:
+	case pods.Blocked > 0 && !g.allowsPending(selection), pods.Unready > 0 && !g.outage:
 		return PodsNotReady
 	case pods.Working() < g.Before[selection].Pods.Working():
 		return PodsMiscounted
@@ -257,5 +258,13 @@ func (g *Goal) selectsNothing(selection *world.Object) bool {
 
 // allows says whether the step expects objects to end in a state other than their goal.
 func (g *Goal) allows(s state.State) bool {
-	return g.Expect.States[s] > 0 || g.State == s || s == state.Failed && positive(g.Expect.PodsFailed)
+	expects := func(e plan.Expect) bool {
+		return e.States[s] > 0 || e.State == s || s == state.Failed && positive(e.PodsFailed)
+	}
+	return g.State == s || expects(g.Expect) || expects(g.Outer)
+}
+
+// allowsPending says whether pods of a workload may be left without room. The step's own count sees to it that each has had its turn.
+func (g *Goal) allowsPending(object *world.Object) bool {
+	return positive(g.Expect.PodsPending) || positive(g.Outer.PodsPending) && object.Pods.Pending == object.Pods.Blocked
 }
