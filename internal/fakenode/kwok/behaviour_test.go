@@ -69,7 +69,11 @@ var behaviours = map[string]func(f fleet, node string){
 		}))
 		equal(f, "PodScheduled", findCondition(pod, corev1.PodScheduled).Status, corev1.ConditionTrue)
 		equal(f, "host IP", pod.Status.HostIP, "192.0.2.1")
-		equal(f, "has a pod IP", strings.HasPrefix(pod.Status.PodIP, "100.64."), true)
+		network := "100.64."
+		if strings.Contains(f.Name(), "/stock/") { // our stages make the address from the pod's resourceVersion there
+			network = "248."
+		}
+		equal(f, "has a pod IP", strings.HasPrefix(pod.Status.PodIP, network), true)
 		equal(f, "init container ended", pod.Status.InitContainerStatuses[0].State.Terminated != nil, true)
 		equal(f, "sidecar runs", pod.Status.InitContainerStatuses[1].State.Running != nil, true)
 	},

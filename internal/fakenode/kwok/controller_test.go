@@ -357,7 +357,7 @@ func TestStoredStagesAreRecognisedAsBundled(t *testing.T) {
 	f.check(err)
 	stored, err := f.Dynamic.Resource(stagesResource).List(context.Background(), metav1.ListOptions{})
 	f.check(err)
-	equal(f, "stages", len(stored.Items), len(bundled)-2)
+	equal(f, "stages", len(stored.Items), len(bundled)-1)
 	for _, object := range stored.Items {
 		parsed, err := parseStage(t.Context(), &object, bundled)
 		f.check(err)

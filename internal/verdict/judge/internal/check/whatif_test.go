@@ -132,7 +132,7 @@ func TestLikeness(t *testing.T) {
 			}
 			s.status(workload, available(1, len(lives), ready))
 		}
-		l, err := NewLikeness(s.World, plan.Source{PodCounts: plan.PodCounts{3, 1}, Short: map[string]plan.PodCounts{"Deployment/web": {1, 1}}}, "", s.Now)
+		l, err := NewLikeness(s.World, plan.Source{PodCounts: plan.PodCounts{Running: 3, Pending: 1}, Short: map[string]plan.PodCounts{"Deployment/web": {Running: 1, Pending: 1}}}, "", s.Now)
 		if err != nil {
 			t.Fatal(err)
 		}
