@@ -182,7 +182,7 @@ and exits as the run did.`,
 	}
 	output := command.Flags().StringP("output", "o", "text", "text, or json for the whole result")
 	completeWith(command, "output", "text", "json")
-	command.RunE = a.do(func(ctx context.Context, args []string) error {
+	command.RunE = a.do(func(_ context.Context, args []string) error {
 		if err := oneOf("output", *output, "text", "json"); err != nil {
 			return asInput(err)
 		}

@@ -126,7 +126,7 @@ func (s *step) startFault(e timeline.FaultStarted) {
 	f.recovery.Bystanders = map[*world.Object]bool{}
 	for _, object := range s.group.Workloads() {
 		by := object.Unawaited()
-		f.recovery.Bystanders[object] = by != nil && !(by.Fault && e.Restores) || s.environment().Siblings && !e.Restores
+		f.recovery.Bystanders[object] = by != nil && (!by.Fault || !e.Restores) || s.environment().Siblings && !e.Restores
 	}
 	f.recoveries = check.NewRecoveries(s.world, f.recovery)
 	if e.Restores {

@@ -215,7 +215,7 @@ func (s *step) awaitEvictions(uids []types.UID) bool {
 			e.Left[pod.UID] = pod
 		}
 	}
-	s.await(&waiting{Wait: e, closed: e.Goal.Close})
+	s.await(&waiting{Wait: e, closed: e.Close})
 	return true
 }
 

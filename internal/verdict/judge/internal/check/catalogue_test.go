@@ -83,7 +83,7 @@ func soakProof(name string, worsen func(*result.Cycle, int)) proof {
 }
 
 // proofs is keyed by the field of the plan that asks for the check.
-func proofs(t *testing.T) map[string]proof {
+func proofs() map[string]proof {
 	up := func(s *testCluster) { s.web("web", "a1") }
 	starting := func(s *testCluster) { s.apply("Deployment", "web", "{}") }
 	gadget := func(s *testCluster) { s.apply("Gadget", "g", "{}") }
@@ -151,7 +151,7 @@ func limitProof(entry *metric.Entry) proof {
 }
 
 func TestEveryCheckCanFailAndNeedsEvidence(t *testing.T) {
-	all := proofs(t)
+	all := proofs()
 	// These only qualify other checks.
 	qualifiers := []string{"Placement", "GroupBy", "BindWithin", "MaxSkew", "MayFallShort"}
 	for _, asks := range []any{plan.Expect{}, plan.Placement{}, plan.Soak{}} {
