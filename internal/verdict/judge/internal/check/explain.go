@@ -89,6 +89,9 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 	stuck := false
 	if g.Condition == "" && object.Selection == nil {
 		object.EachPod(func(pod *world.Pod) {
+			if pod.Deleting && object.State == state.Failed && object.IsJob() {
+				return // they go because it has failed, and are not why
+			}
 			if pod.Live() && (!pod.IsReady || pod.Finite) {
 				e.pod(pod)
 				stuck = true
