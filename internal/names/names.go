@@ -21,6 +21,8 @@ const (
 	// Controller marks a node driven by one run's private KWOK. The cluster's
 	// shared controllers leave such nodes alone.
 	Controller = "scalesim/controller"
+	// Canary marks the node that proves KWOK to work, which is no part of a run.
+	Canary = "scalesim/canary"
 	// Provisioned marks a fake node that somebody else created, and may delete.
 	Provisioned = "scalesim/provisioned"
 	// Simulated marks what stands in for a part of a real cluster and has no one

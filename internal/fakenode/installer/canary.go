@@ -56,7 +56,7 @@ type canary struct {
 func (in *install) newCanary(shard int) *canary {
 	nodeLabels := in.result.NodeLabels(shard)
 	maps.Copy(nodeLabels, map[string]string{
-		names.Owner: in.options.Owner, names.Node: names.Fake, "type": "kwok", corev1.LabelNodeExcludeBalancers: "true",
+		names.Owner: in.options.Owner, names.Node: names.Fake, names.Canary: "true", "type": "kwok", corev1.LabelNodeExcludeBalancers: "true",
 	})
 	return &canary{client: in.client, name: "scalesim-canary-" + rand.String(8), nodeLabels: nodeLabels, ip: in.result.NodeIP(MaxNodes + shard)}
 }

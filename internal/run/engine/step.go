@@ -131,7 +131,10 @@ func (s *Step) run(ctx context.Context, last bool) error {
 		// The check that runs each second may not have had the time to see one.
 		r.checkPermissions(ctx)
 	}
-	if verify := r.env.VerifyKWOK; verify != nil {
+	// It adds a node for a moment, which operators see too, so it is left to a step that may end the run.
+	mayEnd := last && s.in.id == 0 || len(s.Spec.Limits) > 0
+	s.Ask(func(v judge.View) { mayEnd = mayEnd || v.Err() != nil })
+	if verify := r.env.VerifyKWOK; verify != nil && mayEnd {
 		s.Append(timeline.KWOKVerified{Error: timeline.ErrorOf(verify())})
 	}
 	out, err := s.end(ctx)

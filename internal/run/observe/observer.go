@@ -73,7 +73,7 @@ func New(ctx context.Context, options Options) (*Observer, error) {
 	}
 	core := options.Client.Typed.CoreV1()
 	err := follow(ctx, o, core.Nodes(), &feed{
-		resource: corev1.SchemeGroupVersion.WithResource("nodes"), selector: names.Node + "=" + names.Fake,
+		resource: corev1.SchemeGroupVersion.WithResource("nodes"), selector: names.Node + "=" + names.Fake + ",!" + names.Canary,
 		seen: reading(timeline.NodeOf),
 		gone: func(uid types.UID, name string) timeline.Event { return timeline.NodeGone{UID: uid, Name: name} },
 	})

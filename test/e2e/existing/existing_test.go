@@ -203,17 +203,21 @@ steps:
 	e2e.NewUser(t).Run(t, 0, "run", scenario, "--kubeconfig", c.Kubeconfig).Says("step heal nudged 2 bound pods")
 }
 
-// The grace period is Kubernetes' own. Waiting it out for the node that fails
-// also shows that the restarted KWOK took the other nodes over in time.
+// The restart spoils the run that it hits, and not the next, which waits out Kubernetes' own grace period.
 func TestTheDeploymentRestartsAndANodeFails(t *testing.T) {
 	t.Parallel()
 	c := testcluster.New(t, controlplane.Settings{Profile: controlplane.Stock, NodeGracePeriod: 50 * time.Second, DefaultToleration: new(time.Second)})
 	kubelet := testkubelet.Start(t, c.Client)
 	scenario := webScenario(t, "- {name: fail, failNodes: {count: 1}}\n- {name: heal, healNodes: {target: fail}}")
-	run := e2e.NewUser(t).Start(t, "", "run", scenario, "--kubeconfig", c.Kubeconfig, "--keep").Reaches("deploy: 20 pods")
+	user := e2e.NewUser(t)
+	user.Run(t, 0, "install", "--kubeconfig", c.Kubeconfig)
+	run := user.Start(t, "", "run", webScenario(t, "- {name: stay, hold: {duration: 5m}}"), "--kubeconfig", c.Kubeconfig).Reaches("deploy: 20 pods")
 	kubelet.Crash()
 	go testcluster.WakeKWOK(t.Context(), c.Client)
-	res := run.Exits(0).Result()
+	run.Exits(3).Says("KWOK restarted")
+
+	res := user.Run(t, 0, "run", scenario, "--kubeconfig", c.Kubeconfig, "--keep").Result()
+	e2e.Equal(t, "a canary taken for the run's node", strings.Contains(fmt.Sprint(res.Warnings, res.Unreliable), "canary"), false)
 	e2e.Equal(t, "controller", res.Environment.Controller, "in-cluster")
 	e2e.Equal(t, "a flap", strings.Contains(fmt.Sprint(res.Unreliable), "flapped"), false)
 	if fail := res.Steps[1]; *fail.Fault.Availability == 100 || fail.Latency.PodReady == nil {
