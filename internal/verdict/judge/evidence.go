@@ -44,8 +44,12 @@ func (s *step) weighEvidence() {
 	if s.nudges > 0 {
 		s.doubts = append(s.doubts, check.Slowed("KWOK overlooked some pods until they were nudged"))
 	}
-	if a := s.autoscalers; a != nil && a.Load != nil && a.Read != nil && a.Read.Count == 0 && !j.run.Operators && j.run.Alone && !s.spec.Traits.Has(plan.OnlyWaits) {
-		s.doubts = append(s.doubts, check.Untested("no HorizontalPodAutoscaler has a scaleTargetRef among the step's objects and a metric that the load sets"))
+	if a := s.autoscalers; a != nil && a.Load != nil && a.Read != nil && a.Read.Count == 0 && !s.spec.Traits.Has(plan.OnlyWaits) {
+		const none = "no HorizontalPodAutoscaler has a scaleTargetRef among the step's objects and a metric that the load sets"
+		j.warn("step %s waits for no autoscaler: %s", name, none)
+		if !j.run.Operators && j.run.Alone {
+			s.doubts = append(s.doubts, check.Untested(none))
+		}
 	}
 	if s.err == nil {
 		doubts := append(s.doubts, check.Scaled(s.result.Workloads))

@@ -78,7 +78,7 @@ func TestMetricsOnAClusterThatUpLeft(t *testing.T) {
 	t.Run("so is a load that no autoscaler follows", func(t *testing.T) {
 		t.Parallel()
 		misspelt := strings.Replace(autoscaled, "kind: Deployment, name: web}", "kind: Deployment, name: wbe}", 1)
-		onShared(t, 0, twoNodes+misspelt+"- {name: rush, load: {target: web, cpu: 8}, expect: {podsReady: 2}}").Says("rush waits for no HorizontalPodAutoscaler")
+		onShared(t, 0, twoNodes+misspelt+"- {name: rush, load: {target: web, cpu: 8}, expect: {podsReady: 2}}").Says("rush waits for no autoscaler")
 	})
 	t.Run("a load is refused where the user names the cluster", func(t *testing.T) {
 		t.Parallel()
