@@ -42,7 +42,7 @@ func testExplicitConstraints(t *testing.T, host *e2e.User) {
 			", expect: {podsReady: 3, podsPending: 1}"),
 		"preemption": twoNodes + apply(e2e.Deployment("low", 4, oneCPU), "") +
 			"- {name: high, apply: {objects: [{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1000}, " +
-			e2e.Deployment("high", 2, "priorityClassName: high, "+oneCPU) + "]}}\n" +
+			e2e.Deployment("high", 2, "priorityClassName: high, "+oneCPU) + "]}, expect: {mayFallShort: [load]}}\n" +
 			"- {name: displaced, wait: {target: load}, expect: {podsReady: 2, podsPending: 2}}",
 	} {
 		t.Run(name, func(t *testing.T) {

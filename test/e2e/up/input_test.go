@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/test/e2e"
 )
 
@@ -108,6 +109,8 @@ func TestStateVersion1OpensAndAReusedProcessIDIsNotSignalled(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
 	dir := stateOf(t, user, string(e2e.Must(os.ReadFile("testdata/cluster-v1.json"))(t)))
+	// The sample is the record alone. Without this mark, missing data would count as lost.
+	e2e.Equal(t, "error", os.WriteFile(filepath.Join(dir, controlplane.EtcdUnused), nil, 0o600), nil)
 	bystander := exec.CommandContext(t.Context(), "sleep", "600")
 	bystander.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := bystander.Start(); err != nil {
