@@ -68,6 +68,8 @@ type generator struct {
 	sample sample
 	world  *world
 	names  int
+	// mayLackRoom is rare, since a step takes many seconds to be sure that nothing can help.
+	mayLackRoom bool
 }
 
 func oneOf[T any](g *generator, values ...T) T { return values[g.IntN(len(values))] }
@@ -85,26 +87,41 @@ func (g *generator) sometimes(percent int, value any) any {
 // generate returns the same sample for the same seed.
 func generate(seed int) sample {
 	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-	g.sample = sample{seed: seed, nodes: oneOf(g, 1, 2, 3, 3, 4), cpu: oneOf(g, 2, 2, 3, 8)}
+	g.sample = sample{seed: seed, nodes: oneOf(g, 1, 2, 3, 3, 4), cpu: oneOf(g, 2, 3, 4, 8)}
 	g.world = foresee(g.sample)
 	creators := slices.DeleteFunc(slices.Clone(verbs), func(v *verbInfo) bool { return !v.Traits.Has(plan.Creates) })
 	for len(g.world.services("", "")) == 0 {
 		g.sample.steps, g.world = nil, foresee(sample{nodes: g.sample.nodes, cpu: g.sample.cpu})
 		g.add(oneOf(g, creators...))
 	}
-	if g.chance(40) {
+	g.mayLackRoom = g.chance(25)
+	if g.chance(50) {
 		g.add(oneOf(g, creators...))
 	}
 	for want, tries := len(g.sample.steps)+1+g.IntN(2), 0; len(g.sample.steps) < want && tries < 20; tries++ {
-		g.add(g.verb())
-	}
-	// Few scenarios have anything to undo, so those that do often try.
-	for _, v := range verbs {
-		if v.undoes() && len(g.world.taken) > 0 && (g.world.lostNodes || g.chance(40)) {
+		if v := g.verb(); v.undoes() {
+			g.addUndone(v)
+		} else {
 			g.add(v)
 		}
 	}
 	return g.sample
+}
+
+// addUndone appends a step that takes nodes and one with the verb that gives them back, or neither.
+func (g *generator) addUndone(undo *verbInfo) {
+	before, world := g.sample, g.world
+	for _, i := range g.Perm(len(verbs)) {
+		if !verbs[i].picksNodes() {
+			continue
+		}
+		g.add(verbs[i])
+		taken := len(g.sample.steps)
+		if g.add(undo); len(g.sample.steps) > taken {
+			return
+		}
+		g.sample, g.world = before, world
+	}
 }
 
 // verb favours faults, which have the most to get wrong, except for the slow ones.
@@ -113,7 +130,8 @@ func (g *generator) verb() *verbInfo {
 		v, percent := oneOf(g, verbs...), 40
 		switch {
 		case v.losesNodes():
-			percent = 40
+			percent = 30
+		case v.undoes():
 		case v.Traits.Has(plan.Fault) || v.takes("replicas"):
 			percent = 100
 		}
@@ -134,7 +152,7 @@ func (g *generator) add(v *verbInfo) {
 			longer = g.sample.then(s, g.step(oneOf(g, looks...), false))
 		}
 		w, last := foresee(longer), len(longer.steps)-1
-		if w == nil {
+		if w == nil || w.short() && !g.mayLackRoom && !w.over {
 			continue
 		}
 		longer = longer.replace(last, g.checked(longer.steps[last], w))
@@ -185,7 +203,7 @@ func (g *generator) value(key string, s step) any {
 		}
 	case "count":
 		if !s.has(plan.Creates|plan.OnlyWaits) && (v.addsNodes() || g.chance(75)) {
-			return oneOf(g, 1, 2)
+			return oneOf(g, 1, 2, 2)
 		}
 	case "percent":
 		if s.keys["count"] == nil {
@@ -230,8 +248,8 @@ func (g *generator) workloads(group string) (workloads []workload, pods mapping)
 	if g.chance(15) {
 		job := workload{name: group + "a", group: group, kind: "Job", replicas: oneOf(g, 1, 2)}
 		if g.chance(40) {
-			job.deadline = 4
-			return []workload{job}, mapping{"runTime": "12s"}
+			job.deadline = 3
+			return []workload{job}, mapping{"runTime": "10s"}
 		}
 		return []workload{job}, mapping{"runTime": "500ms"}
 	}
@@ -254,7 +272,7 @@ func (g *generator) checked(s step, after *world) step {
 			s.expect = mapping{"mayFallShort": slices.DeleteFunc(after.groups(), func(group string) bool { return group == fact.scope })}
 		}
 	case fact.short:
-	case g.chance(3):
+	case g.chance(1):
 		s.expect = mapping{"podsReady": fact.wanted + unreachable}
 	case g.chance(40) && fact.wanted > 0:
 		s.expect = mapping{"podsReady": fact.wanted}
@@ -265,7 +283,7 @@ func (g *generator) checked(s step, after *world) step {
 	case s.verb.hitsPods() && g.chance(50):
 		s.limits = mapping{"recovery": "45s"}
 	case fact.startsPods && g.chance(30):
-		s.limits = mapping{"podReady.max": oneOf(g, "2m", "2m", "2m", "2m", "100ms")}
+		s.limits = mapping{"podReady.max": oneOf(g, "2m", "2m", "2m", "2m", "2m", "2m", "2m", "100ms")}
 	}
 	return s
 }

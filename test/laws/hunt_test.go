@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/signal"
@@ -36,6 +37,7 @@ var (
 	runsFlag   = flag.Int("runs", 48, "how many runs share the cluster at a time")
 	budgetFlag = flag.Duration("budget", 8*time.Minute, "stop after this long, and report what is known")
 	binaryFlag = flag.String("binary", "", "run each scenario through this scalesim, and not in the test's process")
+	lawsFlag   = flag.String("laws", "", "apply only these laws, with commas between them")
 	shrinkFlag = flag.Int("shrink", 3, "at most how many times to make a disagreement shorter")
 )
 
@@ -80,7 +82,9 @@ func TestLawsHold(t *testing.T) {
 	for ; started < *pairsFlag && ctx.Err() == nil; seed++ {
 		s := generate(seed)
 		variants := choose(s)
-		started += len(variants)
+		if started += len(variants); len(variants) == 0 {
+			continue
+		}
 		samples.Go(func() error {
 			h.try(ctx, s, variants)
 			return nil
@@ -103,7 +107,10 @@ func TestLawsHold(t *testing.T) {
 // choose draws up to two variants for each law, and prefers those of the last step, which the others only prepare.
 func choose(s sample) (chosen []variant) {
 	random, w := rand.New(rand.NewPCG(uint64(s.seed), 1)), foresee(s)
-	for i := range laws {
+	for i, law := range laws {
+		if *lawsFlag != "" && !slices.Contains(strings.Split(*lawsFlag, ","), law.name) {
+			continue
+		}
 		variants := variantsOf(s, i)
 		random.Shuffle(len(variants), func(i, j int) { variants[i], variants[j] = variants[j], variants[i] })
 		variants = slices.DeleteFunc(variants, func(v variant) bool { return v.valid() != nil })
@@ -153,6 +160,7 @@ func (h *hunt) start(ctx context.Context, s sample) func() ending {
 		if ctx.Err() != nil {
 			return
 		}
+		began := time.Now()
 		e, err := h.host.run(ctx, h.runner, s)
 		if ctx.Err() != nil {
 			return
@@ -162,6 +170,7 @@ func (h *hunt) start(ctx context.Context, s sample) func() ending {
 			e.Verdict = result.Error
 		}
 		h.count("runs", e.verdict())
+		h.count("runs by length", fmt.Sprintf("under %3.0fs:", math.Exp2(math.Ceil(math.Log2(max(4, time.Since(began).Seconds()))))))
 		done <- e
 	}()
 	return sync.OnceValue(func() ending { return <-done })
