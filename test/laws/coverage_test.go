@@ -9,7 +9,7 @@ import (
 
 func TestEveryVerbAndLawIsGenerated(t *testing.T) {
 	seen := map[string]bool{}
-	for seed := range 200 {
+	for seed := range 600 {
 		s := generate(seed)
 		if seed < 10 && s.String() != generate(seed).String() {
 			t.Errorf("seed %d gives two different scenarios", seed)
