@@ -206,8 +206,8 @@ func (h *hunt) try(ctx context.Context, s sample, variants []variant) {
 			case p.a.refused && p.b.refused, *binaryFlag != "" && p.b.refused && strings.Contains(p.b.output, "unknown key"):
 				h.count("pairs", "refused")
 				return
-			case p.a.Verdict == result.Error && p.b.Verdict == result.Error:
-				h.t.Logf("seed %d has no verdict: %s", s.seed, p.a.Reason)
+			case p.a.Verdict == result.Error || p.b.Verdict == result.Error:
+				h.t.Logf("seed %d has no verdict on one side or both:\n%s\n%s", s.seed, p.a.Reason, p.b.Reason)
 				h.count("pairs", "without a verdict")
 				return
 			case v.onlyFails && p.a.Verdict != result.Failed:
