@@ -1,3 +1,5 @@
+//go:build laws
+
 // Package laws looks for wrong verdicts. It generates small scenarios, says each
 // in other ways that mean the same, runs them all on a real cluster, and reports those that end differently.
 //
@@ -34,7 +36,7 @@ import (
 var (
 	pairsFlag  = flag.Int("pairs", 150, "how many pairs of scenarios to compare")
 	seedFlag   = flag.Int("seed", 1, "the seed of the first scenario; later ones count up")
-	runsFlag   = flag.Int("runs", 48, "how many runs share the cluster at a time")
+	runsFlag   = flag.Int("runs", 20, "how many runs share the cluster at a time")
 	budgetFlag = flag.Duration("budget", 8*time.Minute, "stop after this long, and report what is known")
 	binaryFlag = flag.String("binary", "", "run each scenario through this scalesim, and not in the test's process")
 	lawsFlag   = flag.String("laws", "", "apply only these laws, with commas between them")
