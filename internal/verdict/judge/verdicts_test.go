@@ -58,8 +58,10 @@ func unawaited(name, startDelay string) string {
 }
 
 // preemption has a step, with some further keys, take all the room of an earlier one's workload.
-func preemption(more string) string {
-	return apply(deployment("web", 4, oneCPU), "") + "- {name: urgent, apply: {objects: [{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 9}, " +
+func preemption(more string) string { return apply(deployment("web", 4, oneCPU), "") + urgent(more) }
+
+func urgent(more string) string {
+	return "- {name: urgent, apply: {objects: [{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 9}, " +
 		deployment("urgent", 4, "priorityClassName: urgent, "+oneCPU) + "]}" + more + "}\n"
 }
 
@@ -111,6 +113,8 @@ var verdicts = map[string]verdict{
 	// Everything is accounted for.
 	"preempted-service": {want: failed, alone: true, steps: preemption(""),
 		says: []string{"urgent: workloads of earlier steps are no longer at their goals", "Deployment/web falls short", "Insufficient cpu", "mayFallShort"}},
+	"preempted-plain-pods": {want: failed, alone: true, says: []string{"Pod deleted: preempted"},
+		steps: "- {name: work, apply: {count: 4, object: {apiVersion: v1, kind: Pod, metadata: {name: 'p-${{ index }}'}, spec: {" + oneCPU + "}}}}\n" + urgent("")},
 	"preemption-that-is-expected": {want: passed, alone: true, steps: preemption(", expect: {mayFallShort: [work]}") + "- {name: pause, sleep: 1s}"},
 	"autoscaler-minimum": {want: failed, says: []string{"4 of 6 pods Ready", "Insufficient cpu"},
 		steps: "- {name: work, apply: {objects: [" + deployment("web", 1, oneCPU) + ", {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}," +

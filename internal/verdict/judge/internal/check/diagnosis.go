@@ -14,6 +14,7 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/result"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 const (
@@ -60,6 +61,9 @@ var (
 	createdMeanwhile  = &class{"created meanwhile"}
 	stoppedBeingReady = &class{"stopped being Ready"}
 )
+
+// forcedOut says why a pod was deleted, if Kubernetes marked it.
+var forcedOut = map[timeline.Disruption]string{timeline.Preemption: "preempted", timeline.Eviction: "evicted"}
 
 // cause is one reason for being stuck.
 type cause struct {

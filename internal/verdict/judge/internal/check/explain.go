@@ -136,7 +136,11 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 	refusal := object.Refusal()
 	switch {
 	case object.Gone && !object.Finished():
-		add(deleted, "", 0)
+		how := ""
+		if object.Kind == "Pod" {
+			object.EachPod(func(pod *world.Pod) { how = forcedOut[pod.Disruption] })
+		}
+		add(deleted, how, 0)
 	case g.Condition != "":
 		g.explainCondition(e, object)
 	case object.State == state.Failed && object.Kind == "Deployment":

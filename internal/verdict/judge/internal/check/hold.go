@@ -192,7 +192,7 @@ func (h *Hold) explain() Diagnosis {
 		case pod.Down < h.began:
 			d.add(1, cause{class: createdMeanwhile}, pod.Name, 0)
 		case pod.Deleting:
-			d.add(1, cause{class: deleted}, pod.Name, 0)
+			d.add(1, cause{class: deleted, message: forcedOut[pod.Disruption]}, pod.Name, 0)
 		case pod.Lost || h.world.Nodes[pod.Node] != nil && !h.world.Nodes[pod.Node].Ready:
 			d.add(1, cause{class: stoppedBeingReady, message: "node " + pod.Node + " is down"}, pod.Name, 0)
 		case pod.Ended():
