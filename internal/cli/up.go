@@ -110,7 +110,12 @@ func (a *app) upFailed(t lifecycle.Target, options lifecycle.UpOptions, err erro
 
 func upSummary(t lifecycle.Target, running *lifecycle.Running, foreground bool) string {
 	var line strings.Builder
-	fmt.Fprintf(&line, "%s and %s Ready", text.Plural(running.Nodes, "node"), text.Plural(running.Pods.Ready, "pod"))
+	line.WriteString(text.Plural(running.Nodes, "node"))
+	// "0 pods" would read as a loss to whoever has some from an earlier -f.
+	if running.Pods.Ready+running.Pods.Completed > 0 {
+		line.WriteString(" and " + text.Plural(running.Pods.Ready, "pod"))
+	}
+	line.WriteString(" Ready")
 	if running.Pods.Completed > 0 {
 		fmt.Fprintf(&line, ", %s Completed,", text.Plural(running.Pods.Completed, "pod"))
 	}
