@@ -464,15 +464,15 @@ func TestAQueueThatMovesIsProgress(t *testing.T) {
 	f := newGPUCluster(1)
 	mine, theirs := f.begin(nil), f.begin(nil)
 	f.submit(mine, "Job", "mine", `{"suspend":true}`)
-	vigil := Stall{World: f.World, Group: mine.group, Patience: time.Minute}
+	stall := Stall{World: f.World, Group: mine.group, Patience: time.Minute}
 	for i := range 10 {
 		f.submit(theirs, "Job", fmt.Sprint("j", i), "{}")
 		f.at(float64(40*i)).finish(fmt.Sprintf("j%d-a", i), "n0")
-		if vigil.Stalled(f.Now, Progress{}) {
+		if stall.Stalled(f.Now, Progress{}) {
 			t.Fatalf("stalled after %d Jobs ahead of it", i)
 		}
 	}
-	if !vigil.Stalled(f.Now+2*time.Minute, Progress{}) {
+	if !stall.Stalled(f.Now+2*time.Minute, Progress{}) {
 		t.Error("a queue that stands still is not stalled")
 	}
 }

@@ -33,11 +33,11 @@ func TestPodsThatPileUpOnADeadNodeAreNoProgress(t *testing.T) {
 	s := newCluster()
 	s.web("w", "a1")
 	s.takeDown("a1")
-	vigil, stalled := Stall{World: s.World, Group: s.All, Patience: time.Minute}, false
+	stall, stalled := Stall{World: s.World, Group: s.All, Patience: time.Minute}, false
 	for i := range 10 {
 		s.pod(fmt.Sprint("w-", i), "Deleting", "a1")
 		s.wait(10 * time.Second)
-		stalled = vigil.Stalled(s.Now, Progress{})
+		stalled = stall.Stalled(s.Now, Progress{})
 	}
 	if !stalled {
 		t.Error("the step would wait for ever")
