@@ -6,13 +6,22 @@ branding:
 
 inputs:
   scenario:
-    description: A scenario file, or the name of a bundled scenario.
-    required: true
+    description: A scenario file, or the name of a bundled scenario. Give either this, or binary, manifests and sample.
+    default: ""
+  binary:
+    description: For an audit, the operator's program. With several Deployments, one DEPLOYMENT=PATH on each line.
+    default: ""
+  manifests:
+    description: For an audit, the operator's manifests or chart, one path on each line.
+    default: ""
+  sample:
+    description: For an audit, a file with an object that the operator acts on, one path on each line.
+    default: ""
   set:
-    description: Parameters, one name=value on each line.
+    description: Parameters, or in an audit the chart's values, one name=value on each line.
     default: ""
   args:
-    description: Further arguments of `scalesim run`, one on each line, such as --repeat=5. No shell reads them.
+    description: Further arguments of `scalesim run` or `scalesim audit`, one on each line, such as --repeat=5. No shell reads them.
     default: ""
   out:
     description: The folder for the results.
@@ -38,7 +47,7 @@ outputs:
     description: The path of the binary. Later steps also find it on PATH as scalesim.
     value: ${{ steps.install.outputs.binary }}
   exit-code:
-    description: 0 passed, 1 an expectation, limit or comparison failed, 2 bad input, 3 the environment failed, 130 interrupted.
+    description: 0 passed, 1 an expectation, limit, audit or comparison failed, 2 bad input, 3 the environment failed, 130 interrupted.
     value: ${{ steps.run.outputs.exit-code }}
 
 # Inputs reach the scripts through env alone, so that no value is ever read as shell.
@@ -65,6 +74,9 @@ runs:
       env:
         BINARY: ${{ steps.install.outputs.binary }}
         INPUT_SCENARIO: ${{ inputs.scenario }}
+        INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_MANIFESTS: ${{ inputs.manifests }}
+        INPUT_SAMPLE: ${{ inputs.sample }}
         INPUT_SET: ${{ inputs.set }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_OUT: ${{ inputs.out }}

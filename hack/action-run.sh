@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
-# The action's main step: runs the scenario with $BINARY and exits as it did.
+# The action's main step: runs the scenario or the audit with $BINARY and exits as it did.
 # The INPUT_ variables are the inputs in action.yml.
 set -euo pipefail
 
-# GitHub does not enforce an action's required inputs.
-if [[ -z ${INPUT_SCENARIO:-} ]]; then
-  echo "scalesim action: the scenario input is required" >&2
+audit=${INPUT_BINARY:-}${INPUT_MANIFESTS:-}${INPUT_SAMPLE:-}
+if [[ -n ${INPUT_SCENARIO:-} && -z $audit ]]; then
+  args=(run)
+elif [[ -z ${INPUT_SCENARIO:-} && -n $audit ]]; then
+  args=(audit)
+else
+  echo "scalesim action: the scenario input is required, or for an audit binary, manifests and sample in its place" >&2
   exit 2
 fi
-
-args=(run "--out=${INPUT_OUT:-scalesim-results}")
+args+=("--out=${INPUT_OUT:-scalesim-results}")
 
 # Adds each line of $2 that is not blank as one argument, prefixed with $1.
 add_lines() {
@@ -18,8 +21,12 @@ add_lines() {
     if [[ -n $line ]]; then args+=("$1$line"); fi
   done <<<"${2//$'\r'/}"
 }
+add_lines --binary= "${INPUT_BINARY:-}"
+add_lines --filename= "${INPUT_MANIFESTS:-}"
+add_lines --sample= "${INPUT_SAMPLE:-}"
 add_lines --set= "${INPUT_SET:-}"
 add_lines "" "${INPUT_ARGS:-}"
+if [[ -z $audit ]]; then args+=(-- "$INPUT_SCENARIO"); fi
 
 # The output quotes scenarios and processes under test, which must not be able
 # to issue workflow commands.
@@ -29,7 +36,7 @@ echo "::stop-commands::$token"
 # Cancelling a job signals this shell alone. Passing the signal on lets scalesim
 # write a partial result and clean up.
 trap 'signalled=true; kill -TERM "${!:-}" 2>/dev/null || true' INT TERM
-"${BINARY:?is not set}" "${args[@]}" -- "$INPUT_SCENARIO" 2>&1 &
+"${BINARY:?is not set}" "${args[@]}" 2>&1 &
 signalled=true
 while $signalled; do
   signalled=false

@@ -138,6 +138,19 @@ func TestRunPassesInputsAsTextAndTheExitCodeOn(t *testing.T) {
 	}
 }
 
+func TestAnAuditTakesThePlaceOfAScenario(t *testing.T) {
+	audit := []string{"INPUT_BINARY=a=bin/a\nb=bin/b", "INPUT_MANIFESTS=my chart", "INPUT_SAMPLE=-s.yaml", "INPUT_SET=x=1"}
+	cmd, _ := step(t, "action-run.sh", audit...)
+	want := "<audit><--out=scalesim-results><--binary=a=bin/a><--binary=b=bin/b><--filename=my chart><--sample=-s.yaml><--set=x=1>\n"
+	if log, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(log), want) {
+		t.Errorf("error %v, log:\n%s", err, log)
+	}
+	cmd, _ = step(t, "action-run.sh", append(audit, "INPUT_SCENARIO=smoke")...)
+	if log, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 2 {
+		t.Errorf("with both: %v: %s", cmd.ProcessState, log)
+	}
+}
+
 func TestNamespacesAreAllowedOnlyOnGitHubsRunners(t *testing.T) {
 	tools := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(tools, "sudo"), []byte(standIn), 0o755))

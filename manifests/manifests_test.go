@@ -71,6 +71,23 @@ func compiled(t *testing.T, name string) *lifecycle.Stage {
 	return lifecycle.NewStage(internal)
 }
 
+func TestAStageWithNoWeightBeatsTheDefaults(t *testing.T) {
+	users := lifecycle.NewStage(&internalversion.Stage{Spec: internalversion.StageSpec{Selector: &internalversion.StageSelector{}}})
+	for name, object := range map[string]any{
+		"node-heartbeat-with-lease": &corev1.Node{Status: corev1.NodeStatus{
+			Phase: corev1.NodeRunning, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		}},
+		"pod-ready": &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodPending}},
+	} {
+		installed := compiled(t, name)
+		for want, stages := range map[*lifecycle.Stage]lifecycle.Lifecycle{installed: {installed}, users: {installed, users}} {
+			if got, err := stages.ListAllPossible(t.Context(), &lifecycle.Event{Data: object}); err != nil || !slices.Equal(got, []*lifecycle.Stage{want}) {
+				t.Errorf("%s among %d stages: %v may win, error %v", name, len(stages), got, err)
+			}
+		}
+	}
+}
+
 func TestWeightedStagesLeaveOthersPodsAlone(t *testing.T) {
 	var weighted lifecycle.Lifecycle
 	for _, s := range behaviourStages() {
@@ -103,7 +120,7 @@ func TestDelaysAreSpreadAndCountFromTheStart(t *testing.T) {
 			uid := fmt.Sprintf("%08x-%04x-4000-8000-%012x", random.Uint32(), random.IntN(1<<16), random.Int64N(1<<48))
 			event := &lifecycle.Event{Data: &corev1.Pod{
 				ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid), Annotations: map[string]string{
-					c.low: "200h", c.high: "600h", sinceAnnotation: time.Now().Add(-99 * time.Hour).Format(time.RFC3339Nano),
+					c.low: "200h", c.high: "600h", SinceAnnotation: time.Now().Add(-99 * time.Hour).Format(time.RFC3339Nano),
 				}},
 				Status: corev1.PodStatus{Phase: c.phase, StartTime: new(metav1.Now())},
 			}}

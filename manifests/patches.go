@@ -15,9 +15,11 @@ import (
 )
 
 const (
-	// sinceAnnotation records when a pod's containers began to be created or
+	// SinceAnnotation records when a pod's containers began to be created or
 	// to run. Delays count from it because status times are whole seconds.
-	sinceAnnotation = "scalesim/since"
+	SinceAnnotation = "scalesim/since"
+	// removingAnnotation is on a pod that pod-delete has ended, and goes on to delete.
+	removingAnnotation = "scalesim/removing"
 )
 
 // annotationRule says which values a behaviour annotation takes.
@@ -51,14 +53,20 @@ func kwokDelays(stages ...string) (keys []string) {
 }
 
 var (
-	startDelays = append(kwokDelays("pod-create", "pod-init-container-running", "pod-init-container-completed", "pod-ready"),
-		names.StartDelay, names.StartDelayMax)
-	runTimes = append(kwokDelays("pod-complete"), names.RunTime, names.RunTimeMax)
+	// These three pass before init containers run, while they do, and afterwards.
+	createDelays = kwokDelays("pod-create", "pod-init-container-running")
+	initDelays   = kwokDelays("pod-init-container-completed")
+	readyDelays  = kwokDelays("pod-ready")
+
+	ownStartDelays = []string{names.StartDelay, names.StartDelayMax}
+	startDelays    = slices.Concat(createDelays, initDelays, readyDelays, ownStartDelays)
+	runTimes       = append(kwokDelays("pod-complete"), names.RunTime, names.RunTimeMax)
+	stopDelays     = kwokDelays("pod-delete")
 )
 
 func annotationRules() []annotationRule {
 	rules := slices.Clone(ownRules)
-	for _, key := range slices.Concat(startDelays, runTimes, kwokDelays("pod-delete")) {
+	for _, key := range slices.Concat(startDelays, runTimes, stopDelays) {
 		if strings.Contains(key, kubelet.StageAnnotations) {
 			rules = append(rules, annotationRule{key, durationPattern, aDuration})
 		}
@@ -79,7 +87,9 @@ var blankLines = regexp.MustCompile(`\n\s*\n`)
 func stageTemplate(name string) string {
 	var out strings.Builder
 	must(patches().ExecuteTemplate(&out, name, map[string]any{
-		"Rules": annotationRules(), "Since": sinceAnnotation,
+		"Rules": annotationRules(), "Since": SinceAnnotation, "Removing": removingAnnotation,
+		"CreateDelays": createDelays, "InitDelays": initDelays, "ReadyDelays": readyDelays, "OwnStartDelays": ownStartDelays,
+		"StopDelays": stopDelays, "RestartDelay": names.RestartDelay,
 		"StartDelays": startDelays, "Clocks": slices.Concat(startDelays, runTimes), "References": names.References,
 		"StrayReason": kubelet.StrayReason, "StrayMessage": kubelet.StrayMessage, "UntaintedOctet": kubelet.UntaintedOctet,
 		"RunTime": names.RunTime, "RunTimeMax": names.RunTimeMax, "Forever": names.Forever,

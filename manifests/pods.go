@@ -24,7 +24,11 @@ const (
 	jqOfJob      = `any(.metadata.ownerReferences[]?; .kind == "Job")`
 	jqDeadline   = `.spec.activeDeadlineSeconds != null`
 	jqReady      = `any(.status.conditions[]?; .type == "Ready" and .status == "True")`
-	jqCrashed    = `any(.status.containerStatuses[]?; .state.waiting.reason == "CrashLoopBackOff")`
+	jqBacksOff   = `any(.status.containerStatuses[]?; .state.waiting.reason == "CrashLoopBackOff")`
+	// jqCrashed holds when a container has exited, and its policy or a rule restarts it.
+	jqCrashed = `(.spec as $spec | any(.status.containerStatuses[]? | select(.state.terminated); .name as $name | .state.terminated.exitCode as $code | ` +
+		`any($spec.containers[] | select(.name == $name); ((.restartPolicy // $spec.restartPolicy) | . == "Always" or (. == "OnFailure" and $code != 0)) or ` +
+		`any(.restartPolicyRules[]?.exitCodes; any(.values[]?; . == $code) == (.operator == "In")))))`
 	// jqGatesOpen holds unless a pod asks for its gates and one is not True.
 	jqGatesOpen = `(.metadata.annotations["` + names.ReadinessGates + `"] != "` + names.Honor + `" or ` +
 		`[.spec.readinessGates[]?.conditionType] - [.status.conditions[]? | select(.status == "True").type] == [])`
@@ -37,7 +41,7 @@ const (
 	// jqOutOfStep holds when a running pod's container has crashed, when its
 	// spec has changed, or when all containers are ready and the Ready
 	// condition disagrees, as it does after a node outage.
-	jqOutOfStep = `(` + jqCrashed + ` or ` + jqSpecChanged + ` or ` +
+	jqOutOfStep = `(` + jqCrashed + ` or ` + jqBacksOff + ` or ` + jqSpecChanged + ` or ` +
 		`(all(.status.containerStatuses[]?, .status.initContainerStatuses[]?; .ready) and ` + jqReady + ` != ` + jqGatesOpen + `))`
 	// jqLingers holds for a deleted pod that a finalizer keeps and that has not ended.
 	jqLingers = `(.metadata.deletionTimestamp != null and .metadata.finalizers != null and ` + jqUnfinished + `)`
@@ -59,7 +63,7 @@ const celDeleting = `has(self.metadata.deletionTimestamp)`
 
 var podKind = v1alpha1.StageResourceRef{APIGroup: "v1", Kind: "Pod"}
 
-// defaultPodStages keeps upstream's names and weight of 0, and acts on every pod.
+// defaultPodStages keeps upstream's names, and acts on every pod.
 func defaultPodStages() []stage {
 	ready := upstream(podfast.DefaultPodReady)
 	ready.Spec.Selector = matchJQ(jqLive, `(`+jqPending+` or (`+jqRunning+` and `+jqOutOfStep+`))`)
@@ -74,12 +78,14 @@ func defaultPodStages() []stage {
 	complete.Spec.Next, complete.Spec.Steps = nil, patchPod("end")
 
 	// A grace period of 0 means that the final delete was sent. A second one
-	// could hit a successor of the same name.
+	// could hit a successor of the same name. The pod ends in this same stage, so
+	// that a user's pod-delete decides when it does.
 	remove := upstream(podfast.DefaultPodDelete)
 	remove.Spec.Selector = matchCEL(celDeleting, `self.metadata.deletionGracePeriodSeconds != 0`)
 	remove.Spec.Delay = delay(jqUntilRemoved)
+	remove.Spec.Next, remove.Spec.Steps = nil, append(patchPod("remove"), v1alpha1.StageStep{Delete: true})
 
-	return []stage{ready, complete, remove}
+	return yielding(ready, complete, remove)
 }
 
 // behaviourStages acts only on pods that scalesim marked, or that are on its
@@ -149,19 +155,37 @@ def duration($key): annotation($key) | if . then seconds else null end;
 def own($low; $high; $digit): if annotation($low) // annotation($high) then between(duration($low) // 0; duration($high); $digit) else null end;
 def kwok($stage; $digit): duration($stage + "` + kubelet.StageAnnotations + `jitter-delay") as $high
   | between([duration($stage + "` + kubelet.StageAnnotations + `delay") // 0, $high | values] | min; $high; $digit);
-def left($total): if $total == 0 then 0 else (annotation("` + sinceAnnotation + `") // .status.startTime | instant) + $total - now end;
-def deadline: if .spec.activeDeadlineSeconds and .status.startTime then (.status.startTime | instant) + .spec.activeDeadlineSeconds + 0.02 - now else null end;
+def left($total): if $total == 0 then 0 else (annotation("` + SinceAnnotation + `") // .status.startTime | instant) + $total - now end;
+def deadline: if .spec.activeDeadlineSeconds and .status.startTime and ` + jqUnfinished + ` then (.status.startTime | instant) + .spec.activeDeadlineSeconds + 0.02 - now else null end;
 `
 
-// jqUntilRun is the time until containers start or restart.
-const jqUntilRun = `if .status.phase != "Pending" then (if ` + jqCrashed + ` then duration("` + names.RestartDelay + `") // 1 else 0 end)
+// jqUntilRun is the time until containers start, or take their next step towards that.
+const jqUntilRun = `if .status.phase != "Pending" then (` + jqUntilRestart + `)
 elif .status.startTime == null then 0
-elif annotation("` + names.ImagePull + `") then (if any(.status.containerStatuses[]?; .state.waiting.reason == "ImagePullBackOff") then null else 0 end)
-else left(own("` + names.StartDelay + `"; "` + names.StartDelayMax + `"; 9) // kwok("pod-create"; 9) + kwok("pod-ready"; 27) +
-  if .spec.initContainers then kwok("pod-init-container-running"; 30) + kwok("pod-init-container-completed"; 33) else 0 end) end`
+elif annotation("` + names.ImagePull + `") then
+  (if any(.status.initContainerStatuses[]?, .status.containerStatuses[]?; .state.waiting.reason == "ImagePullBackOff") then null else 0 end)
+else left(own("` + names.StartDelay + `"; "` + names.StartDelayMax + `"; 9) // kwok("pod-create"; 9) + (` + jqInitTime + `)) end`
 
-// jqUntilRemoved is the time that a deleted pod takes to stop, which its grace period limits.
-const jqUntilRemoved = `if ` + jqUnfinished + ` and .metadata.annotations then [kwok("pod-delete"; 9), (.metadata.deletionTimestamp | instant) - now] | min else 0 end`
+// jqInitTime is the time from a pod's creation to the end of its present state. Init containers share theirs evenly.
+const jqInitTime = `if .spec.initContainers == null then kwok("pod-ready"; 27)
+else kwok("pod-init-container-completed"; 33) as $all | [.spec.initContainers[] | select(.restartPolicy != "Always").name] as $names
+  | [.status.initContainerStatuses[]? | select(.state.waiting == null and (.name | IN($names[])))] as $begun
+  | kwok("pod-init-container-running"; 30) +
+    if any(.status.conditions[]?; .type == "Initialized" and .status == "True") then $all + kwok("pod-ready"; 27)
+    else $all * ($begun | length) / ([($names | length), 1] | max) end
+end`
+
+// jqUntilRestart splits the restart delay between the states terminated and
+// CrashLoopBackOff. The "restarts" template agrees on when the latter is skipped.
+const jqUntilRestart = `(duration("` + names.RestartDelay + `") // 1) as $down | ([$down / 2, 1] | min) as $noticed
+  | if ` + jqCrashed + ` then (if annotation("` + names.RestartDelay + `") or any(.status.containerStatuses[]; .restartCount > 0) then $noticed else $down end)
+    elif ` + jqBacksOff + ` then $down - $noticed else 0 end`
+
+// jqUntilRemoved is the time that a deleted pod takes to stop, which its grace period
+// limits. The pod that pod-delete has ended matches it again, in case the deletion
+// was lost. That waits, so that the pod's going calls it off.
+const jqUntilRemoved = `if annotation("` + removingAnnotation + `") then 1
+elif ` + jqUnfinished + ` and .metadata.annotations then [kwok("pod-delete"; 9), (.metadata.deletionTimestamp | instant) - now] | min else 0 end`
 
 // jqUntilEnd is the time until running containers exit. The "end" template
 // must find that they do whenever this is not null.

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// weight lets a scalesim-* stage win over the five defaults, whose weight is 0.
+	// weight lets a scalesim-* stage win over KWOK's own, whose weights are small.
 	weight = 10000
 	// inClusterOnly marks a stage that only a stock KWOK has a use for.
 	inClusterOnly = "scalesim/in-cluster-only"
@@ -63,6 +63,16 @@ func upstream(document string) stage {
 	return s
 }
 
+// yielding makes default stages lose to any other that matches. KWOK draws lots among
+// stages of no weight, so a user's would reach half of the objects. But it leaves out
+// a stage whose weight is no number, unless that stage alone matches.
+func yielding(defaults ...stage) []stage {
+	for i := range defaults {
+		defaults[i].Spec.WeightFrom = &v1alpha1.ExpressionFrom{JQ: &v1alpha1.ExpressionJQ{Expression: `"none"`}}
+	}
+	return defaults
+}
+
 // must guards steps whose input is compiled in, and so fail in every test or in none.
 func must(err error) {
 	if err != nil {
@@ -90,15 +100,32 @@ func nodeStages() []stage {
 	initialize := upstream(nodefast.DefaultNodeInit)
 	initialize.Spec.Next.StatusTemplate = regexp.MustCompile(`\{\{ or (\$nodeInfo\.\w+) (\S+) \}\}`).
 		ReplaceAllString(initialize.Spec.Next.StatusTemplate, `{{ with $1 }}{{ Quote . }}{{ else }}{{ $2 }}{{ end }}`)
+	initialize.Spec.Next.StatusTemplate = keepingConditions(initialize.Spec.Next.StatusTemplate)
+	initialize.Spec.Selector.MatchExpressions = append(initialize.Spec.Selector.MatchExpressions, matchJQ(
+		`((.metadata.annotations["`+names.ConditionPrefix+`Ready"] // "True") != ([.status.conditions[]? | select(.type == "Ready") | .status][0]))`).MatchExpressions...)
 
 	// KWOK plays a queued heartbeat even after losing the lease. Tied to a
 	// resourceVersion, it cannot revive a node that went down meanwhile.
 	beat := upstream(heartbeat.DefaultNodeHeartbeatWithLease)
-	status := strings.ReplaceAll("\n"+strings.TrimSpace(beat.Spec.Next.StatusTemplate), "\n", "\n  ")
+	status := strings.ReplaceAll("\n"+strings.TrimSpace(keepingConditions(beat.Spec.Next.StatusTemplate)), "\n", "\n  ")
 	beat.Spec.Next, beat.Spec.Steps = nil, patchStatus(v1alpha1.StagePatchTypeStrategicMergePatch,
 		"metadata:\n  resourceVersion: {{ Quote .metadata.resourceVersion }}\nstatus:"+strings.ReplaceAll(status, "\n  \n", "\n")+"\n")
 
-	return []stage{initialize, beat}
+	return yielding(initialize, beat)
+}
+
+// keepingConditions makes a template of upstream's write what patchNodes has set, in place of a healthy node's conditions.
+func keepingConditions(template string) string {
+	orKept := func(field, kept string) string {
+		return `{{ if $kept }}` + kept + `{{ else }}{{ .` + field + ` | Quote }}{{ end }}`
+	}
+	return strings.NewReplacer(
+		`{{ range NodeConditions }}`, `{{ range NodeConditions }}{{ $kept := "" }}{{ $key := print "`+names.ConditionPrefix+`" .type }}`+
+			`{{ with $.metadata.annotations }}{{ $kept = index . $key }}{{ end }}`,
+		`{{ .status | Quote }}`, orKept("status", `{{ Quote $kept }}`),
+		`{{ .reason | Quote }}`, orKept("reason", names.ConditionReason),
+		`{{ .message | Quote }}`, orKept("message", names.ConditionMessage),
+	).Replace(template)
 }
 
 const storageClass = `apiVersion: storage.k8s.io/v1

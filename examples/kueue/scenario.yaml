@@ -10,7 +10,7 @@ params:
   jobs: 240
   teams: [vision, speech, research]
   reclaim: Any # whom a queue may preempt to get back its quota: Any, LowerPriority or Never
-  timeScale: 20
+  timeScale: 20 # or auto
 timeScale: ${{ params.timeScale }}
 nodes:
 - name: gpu
@@ -20,6 +20,7 @@ processes:
 - name: kueue
   binary: ${{ params.kueue }}
   manifests: ${{ params.source }}/config/default
+  reactsWithin: 2500ms # it batches updates for a second, and requeues for another
 steps:
 - name: classes
   apply:

@@ -14,11 +14,12 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
-	"github.com/scalesim/scalesim/internal/version"
 )
 
 // The exit codes.
@@ -40,7 +41,9 @@ type Streams struct {
 type app struct {
 	Streams
 	progress *progress
-	timeout  time.Duration
+	// json is stdout once -o json has taken it from Out.
+	json    io.Writer
+	timeout time.Duration
 	// started says that the command line was understood.
 	started bool
 	// changes takes word from beginChanges.
@@ -55,6 +58,8 @@ type app struct {
 func Main(args []string, streams Streams) int {
 	// client-go logs what it retries; what matters of that is reported as errors.
 	klog.SetLogger(logr.Discard())
+	// cobra adds the global flags to every command, and Kubernetes puts a --version of its own there.
+	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	streams.Out = ignoreClosedPipe(streams.Out)
 	a := &app{Streams: streams, progress: newProgress(streams.Err), changes: make(chan struct{})}
 	ctx, stop := a.interruptible()
@@ -145,11 +150,14 @@ Ready and how fast.
 
 Exit codes: 0 passed, 1 an expectation, limit or comparison failed, 2 bad input,
 3 the environment failed, 130 interrupted.`,
-		Version:       version.Scalesim(),
+		Version:       currentVersions().String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().DurationVar(&a.timeout, "timeout", 0, "bound the whole command, such as 10m (default: no limit while there is progress)")
+	root.PersistentFlags().BoolVarP(&a.progress.quiet, "quiet", "q", false, "print no progress, only results, warnings and errors")
+	root.Flags().Bool("version", false, "print the versions of scalesim and of what it embeds")
+	root.SetVersionTemplate("{{.Version}}")
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
@@ -158,8 +166,9 @@ Exit codes: 0 passed, 1 an expectation, limit or comparison failed, 2 bad input,
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Clusters", a.upCommand(), a.installCommand(), a.statusCommand(), a.kubeconfigCommand(), a.logsCommand(), a.downCommand(), a.manifestsCommand())
-	group("Scenarios", a.runCommand(), a.validateCommand(), a.cloneCommand(), a.scenariosCommand(), a.schemaCommand(), a.stateCommand())
+	group("Clusters", a.upCommand(), a.installCommand(), a.listCommand(), a.statusCommand(), a.kubeconfigCommand(), a.logsCommand(), a.prometheusCommand(),
+		a.snapshotCommand(), a.stopCommand(), a.downCommand(), a.manifestsCommand())
+	group("Scenarios", a.runCommand(), a.auditCommand(), a.validateCommand(), a.cloneCommand(), a.scenariosCommand(), a.schemaCommand(), a.stateCommand())
 	group("Results", a.reportCommand(), a.replayCommand(), a.compareCommand())
 	root.AddCommand(a.versionCommand(), a.loginCommand())
 	return root
@@ -210,6 +219,18 @@ func (p pipe) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	return n, err
+}
+
+// watchReader tells of a reader that has left, without waiting for a write to fail.
+func (p pipe) watchReader(ctx context.Context, left context.CancelCauseFunc) {
+	for watched := []unix.PollFd{{Fd: int32(p.file.Fd())}}; ctx.Err() == nil; {
+		if n, _ := unix.Poll(watched, 1000); n > 0 { // an error is a signal that has interrupted it
+			if watched[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+				left(syscall.EPIPE)
+			}
+			return
+		}
+	}
 }
 
 func (p pipe) Stat() (os.FileInfo, error) { return p.file.Stat() }

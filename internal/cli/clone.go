@@ -27,7 +27,7 @@ func (a *app) cloneCommand() *cobra.Command {
 		Long: `Reads a cluster, or a "kubectl get -A" export of one, and writes a scenario with
 its nodes and workloads. It only lists, never reads Secrets, and copies only
 what scheduling depends on. The scenario's parameter factor scales the
-workloads, and lose fails one domain of a topology label.`,
+users' load, and lose fails each domain of a node label in turn.`,
 		Example: `  scalesim clone --context production --out copy
   scalesim run copy/scenario.yaml --set lose=topology.kubernetes.io/zone
   scalesim run copy/scenario.yaml --sweep factor=1.5,2,3`,
@@ -37,7 +37,7 @@ workloads, and lose fails one domain of a topology label.`,
 	f, flags := &cloneFlags{}, command.Flags()
 	flags.StringVar(&f.context, "context", "", "read the cluster of this kubeconfig context")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "read the cluster in this kubeconfig; $KUBECONFIG alone never selects one")
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "read an export: a file, a folder, or - for standard input; repeatable")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "read an export: a file, a folder, a .tar.gz, or - for standard input; repeatable")
 	flags.StringVar(&f.out, "out", "", "the folder for scenario.yaml and its files; nothing in it is overwritten")
 	command.RunE = a.do(func(ctx context.Context, _ []string) error {
 		// An unset variable in a script must not quietly pick another cluster.
@@ -103,9 +103,10 @@ func describeCopy(made *clone.Copy, path string) string {
 	}
 	run := "scalesim run " + text.ShellQuote(path)
 	fmt.Fprintf(&line, "\nNext:\n  %s\n  %[1]s --sweep factor=1.5,2,3\n", run)
-	if len(made.Zones) > 1 {
-		// To survive the loss of one zone says nothing about the others.
-		fmt.Fprintf(&line, "  %s --set lose=%s --sweep %s\n", run, corev1.LabelTopologyZone, text.ShellQuote("domain="+strings.Join(made.Zones, ",")))
+	domain := corev1.LabelHostname
+	if made.Zones > 1 {
+		domain = corev1.LabelTopologyZone
 	}
+	fmt.Fprintf(&line, "  %s --set lose=%s\n", run, domain)
 	return line.String()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +23,11 @@ import (
 
 // onTarget completes a command that needs nothing but a cluster.
 func (a *app) onTarget(command *cobra.Command, work func(context.Context, lifecycle.Target, []string) error) *cobra.Command {
-	target := addTargetFlags(command)
+	return a.withTarget(addTargetFlags(command), work)
+}
+
+func (a *app) withTarget(target *targetFlags, work func(context.Context, lifecycle.Target, []string) error) *cobra.Command {
+	command := target.command
 	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		t, err := a.target(target)
 		if err != nil {
@@ -35,14 +40,26 @@ func (a *app) onTarget(command *cobra.Command, work func(context.Context, lifecy
 
 func (a *app) downCommand() *cobra.Command {
 	command := &cobra.Command{Use: "down", Short: "Remove what scalesim made, and nothing else", Args: cobra.NoArgs}
-	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
+	all := command.Flags().Bool("all", false, "remove every embedded cluster; existing ones are only named")
+	a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
 		a.beginChanges()
+		if *all {
+			done, err := lifecycle.DownAll(ctx, t)
+			for _, line := range done {
+				err = errors.Join(err, a.printf("%s\n", line))
+			}
+			return err
+		}
 		outcome, err := lifecycle.Down(ctx, t)
 		if err != nil {
 			return err
 		}
 		return a.printf("%s\n", outcome)
 	})
+	for _, flag := range []string{"name", "kubeconfig", "context"} {
+		command.MarkFlagsMutuallyExclusive("all", flag)
+	}
+	return command
 }
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -64,17 +81,31 @@ func (a *app) logsCommand() *cobra.Command {
 		Use: "logs [COMPONENT]", Short: "Print a component's log, or all of them", Args: cobra.MaximumNArgs(1),
 		ValidArgs: append(slices.Clone(controlplane.ControlPlane), controlplane.KWOK),
 	}
+	follow := command.Flags().BoolP("follow", "f", false, "go on printing until Ctrl-C, or until the cluster is removed")
 	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, args []string) error {
-		return lifecycle.Logs(ctx, t, strings.Join(args, ""), a.Out)
+		if !*follow {
+			return lifecycle.Logs(ctx, t, strings.Join(args, ""), a.Out)
+		}
+		// Here a reader that leaves is what ends the command.
+		out := a.Out
+		ctx, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		if p, piped := out.(pipe); piped {
+			out = p.file
+			go p.watchReader(ctx, stop)
+		}
+		if err := lifecycle.FollowLogs(ctx, t, strings.Join(args, ""), out); !readerLeft(err) {
+			return err
+		}
+		return nil
 	})
 }
 
 func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{Use: "status", Short: "Show the cluster's health and counts; exit 3 if it is not healthy", Args: cobra.NoArgs}
-	format := command.Flags().StringP("output", "o", "text", "text or json")
-	completeWith(command, "output", "text", "json")
+	output := addOutputFlag(command, "text", "json")
 	return a.onTarget(command, func(ctx context.Context, t lifecycle.Target, _ []string) error {
-		if err := oneOf("output", *format, "text", "json"); err != nil {
+		if err := a.useFormat(output); err != nil {
 			return err
 		}
 		a.beginChanges() // it makes none, but at --timeout it still says what does not answer
@@ -82,17 +113,17 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *format == "json" {
-			encoder := json.NewEncoder(a.Out)
-			encoder.SetIndent("", "  ")
-			err = encoder.Encode(status)
+		if a.json != nil {
+			err = a.printJSON(status)
 		} else {
 			err = a.printStatus(status)
 		}
 		for _, warning := range status.Warnings {
 			a.progress.Warn(warning)
 		}
-		if err == nil && !status.Healthy {
+		if err == nil && status.Stopped {
+			return fmt.Errorf("the cluster is stopped: `%s` starts it again", t.Command("up"))
+		} else if err == nil && !status.Healthy {
 			return fmt.Errorf("%s\n`%s` shows why, and `%s` repairs it", strings.Join(status.Problems, "; "), t.Command("logs"), t.Command("up"))
 		}
 		return err
@@ -102,7 +133,9 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) printStatus(status *lifecycle.Status) error {
 	table := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
 	health := "healthy"
-	if !status.Healthy {
+	if status.Stopped {
+		health = "stopped"
+	} else if !status.Healthy {
 		health = "NOT healthy"
 	}
 	fmt.Fprintf(table, "cluster\t%s (%s), %s\n", status.Name, strings.TrimSuffix(status.Cluster+", "+status.Profile, ", "), health)
@@ -147,14 +180,34 @@ func (a *app) manifestsCommand() *cobra.Command {
 	}
 }
 
+// versions is what `version` prints.
+type versions struct {
+	Scalesim   string `json:"scalesim"`
+	Kubernetes string `json:"kubernetes"`
+	KWOK       string `json:"kwok"`
+	Etcd       string `json:"etcd"`
+	Go         string `json:"go"`
+	Platform   string `json:"platform"`
+}
+
+func currentVersions() versions {
+	return versions{version.Scalesim(), version.Kubernetes(), kwok.Version, version.Etcd(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+}
+
+func (v versions) String() string {
+	return fmt.Sprintf("scalesim %s\nKubernetes %s\nKWOK %s\netcd %s\n%s %s\n", v.Scalesim, v.Kubernetes, v.KWOK, v.Etcd, v.Go, v.Platform)
+}
+
 func (a *app) versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "version", Short: "Print the versions of scalesim and of what it embeds", Args: cobra.NoArgs,
-		RunE: a.do(func(context.Context, []string) error {
-			return a.printf("scalesim %s\nKubernetes %s\nKWOK %s\netcd %s\n%s %s/%s\n",
-				version.Scalesim(), version.Kubernetes(), kwok.Version, version.Etcd(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		}),
-	}
+	command := &cobra.Command{Use: "version", Short: "Print the versions of scalesim and of what it embeds", Args: cobra.NoArgs}
+	output := addOutputFlag(command, "text", "json")
+	command.RunE = a.do(func(context.Context, []string) error {
+		if err := a.useFormat(output); err != nil || a.json != nil {
+			return cmp.Or(err, a.printJSON(currentVersions()))
+		}
+		return a.printf("%s", currentVersions())
+	})
+	return command
 }
 
 // loginCommand is the credential plugin that scalesim's copy of a kubeconfig names.

@@ -22,6 +22,8 @@ const plainInterval = 5 * time.Second
 type progress struct {
 	out      io.Writer
 	terminal bool
+	// quiet leaves only warnings and errors.
+	quiet bool
 
 	mu        sync.Mutex
 	live      bool
@@ -39,7 +41,11 @@ func isTerminal(w io.Writer) bool {
 
 func useColor(w io.Writer) bool { return isTerminal(w) && os.Getenv("NO_COLOR") == "" }
 
-func (p *progress) Phase(text string) { p.print("- " + text) }
+func (p *progress) Phase(text string) {
+	if !p.quiet {
+		p.print("- " + text)
+	}
+}
 
 func (p *progress) Warn(text string) { p.print("Warning: " + text) }
 
@@ -78,6 +84,9 @@ func (p *progress) erase() {
 }
 
 func (p *progress) Update(status judge.Status) {
+	if p.quiet {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := len(p.recent); n > 0 && (p.recent[n-1].Step != status.Step || p.recent[n-1].Noun != status.Noun) {

@@ -42,9 +42,9 @@ func TestReplayExitsAsTheRunDid(t *testing.T) {
 		says string
 	}{
 		{[]string{endedBy(nil)}, 0, "PASSED"},
-		{[]string{filepath.Join(endedBy(nil), timeline.FileName), "-o", "json"}, 0, `"verdict":"passed"`},
+		{[]string{filepath.Join(endedBy(nil), timeline.FileName), "-o", "json"}, 0, `"verdict": "passed"`},
 		{[]string{endedBy(outcome.Failf("too few pods"))}, 1, "too few pods"},
-		{[]string{endedBy(outcome.Failf("too few pods")), "-o", "json"}, 1, `"verdict":"failed"`},
+		{[]string{endedBy(outcome.Failf("too few pods")), "-o", "json"}, 1, `"verdict": "failed"`},
 		{[]string{endedBy(outcome.BadInput("no such field"))}, 2, "no such field"},
 		{[]string{endedBy(errors.New("connection refused"))}, 3, "connection refused"},
 		{[]string{endedBy(outcome.ErrInterrupted)}, 130, "interrupted"},

@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,39 +27,77 @@ import (
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
-var (
-	reportFormats     = []string{"text", "markdown", "junit", "html"}
-	formatByExtension = map[string]string{".md": "markdown", ".xml": "junit", ".html": "html"}
-)
+var formatByExtension = map[string]string{".md": "markdown", ".xml": "junit", ".html": "html", ".json": "json"}
+
+// documentFlags say in which format a report or a comparison is written, and where to.
+type documentFlags struct {
+	*outputFlag
+	flags *pflag.FlagSet
+	// alias is --format, an earlier name of --output.
+	alias, out string
+}
+
+func addDocumentFlags(command *cobra.Command, formats ...string) *documentFlags {
+	d := &documentFlags{outputFlag: addOutputFlag(command, formats...), flags: command.Flags()}
+	d.flags.StringVar(&d.out, "out", "", "write to this file in place of stdout; its extension gives the default format")
+	d.flags.StringVar(&d.alias, "format", "", "the same as --output")
+	d.flags.Lookup("format").Hidden = true
+	return d
+}
+
+// resolve returns the format, and the file or nothing for stdout. `--output FILE` still
+// works for what can only be a file, so that a misspelt format never becomes one.
+func (d *documentFlags) resolve() (format, file string, err error) {
+	if file = d.out; d.flags.Changed("output") {
+		format = d.format
+	}
+	if file == "" && strings.ContainsAny(format, "./") || file == "" && d.alias != "" && !slices.Contains(d.formats, format) {
+		format, file = "", format
+	}
+	if format != "" && d.alias != "" && format != d.alias {
+		return "", "", outcome.BadInput("--format is another name of --output: give one of them")
+	}
+	if format = cmp.Or(format, d.alias); format == "" && slices.Contains(d.formats, formatByExtension[filepath.Ext(file)]) {
+		format = formatByExtension[filepath.Ext(file)]
+	}
+	format = cmp.Or(format, d.formats[0])
+	if err := oneOf("output", format, d.formats...); err != nil {
+		return "", "", fmt.Errorf("%w; --out names a file", err)
+	}
+	return format, file, nil
+}
+
+// writeTo writes a file whole or, with no file, to stdout.
+func (a *app) writeTo(file string, write func(io.Writer) error) error {
+	if file == "" {
+		return write(a.Out)
+	}
+	var whole bytes.Buffer
+	if err := write(&whole); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(file, whole.Bytes()); !readerLeft(err) {
+		return err
+	}
+	return nil
+}
 
 func (a *app) reportCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "report RESULT...",
 		Short: "Render a result, or the history or sweep of several",
 		Example: `  scalesim report scalesim-results
-  scalesim report nightly/* --output history.html`,
+  scalesim report nightly/* --out history.html`,
 		Args: cobra.MinimumNArgs(1),
 	}
-	format := command.Flags().String("format", "", "text, markdown, junit or html (default: by the name of --output, or text)")
-	output := command.Flags().StringP("output", "o", "", "write to this file in place of stdout")
-	completeWith(command, "format", reportFormats...)
+	document := addDocumentFlags(command, "text", "json", "markdown", "junit", "html")
 	command.RunE = a.do(func(_ context.Context, args []string) error {
-		format := cmp.Or(*format, formatByExtension[filepath.Ext(*output)], "text")
+		format, file, formatErr := document.resolve()
 		runs, err := result.LoadAll(args...)
-		if err := errors.Join(oneOf("format", format, reportFormats...), err); err != nil {
+		if err := errors.Join(formatErr, err); err != nil {
 			return asInput(err)
 		}
-		if *output == "" {
-			return render(a.Out, format, runs)
-		}
-		var page bytes.Buffer
-		if err := render(&page, format, runs); err != nil {
-			return err
-		}
-		if err := atomicfile.Write(*output, page.Bytes()); !readerLeft(err) {
-			return err
-		}
-		return nil
+		return a.writeTo(file, func(w io.Writer) error { return render(w, format, runs) })
 	})
 	return command
 }
@@ -66,6 +105,8 @@ func (a *app) reportCommand() *cobra.Command {
 func render(w io.Writer, format string, runs []result.Stored) error {
 	if len(runs) > 1 {
 		switch format {
+		case "json":
+			return writeJSON(w, newRunSet(runs))
 		case "markdown":
 			return report.HistoryMarkdown(w, runs)
 		case "html":
@@ -76,6 +117,8 @@ func render(w io.Writer, format string, runs []result.Stored) error {
 		return report.HistoryText(w, runs)
 	}
 	switch run := runs[0].Result; format {
+	case "json":
+		return writeJSON(w, run)
 	case "markdown":
 		return report.Markdown(w, run)
 	case "html":
@@ -129,23 +172,58 @@ noise could explain it, the outcome is inconclusive: exit 0, or 1 with --strict.
 		Args: cobra.ExactArgs(2),
 	}
 	gate := addGateFlags(command)
-	format := command.Flags().String("format", "text", "text or markdown")
-	completeWith(command, "format", "text", "markdown")
+	document := addDocumentFlags(command, "text", "json", "markdown", "html")
 	command.Flags().BoolVar(&gate.all, "all", false, "in text, also list the metrics that did not change")
 	command.RunE = a.do(func(_ context.Context, args []string) error {
+		format, file, formatErr := document.resolve()
 		options, gateErr := gate.options()
 		base, baseErr := result.LoadAll(args[0])
 		head, headErr := result.LoadAll(args[1])
-		if err := errors.Join(gateErr, oneOf("format", *format, "text", "markdown"), baseErr, headErr); err != nil {
+		if err := errors.Join(gateErr, formatErr, baseErr, headErr); err != nil {
 			return asInput(err)
 		}
-		return a.judge(compare.Compare(base, head, options), *format, gate)
+		return a.judge(compare.Compare(base, head, options), format, file, gate)
 	})
 	return command
 }
 
-// judge prints a comparison and turns its outcome into the command's.
-func (a *app) judge(comparison *compare.Comparison, format string, gate *gateFlags) error {
+func (a *app) writeComparison(comparison *compare.Comparison, format, file string, gate *gateFlags) error {
+	return a.writeTo(file, func(w io.Writer) error {
+		switch {
+		case format == "json":
+			return writeJSON(w, comparison)
+		case format == "markdown":
+			return comparison.Markdown(w)
+		case format == "html":
+			return report.ComparisonHTML(w, comparison, linksFrom(filepath.Dir(file)))
+		case gate.all:
+			return comparison.AllText(w, useColor(w))
+		}
+		return comparison.Text(w, useColor(w))
+	})
+}
+
+// linksFrom gives the address of a run's report as seen from a folder.
+func linksFrom(dir string) func(result.Stored) string {
+	return func(run result.Stored) string {
+		// A baseline that was in --out has moved since it was read, and a later run has its place.
+		if stored, err := result.Load(run.Path); err != nil || !stored.Started.Equal(run.Started) {
+			return ""
+		}
+		target := filepath.Join(filepath.Dir(run.Path), "report.html")
+		if _, err := os.Stat(target); err != nil || filepath.Base(run.Path) != result.FileName {
+			target = run.Path
+		}
+		path, err := filepath.Rel(atomicfile.Resolve(dir), atomicfile.Resolve(target))
+		if err != nil {
+			return ""
+		}
+		return (&url.URL{Path: path}).String()
+	}
+}
+
+// judge writes a comparison and turns its outcome into the command's.
+func (a *app) judge(comparison *compare.Comparison, format, file string, gate *gateFlags) error {
 	var markdown bytes.Buffer
 	if err := comparison.Markdown(&markdown); err != nil {
 		return err
@@ -153,14 +231,10 @@ func (a *app) judge(comparison *compare.Comparison, format string, gate *gateFla
 	if err := report.AppendGitHubSummary(markdown.Bytes()); err != nil {
 		a.progress.Warn(err.Error())
 	}
-	var err error
-	switch {
-	case format == "markdown":
-		_, err = markdown.WriteTo(a.Out)
-	case gate.all:
-		err = comparison.AllText(a.Out, useColor(a.Out))
-	default:
-		err = comparison.Text(a.Out, useColor(a.Out))
+	err := a.writeComparison(comparison, format, file, gate)
+	if err == nil && file != "" {
+		// The exit code is not left without its reason.
+		err = a.writeComparison(comparison, "text", "", gate)
 	}
 	switch {
 	case err != nil || comparison.Outcome == compare.Same || comparison.Outcome == compare.Inconclusive && !gate.strict:
@@ -180,11 +254,10 @@ and exits as the run did.`,
 		Example: "  scalesim run smoke --record\n  scalesim replay scalesim-results",
 		Args:    cobra.ExactArgs(1),
 	}
-	output := command.Flags().StringP("output", "o", "text", "text, or json for the whole result")
-	completeWith(command, "output", "text", "json")
+	output := addOutputFlag(command, "text", "json")
 	command.RunE = a.do(func(_ context.Context, args []string) error {
-		if err := oneOf("output", *output, "text", "json"); err != nil {
-			return asInput(err)
+		if err := a.useFormat(output); err != nil {
+			return err
 		}
 		path := args[0]
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -199,8 +272,8 @@ and exits as the run did.`,
 		if res == nil {
 			return verdict
 		}
-		if *output == "json" {
-			return cmp.Or(json.NewEncoder(a.Out).Encode(res), verdict)
+		if a.json != nil {
+			return cmp.Or(a.printJSON(res), verdict)
 		}
 		if verdict != nil && sameDestination(a.Out, a.Err) {
 			verdict = reported{verdict}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ const maxRuns = 1000
 type runFlags struct {
 	target                  *targetFlags
 	gate                    *gateFlags
+	output                  *outputFlag
 	set                     []string
 	out                     string
 	keep, record, pause     bool
@@ -53,7 +55,7 @@ summary.md and report.html, and cleans up. --name runs it on a cluster left by
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeScenarios,
 	}
-	f := &runFlags{target: addTargetFlags(command).withInstall().withProfile(), gate: addGateFlags(command)}
+	f := &runFlags{target: addTargetFlags(command).withInstall().withProfile(), gate: addGateFlags(command), output: addOutputFlag(command, "text", "json")}
 	flags := command.Flags()
 	flags.StringArrayVar(&f.set, "set", nil, "override a parameter, as name=value; repeatable")
 	flags.StringVar(&f.out, "out", "scalesim-results", "where results go; earlier ones there move to its previous/ folder")
@@ -172,6 +174,9 @@ func checkRepeat(repeat, variants int) error {
 
 // run takes two contexts: ctx ends at --timeout or an interrupt, and untimed only at the latter.
 func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) error {
+	if err := a.useFormat(f.output); err != nil {
+		return err
+	}
 	j, err := a.prepareRun(ctx, source, f)
 	if err != nil {
 		return err
@@ -235,7 +240,14 @@ func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) erro
 		}
 	}
 	a.progress.clear()
-	err = a.conclude(j, f.gate, out.Dir, runs)
+	comparison, err := a.conclude(j, f.gate, out.Dir, runs)
+	var document any = runs[0].Result
+	if len(j.plans) > 1 || j.baseline != nil {
+		set := newRunSet(runs)
+		set.Verdict, set.Comparison = outcome.VerdictOf(cmp.Or(worst, err)), comparison
+		document = set
+	}
+	err = cmp.Or(a.printJSON(document), err)
 	if worst != nil {
 		if err != nil && exitCode(err) == exitEnvironment {
 			a.progress.Warn(err.Error())
@@ -249,7 +261,7 @@ func (a *app) run(ctx, untimed context.Context, source string, f *runFlags) erro
 }
 
 // conclude sums up the runs, and judges them against the baseline if there is one.
-func (a *app) conclude(j job, gate *gateFlags, dir string, runs []result.Stored) error {
+func (a *app) conclude(j job, gate *gateFlags, dir string, runs []result.Stored) (*compare.Comparison, error) {
 	if j.versus != nil {
 		return a.concludeVersus(j, gate, dir, runs)
 	}
@@ -270,12 +282,13 @@ func (a *app) conclude(j job, gate *gateFlags, dir string, runs []result.Stored)
 		a.progress.Phase("results are in " + dir + "; open " + filepath.Join(dir, "report.html"))
 	}
 	if err := errors.Join(errs...); err != nil || j.baseline == nil {
-		return err
+		return nil, err
 	}
 	comparison := compare.Compare(j.baseline, runs, j.gate)
-	var markdown bytes.Buffer
-	if err := errors.Join(comparison.Markdown(&markdown), atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes())); err != nil {
-		return err
+	for name, format := range map[string]string{"comparison.md": "markdown", lifecycle.ComparisonPage: "html"} {
+		if err := a.writeComparison(comparison, format, filepath.Join(dir, name), gate); err != nil {
+			return comparison, err
+		}
 	}
-	return a.judge(comparison, "text", gate)
+	return comparison, a.judge(comparison, "text", "", gate)
 }

@@ -52,8 +52,11 @@ func (a *app) validateCommand() *cobra.Command {
 				continue
 			}
 			a.progress.warnOf(append(plan.Warnings, warnings...))
-			if err := a.printf("%s\n", asText(fmt.Sprintf("%s: ok (%s, %s)", source, plan.Name, text.Plural(len(plan.Steps), "step")))); err != nil {
-				return err
+			ok := fmt.Sprintf("ok (%s, %s)", plan.Name, text.Plural(len(plan.Steps), "step"))
+			for _, line := range append([]string{ok}, lifecycle.ReplayTimes(plan)...) {
+				if err := a.printf("%s\n", asText(source+": "+line)); err != nil {
+					return err
+				}
 			}
 		}
 		if len(problems) > 0 {

@@ -33,13 +33,17 @@ var (
 	controllers = []string{string(installer.Auto), string(installer.InCluster), string(installer.Local)}
 )
 
-func addTargetFlags(command *cobra.Command) *targetFlags {
+func addNameFlag(command *cobra.Command) *targetFlags {
 	t := &targetFlags{command: command, controller: string(installer.Auto)}
-	flags := command.Flags()
-	flags.StringVar(&t.name, "name", "", `which of several clusters (default "`+lifecycle.DefaultName+`")`)
+	command.Flags().StringVar(&t.name, "name", "", `which of several clusters (default "`+lifecycle.DefaultName+`")`)
+	_ = command.RegisterFlagCompletionFunc("name", completeNames) // fails only for a flag that is not there
+	return t
+}
+
+func addTargetFlags(command *cobra.Command) *targetFlags {
+	t, flags := addNameFlag(command), command.Flags()
 	flags.StringVar(&t.kubeconfig, "kubeconfig", "", "use the existing cluster in this kubeconfig; $KUBECONFIG alone never selects one")
 	flags.StringVar(&t.context, "context", "", "use the existing cluster of this kubeconfig context")
-	_ = command.RegisterFlagCompletionFunc("name", completeNames) // fails only for a flag that is not there
 	return t
 }
 

@@ -113,16 +113,16 @@ func (a *app) warnOfSides(j job) {
 }
 
 // concludeVersus makes the comparison the command's summary and report.
-func (a *app) concludeVersus(j job, gate *gateFlags, dir string, runs []result.Stored) error {
+func (a *app) concludeVersus(j job, gate *gateFlags, dir string, runs []result.Stored) (*compare.Comparison, error) {
 	comparison := j.compareSides(runs)
 	var markdown, page bytes.Buffer
-	err := errors.Join(comparison.Markdown(&markdown), report.ComparisonHTML(&page, comparison.Page(), runs),
+	err := errors.Join(comparison.Markdown(&markdown), report.ComparisonHTML(&page, comparison, linksFrom(dir)),
 		atomicfile.Write(filepath.Join(dir, "comparison.md"), markdown.Bytes()),
 		atomicfile.Write(filepath.Join(dir, "summary.md"), markdown.Bytes()),
 		atomicfile.Write(filepath.Join(dir, "report.html"), page.Bytes()))
 	if err != nil {
-		return err
+		return comparison, err
 	}
 	a.progress.Phase("results are in " + dir + "; open " + filepath.Join(dir, "report.html"))
-	return a.judge(comparison, "text", gate)
+	return comparison, a.judge(comparison, "text", "", gate)
 }

@@ -4,24 +4,38 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"path"
+	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+
+	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 )
 
+// addSlice leaves out what only a driver could answer, such as a device's conditions for binding.
 func (s *Source) addSlice(given *resourcev1.ResourceSlice) {
-	if ptr.Deref(given.Spec.NodeName, "") == "" {
-		s.leaveOut("shared ResourceSlice")
-		return
-	}
-	slice := &resourcev1.ResourceSliceSpec{Driver: given.Spec.Driver, Pool: given.Spec.Pool, NodeName: given.Spec.NodeName}
-	for _, device := range given.Spec.Devices {
-		slice.Devices = append(slice.Devices, resourcev1.Device{Attributes: device.Attributes, Capacity: device.Capacity, ConsumesCounters: device.ConsumesCounters})
+	from := given.Spec
+	slice := &resourcev1.ResourceSlice{ObjectMeta: keyOf(given).meta(), Spec: resourcev1.ResourceSliceSpec{
+		Driver: from.Driver, Pool: from.Pool, SharedCounters: from.SharedCounters,
+		NodeName: from.NodeName, NodeSelector: from.NodeSelector, AllNodes: from.AllNodes, PerDeviceNodeSelection: from.PerDeviceNodeSelection,
+	}}
+	for _, d := range from.Devices {
+		slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{
+			Name: d.Name, Attributes: d.Attributes, Capacity: d.Capacity, ConsumesCounters: d.ConsumesCounters, Taints: d.Taints,
+			NodeName: d.NodeName, NodeSelector: d.NodeSelector, AllNodes: d.AllNodes, AllowMultipleAllocations: d.AllowMultipleAllocations,
+		})
 	}
 	s.slices.put(keyOf(given), slice)
+}
+
+func (s *Source) addDeviceTaint(given *resourcev1.DeviceTaintRule) {
+	s.deviceTaints.put(keyOf(given), &resourcev1.DeviceTaintRule{
+		ObjectMeta: keyOf(given).meta(), Spec: resourcev1.DeviceTaintRuleSpec{DeviceSelector: given.Spec.DeviceSelector, Taint: given.Spec.Taint},
+	})
 }
 
 func (s *Source) addDeviceClass(given *resourcev1.DeviceClass) {
@@ -45,12 +59,24 @@ func (s *Source) addDeviceTemplate(given *resourcev1.ResourceClaimTemplate) {
 	})
 }
 
-// supplyDevices copies the claims and templates that workloads name, and their classes.
+// supplyDevices copies the devices, the claims and templates that pods name, and their classes.
 func (t *translation) supplyDevices() {
 	claims, templates, classes := table[resourcev1.ResourceClaim]{}, table[resourcev1.ResourceClaimTemplate]{}, table[resourcev1.DeviceClass]{}
+	maps.Copy(classes, t.deviceClasses)
+	drivers, hasPartitions := map[string]bool{}, false
+	for _, slice := range t.slices {
+		drivers[slice.Spec.Driver], hasPartitions = true, hasPartitions || len(slice.Spec.SharedCounters) > 0
+	}
 	var requests []resourcev1.DeviceRequest
 	for _, w := range t.workloads {
-		for _, wanted := range w.template.Spec.ResourceClaims {
+		needed := slices.Clone(w.template.Spec.ResourceClaims)
+		if hasPartitions && len(needed) > 0 {
+			t.doubt(partitioned, w)
+		}
+		for _, p := range w.pods {
+			needed = append(needed, p.spec.ResourceClaims...)
+		}
+		for _, wanted := range needed {
 			name := key{w.namespace, ptr.Deref(cmp.Or(wanted.ResourceClaimName, wanted.ResourceClaimTemplateName), "")}
 			switch {
 			case wanted.ResourceClaimName != nil && t.deviceClaims[name] != nil:
@@ -62,16 +88,12 @@ func (t *translation) supplyDevices() {
 			}
 		}
 	}
-	maps.Copy(classes, t.deviceClasses)
-	drivers := map[string]bool{}
-	for _, slice := range t.slices {
-		if len(slice.Devices) > 0 {
-			drivers[slice.Driver] = true
-		}
-	}
 	need := func(class string) {
-		if name := (key{name: class}); classes[name] == nil && !drivers[class] {
+		if name := (key{name: class}); classes[name] == nil {
 			classes[name] = &resourcev1.DeviceClass{ObjectMeta: name.meta()}
+			if drivers[class] {
+				classes[name].Spec = fleet.DeviceClass(class).Spec
+			}
 			t.note(suppliedNote, "DeviceClass "+class)
 		}
 	}
@@ -84,99 +106,31 @@ func (t *translation) supplyDevices() {
 		}
 	}
 	selectors, _ := json.Marshal([]any{classes.sorted(), claims.sorted(), templates.sorted()}) // API types always encode
-	t.deviceWords = map[string]bool{}
-	for _, word := range regexp.MustCompile(`\w+`).FindAll(selectors, -1) {
-		t.deviceWords[string(word)] = true
-	}
-	// A pool brings the class that is named after its driver, which selects all of its devices.
-	maps.DeleteFunc(classes, func(name key, class *resourcev1.DeviceClass) bool {
-		if drivers[name.name] && (class.Spec.ExtendedResourceName != nil || len(class.Spec.Selectors) > 1 || len(class.Spec.Selectors) == 1 && selectsAttributes(class.Spec.Selectors[0])) {
-			t.note(driverClassNote, name.name)
-		}
-		return drivers[name.name]
-	})
+	published := t.currentSlices(sets.New(word.FindAllString(string(selectors), -1)...))
+	t.setup = appendCopies(appendCopies(t.setup, published), t.deviceTaints)
 	t.setup = appendCopies(appendCopies(appendCopies(t.setup, classes), claims), templates)
 }
 
-func selectsAttributes(selector resourcev1.DeviceSelector) bool {
-	return selector.CEL != nil && (strings.Contains(selector.CEL.Expression, "device.attributes") || strings.Contains(selector.CEL.Expression, "device.capacity"))
-}
+var word = regexp.MustCompile(`\w+`)
 
-// devices has the keys of a pool's devices.
-type devices struct {
-	Driver     string            `yaml:"driver"`
-	Count      int               `yaml:"count"`
-	Attributes map[string]any    `yaml:"attributes,flow,omitempty"`
-	Capacity   map[string]string `yaml:"capacity,flow,omitempty"`
-}
-
-// devicesByNode groups each node's equal devices.
-func (t *translation) devicesByNode() map[string][]devices {
-	latest, bearers := map[key]int64{}, map[string]int{}
+// currentSlices leaves out the attributes that may identify one device, unless some selector has their name among its words.
+func (t *translation) currentSlices(selected sets.Set[string]) table[resourcev1.ResourceSlice] {
+	latest, current := map[key]int64{}, table[resourcev1.ResourceSlice]{}
 	for _, slice := range t.slices {
-		latest[key{slice.Driver, slice.Pool.Name}] = max(latest[key{slice.Driver, slice.Pool.Name}], slice.Pool.Generation)
+		pool := key{slice.Spec.Driver, slice.Spec.Pool.Name}
+		latest[pool] = max(latest[pool], slice.Spec.Pool.Generation)
 	}
-	current := slices.DeleteFunc(t.slices.sorted(), func(slice *resourcev1.ResourceSliceSpec) bool {
-		return slice.Pool.Generation < latest[key{slice.Driver, slice.Pool.Name}]
-	})
-	// An attribute that nothing selects is kept if it describes the model: all of the driver's devices on the node have it, and not just one.
-	attributeKey := func(slice *resourcev1.ResourceSliceSpec, name resourcev1.QualifiedName, value any) string {
-		text, _ := json.Marshal([]any{slice.NodeName, slice.Driver, name, value}) // plain data always encodes
-		return string(text)
-	}
-	for _, slice := range current {
-		for _, device := range slice.Devices {
-			bearers[attributeKey(slice, "", nil)]++
-			for name, value := range device.Attributes {
-				bearers[attributeKey(slice, name, valueOf(value))]++
-			}
+	for name, given := range t.slices {
+		if given.Spec.Pool.Generation < latest[key{given.Spec.Driver, given.Spec.Pool.Name}] {
+			continue
+		}
+		current[name] = given.DeepCopy()
+		for _, device := range current[name].Spec.Devices {
+			maps.DeleteFunc(device.Attributes, func(attribute resourcev1.QualifiedName, value resourcev1.DeviceAttribute) bool {
+				differs := func(other resourcev1.Device) bool { return !reflect.DeepEqual(other.Attributes[attribute], value) }
+				return !selected.Has(path.Base(string(attribute))) && (len(given.Spec.Devices) == 1 || slices.ContainsFunc(given.Spec.Devices, differs))
+			})
 		}
 	}
-	groups := map[string]map[string]*devices{}
-	for _, slice := range current {
-		if groups[*slice.NodeName] == nil {
-			groups[*slice.NodeName] = map[string]*devices{}
-		}
-		onNode, all := groups[*slice.NodeName], bearers[attributeKey(slice, "", nil)]
-		for _, device := range slice.Devices {
-			group := &devices{Driver: slice.Driver, Attributes: map[string]any{}, Capacity: map[string]string{}}
-			for name, attribute := range device.Attributes {
-				value, selected := valueOf(attribute), t.deviceWords[string(name[strings.LastIndex(string(name), "/")+1:])]
-				if value != nil && (selected || all > 1 && bearers[attributeKey(slice, name, value)] == all) {
-					group.Attributes[string(name)] = value
-				}
-			}
-			for name, capacity := range device.Capacity {
-				group.Capacity[string(name)] = capacity.Value.String()
-			}
-			if len(device.ConsumesCounters) > 0 {
-				t.note(partitionedNote, slice.Driver)
-			}
-			likeness, _ := json.Marshal(group) // plain data always encodes
-			onNode[string(likeness)] = cmp.Or(onNode[string(likeness)], group)
-			onNode[string(likeness)].Count++
-		}
-	}
-	byNode := map[string][]devices{}
-	for node, onNode := range groups {
-		for _, likeness := range slices.Sorted(maps.Keys(onNode)) {
-			byNode[node] = append(byNode[node], *onNode[likeness])
-		}
-	}
-	return byNode
-}
-
-// valueOf is an attribute as a pool has it, or nil if a pool cannot.
-func valueOf(attribute resourcev1.DeviceAttribute) any {
-	switch {
-	case attribute.StringValue != nil:
-		return *attribute.StringValue
-	case attribute.IntValue != nil:
-		return *attribute.IntValue
-	case attribute.BoolValue != nil:
-		return *attribute.BoolValue
-	case attribute.VersionValue != nil:
-		return map[string]string{"version": *attribute.VersionValue}
-	}
-	return nil
+	return current
 }

@@ -13,30 +13,25 @@ const (
 	forbiddenNote          = "these could not be listed and were skipped"
 	noNodesNote            = "no Node was found: the run fails until you add pools under `nodes`"
 	noWorkloadsNote        = "no workload or running pod was found, so factor and lose have nothing to test"
-	noPodsNote             = "no Pod was found, so every replica is expected to run, and pods of other kinds are missing"
+	noPodsNote             = "no Pod was found, so the scheduler places every replica, and pods of other kinds are missing"
 	oneNamespaceNote       = "if the export was made without -A, the copy has room that the cluster lacks; all workloads are in one namespace"
-	unscaledNote           = "factor leaves these ReplicaSets alone, unless you give them the label " + scaleLabel
-	sharedDiskNote         = "these mount a ReadWriteOnce volume, so more replicas start in the copy, and would not on a second real node"
-	patientNote            = "these tolerate a dead node for over 5 minutes, and would recover that much later than in the copy"
-	zonelessNote           = "nodes without a zone are all in one, zone-0"
-	cordonedNote           = "nodes that were cordoned or not Ready are cordoned, and hold only daemons"
-	occupiedNote           = "cordoned nodes that held pods offer only what those requested"
-	standInNote            = "the pods of these are stand-ins, which are replaced when lost and which factor leaves alone"
+	passedOverNote         = "these files hold no Kubernetes object, and were passed over"
+	addOnNote              = "factor leaves these alone, as the cluster's own add-ons"
+	neverRunsNote          = "factor leaves these alone, since no node would take their pods even if it were empty"
+	cordonedNote           = "these nodes were cordoned or unwell, and are cordoned"
+	standInNote            = "the pods of these belong to stand-ins"
 	mirrorNote             = "these static pods became DaemonSets"
-	rolloutNote            = "these were in mid-rollout, and are copied as if it had ended"
-	stuckRolloutNote       = "these had a rollout with Pending pods, and are copied as they ran, with stand-ins for the Pending pods"
+	rolloutNote            = "these were in mid-rollout, which goes no further in the copy"
 	pendingNote            = "these lacked pods, and are expected to lack the same number"
-	pendingDaemonNote      = "these DaemonSets had Pending pods, which get their room first in the copy"
+	displacedNote          = "these pods' nodes were down or not found, so they are placed anew"
 	strandedNote           = "these pods were tied to a node that was down, and are Pending in the copy"
 	unreadyNote            = "these pods had a node but were not Ready, and are Ready in the copy"
 	schedulerNote          = "the default scheduler stands in for"
 	autoscalerNote         = "replicas stay as the HorizontalPodAutoscalers had set them, and factor knows nothing of their bounds"
 	suppliedNote           = "these were not found, and are made up from what their pods show"
 	presumedZoneNote       = "the volumes of these claims were not found, and are tied to the zone of their pod"
-	untiedNote             = "the volumes of these claims were not found, and are tied to no zone, so losing one may look harmless"
+	untiedNote             = "the volumes of these claims were not found, and are tied to no zone"
 	missingDeviceClaimNote = "these ResourceClaims or templates were not found, so their pods will not start"
-	driverClassNote        = "these DeviceClasses select all of their driver's devices in the copy, and stand for no extended resource"
-	partitionedNote        = "the devices of these drivers share hardware, and count as separate in the copy"
 )
 
 // note takes no subject if it is empty.
@@ -50,21 +45,20 @@ func (t *translation) note(text, subject string) {
 }
 
 func (t *translation) noteGaps() {
-	namespaces := map[string]bool{}
 	for _, w := range t.workloads {
-		namespaces[w.namespace] = true
-		for text, applies := range map[string]bool{
-			pendingNote:    w.short,
-			unscaledNote:   w.kind == replicaSetKind && w.template.Labels[standInLabel] == "",
-			sharedDiskNote: w.scales() && slices.ContainsFunc(claimsOf(w.namespace, &w.template.Spec), t.isForOneNode),
-		} {
-			if applies {
-				t.note(text, w.String())
-			}
+		if w.short {
+			t.note(pendingNote, w.String())
 		}
 	}
-	if t.exported && len(namespaces) == 1 {
-		t.note(oneNamespaceNote, t.workloads[0].namespace)
+	for _, name := range t.passedOver {
+		t.note(passedOverNote, name)
+	}
+	for _, d := range t.differences() {
+		line := "some answers are not shown, because " + d.Why
+		t.note(line, "")
+		for _, name := range d.Workloads {
+			t.note(line, name)
+		}
 	}
 	for text, applies := range map[string]bool{
 		noNodesNote: len(t.nodes) == 0, noWorkloadsNote: len(t.workloads) == 0,

@@ -2,11 +2,9 @@ package clone
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
@@ -15,7 +13,7 @@ const (
 	sizeStep = 0.8
 	smallPod = 1.0 / 32
 	// maxFileObjects keeps a file well within what a scenario may read.
-	maxFileObjects = 4000
+	maxFileObjects = 2000
 )
 
 // rank says how early a workload needs its place.
@@ -27,14 +25,14 @@ type rank struct {
 	size   float64
 }
 
-// waves orders the workloads for a scheduler that takes pods as they come: those
-// with the least choice first. Where room is tight, higher priorities go before
+// waves orders the workloads whose pods the source does not show, for a scheduler that takes pods as they come:
+// those with the least choice first. Where room is tight, higher priorities go before
 // that, so that nothing is preempted, and larger pods before smaller ones.
 func (t *translation) waves(workloads []*workload) (waves [][]*workload) {
 	var offered, largestNode, requested corev1.ResourceList
-	for _, p := range t.pools {
-		if p.Labels[cordonLabel] != cordonedEmpty {
-			offered, largestNode = plus(offered, p.offered, p.Count), larger(largestNode, p.offered)
+	for _, node := range t.nodes {
+		if !node.Spec.Unschedulable {
+			offered, largestNode = plus(offered, node.Status.Allocatable, 1), larger(largestNode, node.Status.Allocatable)
 		}
 	}
 	var ranks []rank
@@ -78,67 +76,4 @@ func isTied(w *workload) bool {
 		selects--
 	}
 	return selects > 0 || spec.NodeName != "" || requiredNodes(spec) != nil || len(spec.Volumes)+len(w.statefulSet.VolumeClaimTemplates)+len(spec.ResourceClaims) > 0
-}
-
-// zones lists the nodes' zones, the one with the most pods first, or else with the most nodes.
-func (t *translation) zones() []string {
-	nodes, pods := map[string]int{}, map[string]int{}
-	for _, node := range t.nodes {
-		nodes[node.Labels[corev1.LabelTopologyZone]]++
-	}
-	for _, p := range t.pods {
-		if node := t.nodes[key{name: p.node}]; node != nil {
-			pods[node.Labels[corev1.LabelTopologyZone]]++
-		}
-	}
-	// The names go into an expression and a command, and an export may hold any text.
-	maps.DeleteFunc(nodes, func(zone string, _ int) bool { return zone == "" || len(validation.IsValidLabelValue(zone)) > 0 })
-	return slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return cmp.Or(pods[b]-pods[a], nodes[b]-nodes[a], cmp.Compare(a, b)) })
-}
-
-// keepToZones adds the rules without which the copy's pods would be in other zones than the source's.
-func (t *translation) keepToZones() {
-	all := len(t.zones())
-	zoneless := slices.ContainsFunc(t.pools, func(p *pool) bool { return p.Labels[zonelessLabel] != "" })
-	for _, w := range t.workloads {
-		spec := &w.template.Spec
-		// These may not outlive the loss of a pod, so their verdict turns on whether the lost zone held one.
-		fragile := w.kind == podKind || w.kind == statefulSetKind || w.kind == jobKind
-		if held := t.zonesOf(w); fragile && len(held) > 0 && len(held) < all {
-			preferred := &nodeAffinityOf(spec).PreferredDuringSchedulingIgnoredDuringExecution
-			*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: 100, Preference: nodesWith(corev1.LabelTopologyZone, held...).NodeSelectorTerms[0]})
-		}
-		// A spread passes over nodes that lack its label, but every fake node has a zone.
-		if zoneless && slices.ContainsFunc(spec.TopologySpreadConstraints, needsZone) {
-			required := cmp.Or(requiredNodes(spec), &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}})
-			for i := range required.NodeSelectorTerms {
-				term := &required.NodeSelectorTerms[i]
-				term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: zonelessLabel, Operator: corev1.NodeSelectorOpDoesNotExist})
-			}
-			nodeAffinityOf(spec).RequiredDuringSchedulingIgnoredDuringExecution = required
-		}
-	}
-}
-
-func needsZone(spread corev1.TopologySpreadConstraint) bool {
-	return spread.TopologyKey == corev1.LabelTopologyZone && spread.WhenUnsatisfiable == corev1.DoNotSchedule
-}
-
-// zonesOf lists the zones in which a workload's pods ran.
-func (t *translation) zonesOf(w *workload) []string {
-	zones := map[string]bool{}
-	for _, p := range w.pods {
-		if node := t.nodes[key{name: p.node}]; node != nil {
-			zones[node.Labels[corev1.LabelTopologyZone]] = true
-		}
-	}
-	delete(zones, "")
-	return slices.Sorted(maps.Keys(zones))
-}
-
-// nodeAffinityOf gives a spec a node affinity if it has none.
-func nodeAffinityOf(spec *corev1.PodSpec) *corev1.NodeAffinity {
-	spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
-	spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
-	return spec.Affinity.NodeAffinity
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,19 +19,6 @@ const image = "example.com/stand-in"
 // How long pods stay on a node that is down: in the copy, and by Kubernetes' default.
 const tolerationSeconds, usualTolerationSeconds = 2, 300
 
-func templateOf(given *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels(given.Labels)}, Spec: specOf(&given.Spec)}
-}
-
-// podLabels leaves out those that the Job controller writes, and refuses from anybody else.
-func podLabels(given map[string]string) map[string]string {
-	kept := maps.Clone(given)
-	for _, label := range []string{"controller-uid", "job-name", batchv1.ControllerUidLabel, batchv1.JobNameLabel} {
-		delete(kept, label)
-	}
-	return kept
-}
-
 // specOf is the list of what is copied from a pod spec.
 func specOf(given *corev1.PodSpec) corev1.PodSpec {
 	spec := corev1.PodSpec{
@@ -40,7 +26,7 @@ func specOf(given *corev1.PodSpec) corev1.PodSpec {
 		NodeName: given.NodeName, NodeSelector: given.NodeSelector, Affinity: given.Affinity, TopologySpreadConstraints: given.TopologySpreadConstraints,
 		PriorityClassName: given.PriorityClassName, RuntimeClassName: given.RuntimeClassName, ResourceClaims: given.ResourceClaims,
 		SchedulerName: unless(given.SchedulerName, corev1.DefaultSchedulerName), ServiceAccountName: unless(given.ServiceAccountName, "default"),
-		RestartPolicy: unless(given.RestartPolicy, corev1.RestartPolicyAlways), Tolerations: given.Tolerations,
+		RestartPolicy: unless(given.RestartPolicy, corev1.RestartPolicyAlways), Tolerations: slices.DeleteFunc(slices.Clone(given.Tolerations), isNewerToleration),
 	}
 	if given.Resources != nil {
 		spec.Resources = &corev1.ResourceRequirements{Requests: given.Resources.Requests, Limits: given.Resources.Limits}
@@ -59,6 +45,53 @@ func specOf(given *corev1.PodSpec) corev1.PodSpec {
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: source})
 	}
 	return spec
+}
+
+func mount(name, claim string) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+}
+
+// takeActualSizes has a pod that is being resized request what the scheduler counts: the larger of its old and its new size, or the old if the new can never fit.
+func takeActualSizes(pod *corev1.Pod) {
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == containers[i].Name && s.Resources != nil })
+			if at < 0 {
+				continue
+			}
+			resources, held := &containers[i].Resources, larger(statuses[at].Resources.Requests, statuses[at].AllocatedResources)
+			for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+				amount, holds := held[name]
+				if asked, asks := resources.Requests[name]; !holds || !asks || amount.Cmp(asked) <= 0 && !resourcehelper.IsPodResizeInfeasible(pod) {
+					continue
+				}
+				resources.Requests[name] = amount
+				if limit, limited := resources.Limits[name]; limited && limit.Cmp(amount) < 0 {
+					resources.Limits[name] = amount
+				}
+			}
+		}
+	}
+}
+
+// complete gives a pod what an export that was written by hand, or trimmed, may have left to its template.
+func complete(pod, template *corev1.PodSpec) {
+	from := template.DeepCopy()
+	pod.PriorityClassName, pod.Affinity = cmp.Or(pod.PriorityClassName, from.PriorityClassName), cmp.Or(pod.Affinity, from.Affinity)
+	if len(pod.NodeSelector) == 0 {
+		pod.NodeSelector = from.NodeSelector
+	}
+	pod.Tolerations, pod.TopologySpreadConstraints = orElse(pod.Tolerations, from.Tolerations), orElse(pod.TopologySpreadConstraints, from.TopologySpreadConstraints)
+	pod.Volumes, pod.ResourceClaims = orElse(pod.Volumes, from.Volumes), orElse(pod.ResourceClaims, from.ResourceClaims)
+	pod.Containers = orElse(pod.Containers, from.Containers)
+}
+
+func orElse[T any](own, other []T) []T {
+	if len(own) == 0 {
+		return other
+	}
+	return own
 }
 
 // shortenTolerations has pods leave a dead node soon, unless they never would. It returns the longest time that it cut.
@@ -134,7 +167,7 @@ func requestsOf(spec *corev1.PodSpec) corev1.ResourceList {
 
 // addAdmitted adds to a template what admission gave its pods, since the copy
 // has no webhooks: injected containers and, if the pod is of this very template,
-// larger requests and its way onto certain nodes.
+// other requests and its way onto certain nodes.
 func addAdmitted(template, pod *corev1.PodSpec, current bool) {
 	template.InitContainers = mergeContainers(template.InitContainers, pod.InitContainers, current)
 	template.Containers = mergeContainers(template.Containers, pod.Containers, current)
@@ -145,6 +178,7 @@ func addAdmitted(template, pod *corev1.PodSpec, current bool) {
 		template.NodeSelector = pod.NodeSelector
 	}
 	template.PriorityClassName = cmp.Or(template.PriorityClassName, pod.PriorityClassName)
+	template.Resources = cmp.Or(pod.Resources, template.Resources)
 	template.RuntimeClassName = cmp.Or(template.RuntimeClassName, pod.RuntimeClassName)
 	addAdmittedRules(template, pod)
 	for _, toleration := range pod.Tolerations {
@@ -155,19 +189,30 @@ func addAdmitted(template, pod *corev1.PodSpec, current bool) {
 	}
 }
 
-// addAdmittedRules takes a pod's spread, and each kind of its affinity, where the template has none.
-func addAdmittedRules(template, pod *corev1.PodSpec) {
+// dropLabelKeys is for a pod that is to select what it did. The API server has merged its keys into its selectors, and refuses to do so twice.
+func dropLabelKeys(pod *corev1.PodSpec) {
+	podRules(pod, func(_ *string, _ *metav1.LabelSelector, moreKeys ...*[]string) {
+		for _, keys := range moreKeys {
+			*keys = nil
+		}
+	})
+}
+
+// unmergeLabelKeys is for a pod that becomes a template, into whose selectors the API server will merge each new pod's values.
+func unmergeLabelKeys(pod *corev1.PodSpec) {
 	podRules(pod, func(_ *string, selector *metav1.LabelSelector, moreKeys ...*[]string) {
-		// The API server has merged this pod's values of these into the selector, and will merge each new pod's.
 		if selector != nil {
 			selector.MatchExpressions = slices.DeleteFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
 				return slices.ContainsFunc(moreKeys, func(keys *[]string) bool { return slices.Contains(*keys, r.Key) })
 			})
 		}
 	})
-	if len(template.TopologySpreadConstraints) == 0 {
-		template.TopologySpreadConstraints = pod.TopologySpreadConstraints
-	}
+}
+
+// addAdmittedRules takes a pod's spread, and each kind of its affinity, where the template has none.
+func addAdmittedRules(template, pod *corev1.PodSpec) {
+	unmergeLabelKeys(pod)
+	template.TopologySpreadConstraints = orElse(template.TopologySpreadConstraints, pod.TopologySpreadConstraints)
 	if pod.Affinity != nil {
 		own := ptr.Deref(template.Affinity, corev1.Affinity{})
 		template.Affinity = &corev1.Affinity{
@@ -183,14 +228,8 @@ func mergeContainers(template, pod []corev1.Container, current bool) []corev1.Co
 		switch {
 		case i < 0:
 			template = append(template, container)
-		case current:
-			resources := &template[i].Resources
-			resources.Requests, resources.Limits = larger(resources.Requests, container.Resources.Requests), larger(resources.Limits, container.Resources.Limits)
-			for name, limit := range resources.Limits {
-				if request := resources.Requests[name]; request.Cmp(limit) > 0 {
-					resources.Limits[name] = request
-				}
-			}
+		case current && len(container.Resources.Requests)+len(container.Resources.Limits) > 0:
+			template[i].Resources = container.Resources
 		}
 	}
 	return template
@@ -226,6 +265,13 @@ func requiredNodes(spec *corev1.PodSpec) *corev1.NodeSelector {
 		return nil
 	}
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+// nodeAffinityOf gives a spec a node affinity if it has none.
+func nodeAffinityOf(spec *corev1.PodSpec) *corev1.NodeAffinity {
+	spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
+	spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	return spec.Affinity.NodeAffinity
 }
 
 // nodesWith selects the nodes that have one of some values of a label.

@@ -8,8 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -34,6 +36,10 @@ func (s *Source) addBudget(given *policyv1.PodDisruptionBudget) {
 }
 
 func (s *Source) addQuota(given *corev1.ResourceQuota) {
+	// The copy has controllers that the source lacks, and no what-if adds one.
+	maps.DeleteFunc(given.Spec.Hard, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return strings.HasPrefix(string(name), "count/") && (strings.HasSuffix(string(name), ".apps") || strings.HasSuffix(string(name), ".batch"))
+	})
 	if len(given.Spec.Hard) > 0 {
 		s.quotas.put(keyOf(given), &corev1.ResourceQuota{ObjectMeta: keyOf(given).meta(), Spec: corev1.ResourceQuotaSpec{
 			Hard: given.Spec.Hard, Scopes: given.Spec.Scopes, ScopeSelector: given.Spec.ScopeSelector,
@@ -66,17 +72,7 @@ func (t *translation) supply() {
 	namespaces, accounts := table[corev1.Namespace]{}, table[corev1.ServiceAccount]{}
 	priorities, runtimes := table[schedulingv1.PriorityClass]{}, table[nodev1.RuntimeClass]{}
 	maps.Copy(priorities, t.priorityClasses)
-	for _, w := range t.workloads {
-		spec, example := &w.template.Spec, &pod{}
-		if len(w.pods) > 0 {
-			example = newest(w.pods)
-		}
-		if name := (key{name: w.namespace}); namespaces[name] == nil {
-			namespaces[name] = cmp.Or(t.namespaces[name], &corev1.Namespace{ObjectMeta: name.meta()})
-		}
-		if name := (key{w.namespace, spec.ServiceAccountName}); name.name != "" {
-			accounts[name] = &corev1.ServiceAccount{ObjectMeta: name.meta()}
-		}
+	supplyClasses := func(spec *corev1.PodSpec, example *pod) {
 		if name := (key{name: spec.PriorityClassName}); name.name != "" && priorities[name] == nil && builtInPriorities[name.name] == 0 {
 			priorities[name] = &schedulingv1.PriorityClass{ObjectMeta: name.meta(), Value: example.priority, PreemptionPolicy: example.preemption}
 			t.note(suppliedNote, "PriorityClass "+name.name)
@@ -84,6 +80,18 @@ func (t *translation) supply() {
 		if spec.RuntimeClassName != nil {
 			t.supplyRuntime(runtimes, key{name: *spec.RuntimeClassName}, example.overhead)
 		}
+	}
+	for _, w := range t.workloads {
+		if name := (key{name: w.namespace}); namespaces[name] == nil {
+			namespaces[name] = cmp.Or(t.namespaces[name], &corev1.Namespace{ObjectMeta: name.meta()})
+		}
+		if name := (key{w.namespace, w.template.Spec.ServiceAccountName}); name.name != "" {
+			accounts[name] = &corev1.ServiceAccount{ObjectMeta: name.meta()}
+		}
+		for _, p := range w.pods {
+			supplyClasses(&p.spec, p)
+		}
+		supplyClasses(&w.template.Spec, cmp.Or(w.example, &pod{}))
 	}
 	t.priorities = maps.Clone(builtInPriorities)
 	for name, class := range priorities {
@@ -98,26 +106,9 @@ func (t *translation) supply() {
 	t.setup = appendCopies(t.setup, accounts)
 	t.setup = appendCopies(t.setup, priorities)
 	t.setup = appendCopies(t.setup, runtimes)
-	t.supplyLimitRanges()
 	t.setup = appendCopies(t.setup, t.budgets)
 	t.supplyStorage()
 	t.supplyDevices()
-}
-
-// supplyLimitRanges holds back those whose namespace's pods show what they were
-// given. A range that is younger than the pods would change them, or refuse them.
-func (t *translation) supplyLimitRanges() {
-	needsDefaults := map[string]bool{}
-	for _, w := range t.workloads {
-		needsDefaults[w.namespace] = needsDefaults[w.namespace] || w.rolling || len(w.pods) == 0 && w.replicas > 0
-	}
-	for _, limits := range t.limitRanges.sorted() {
-		if needsDefaults[limits.Namespace] {
-			t.setup = append(t.setup, limits.DeepCopy())
-		} else {
-			t.lateRanges = append(t.lateRanges, limits.DeepCopy())
-		}
-	}
 }
 
 func (t *translation) supplyRuntime(runtimes table[nodev1.RuntimeClass], name key, overhead corev1.ResourceList) {
@@ -151,13 +142,18 @@ func (visit nodeRule) object(object runtime.Object) {
 		}
 	case *corev1.PersistentVolume:
 		object.Labels = visit.labels(object.Labels)
-		if affinity := object.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-			visit.terms(affinity.Required.NodeSelectorTerms...)
+		if affinity := object.Spec.NodeAffinity; affinity != nil {
+			visit.selector(affinity.Required)
+		}
+	case *resourcev1.ResourceSlice:
+		visit.selector(object.Spec.NodeSelector)
+		for _, device := range object.Spec.Devices {
+			visit.selector(device.NodeSelector)
 		}
 	case *storagev1.StorageClass:
 		for _, term := range object.AllowedTopologies {
 			for i, requirement := range term.MatchLabelExpressions {
-				term.MatchLabelExpressions[i].Key = visit(requirement.Key, requirement.Values)
+				term.MatchLabelExpressions[i].Key = visit(requirement.Key)
 			}
 		}
 	}

@@ -40,6 +40,10 @@ type Source struct {
 	forbidden []string
 	// exported says that somebody chose what is in it, and may have chosen a part.
 	exported bool
+	// passedOver names the files of a bundle that hold no object.
+	passedOver []string
+	// realNodes says that a kubelet has reported on some node, and newerRules that some pod has rules that are not copied.
+	realNodes, newerRules bool
 	// leftOut counts the objects that are not copied, by what they are.
 	leftOut map[string]int
 	objects int
@@ -63,8 +67,13 @@ type Source struct {
 	volumes        table[corev1.PersistentVolume]
 	storageClasses table[storagev1.StorageClass]
 	defaultClass   string
+	drivers        table[storagev1.CSIDriver]
+	// volumeLimits is keyed by node, and capacities by the classes whose driver reports how much is left.
+	volumeLimits table[corev1.ResourceList]
+	capacities   table[struct{}]
 
-	slices          table[resourcev1.ResourceSliceSpec]
+	slices          table[resourcev1.ResourceSlice]
+	deviceTaints    table[resourcev1.DeviceTaintRule]
 	deviceClasses   table[resourcev1.DeviceClass]
 	deviceClaims    table[resourcev1.ResourceClaim]
 	deviceTemplates table[resourcev1.ResourceClaimTemplate]
@@ -140,6 +149,10 @@ var kinds = []kind{
 	reads("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true, (*Source).addClaim),
 	reads("v1", "PersistentVolume", "persistentvolumes", false, (*Source).addVolume),
 	reads("storage.k8s.io/v1", "StorageClass", "storageclasses", false, (*Source).addStorageClass),
+	reads("storage.k8s.io/v1", "CSIDriver", "csidrivers", false, (*Source).addDriver),
+	reads("storage.k8s.io/v1", "CSINode", "csinodes", false, (*Source).addCSINode),
+	reads("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", true, (*Source).addCapacity),
+	reads("resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules", false, (*Source).addDeviceTaint),
 	reads("resource.k8s.io/v1", "ResourceSlice", "resourceslices", false, (*Source).addSlice),
 	reads("resource.k8s.io/v1", "DeviceClass", "deviceclasses", false, (*Source).addDeviceClass),
 	reads("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", true, (*Source).addDeviceClaim),
@@ -179,6 +192,7 @@ func (s *Source) add(object *unstructured.Unstructured) error {
 		object.SetNamespace("")
 	}
 	unstructured.RemoveNestedField(object.Object, "metadata", "managedFields") // often half of an object
+	s.newerRules = s.newerRules || hasNewerRules(object.Object)
 	data, err := json.Marshal(object.Object)
 	if err == nil {
 		err = kinds[i].add(s, data)
@@ -191,10 +205,20 @@ func (s *Source) add(object *unstructured.Unstructured) error {
 
 // ReadCluster lists a cluster's objects, one page at a time, and makes no other
 // request. A kind that it may not list is noted and skipped.
-func ReadCluster(ctx context.Context, client dynamic.Interface) (*Source, error) {
+func ReadCluster(ctx context.Context, client dynamic.Interface) (s *Source, err error) {
+	// A list expires if its pages take too long, so the next try has fewer. What was read until then may have gone since.
+	for _, pageSize := range []int64{500, 5000, 50_000} {
+		if s, err = readCluster(ctx, client, pageSize); !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			break
+		}
+	}
+	return s, err
+}
+
+func readCluster(ctx context.Context, client dynamic.Interface, pageSize int64) (*Source, error) {
 	s := &Source{}
 	for _, k := range kinds {
-		err := kube.Visit(ctx, client.Resource(k.resource).List, metav1.ListOptions{}, s.add)
+		err := kube.Visit(ctx, client.Resource(k.resource).List, metav1.ListOptions{Limit: pageSize}, s.add)
 		switch {
 		case apierrors.IsForbidden(err):
 			s.forbidden = append(s.forbidden, k.resource.GroupResource().String())

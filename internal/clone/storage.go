@@ -33,6 +33,9 @@ func (s *Source) addClaim(given *corev1.PersistentVolumeClaim) {
 // zoneLabels are those by which the scheduler ties a volume to nodes without an affinity.
 var zoneLabels = []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion}
 
+// diskDriver stands for any whose volumes are attached to one node at a time.
+const diskDriver = "disk.clone.scalesim"
+
 func (s *Source) addVolume(given *corev1.PersistentVolume) {
 	kept := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{}}, Spec: corev1.PersistentVolumeSpec{
 		Capacity: given.Spec.Capacity, AccessModes: given.Spec.AccessModes, NodeAffinity: given.Spec.NodeAffinity, StorageClassName: volume.GetPersistentVolumeClass(given),
@@ -41,6 +44,11 @@ func (s *Source) addVolume(given *corev1.PersistentVolume) {
 		if value, found := given.Labels[label]; found {
 			kept.Labels[label] = value
 		}
+	}
+	if from := given.Spec; from.CSI != nil {
+		kept.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: from.CSI.Driver}
+	} else if from.ISCSI != nil || from.FC != nil || from.AWSElasticBlockStore != nil || from.GCEPersistentDisk != nil || from.AzureDisk != nil || from.Cinder != nil || from.VsphereVolume != nil {
+		kept.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: diskDriver}
 	}
 	if given.Spec.ClaimRef == nil {
 		kept.Status.Phase = given.Status.Phase
@@ -55,6 +63,27 @@ func (s *Source) addStorageClass(given *storagev1.StorageClass) {
 	if given.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
 		s.defaultClass = given.Name
 	}
+}
+
+func (s *Source) addDriver(given *storagev1.CSIDriver) {
+	s.drivers.put(keyOf(given), &storagev1.CSIDriver{ObjectMeta: keyOf(given).meta(), Spec: storagev1.CSIDriverSpec{AttachRequired: given.Spec.AttachRequired}})
+}
+
+func (s *Source) addCapacity(given *storagev1.CSIStorageCapacity) {
+	s.capacities.put(key{name: given.StorageClassName}, &struct{}{})
+}
+
+// volumeOf is nil unless both the claim and its volume were found.
+func (s *Source) volumeOf(claim key) *corev1.PersistentVolume {
+	return s.volumes[key{name: ptr.Deref(s.claims[claim], corev1.PersistentVolumeClaim{}).Spec.VolumeName}]
+}
+
+// neverBinds finds a claim that is Pending, and not for want of a pod.
+func (s *Source) neverBinds(claim *corev1.PersistentVolumeClaim) bool {
+	name := ptr.Deref(claim.Spec.StorageClassName, "")
+	class := s.storageClasses[key{name: name}]
+	waits := class == nil && name != "" || class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
+	return claim.Status.Phase == corev1.ClaimPending && !waits
 }
 
 // storage is the claims, volumes and classes of a copy.
@@ -74,28 +103,36 @@ func (t *translation) supplyStorage() {
 		prefix := key{name.namespace, strings.TrimRight(name.name, "0123456789")}
 		byPrefix[prefix] = append(byPrefix[prefix], name)
 	}
-	for _, p := range only(t.pods.sorted(), isPlaced) {
-		for _, name := range claimsOf(p.namespace, &p.spec) {
-			users[name] = p
+	for _, w := range t.workloads {
+		for _, p := range only(w.pods, isPlaced) {
+			t.nameEphemeralClaims(p)
+			for _, name := range claimsOf(p.namespace, &p.spec) {
+				if users[name] == nil || users[name].unready {
+					users[name] = p
+				}
+			}
 		}
 	}
 	for _, w := range t.workloads {
-		needed := claimsOf(w.namespace, &w.template.Spec)
-		for i := range w.statefulSet.VolumeClaimTemplates {
-			template := &w.statefulSet.VolumeClaimTemplates[i]
-			needed = append(needed, byPrefix[key{w.namespace, template.Name + "-" + w.name + "-"}]...)
-			s.addClassOf(&template.Spec)
+		for _, p := range only(w.pods, isPlaced) {
+			// It waits for a disk that another node has, and must not be the one to get it in the copy.
+			p.spec.Volumes = slices.DeleteFunc(p.spec.Volumes, func(mounted corev1.Volume) bool {
+				return p.unready && w.kind != statefulSetKind && users[key{p.namespace, mounted.PersistentVolumeClaim.ClaimName}].node != p.node
+			})
 		}
-		for _, mounted := range w.template.Spec.Volumes {
-			if mounted.Ephemeral != nil {
-				s.addClassOf(&mounted.Ephemeral.VolumeClaimTemplate.Spec)
-			}
-		}
-		for _, name := range needed {
-			// A claim that is missing is why a pod was Pending, unless it ran.
-			if t.claims[name] != nil || w.running > 0 {
+	}
+	for _, w := range t.workloads {
+		s.supplyTo(w, users)
+		for _, template := range w.statefulSet.VolumeClaimTemplates {
+			for _, name := range byPrefix[key{w.namespace, template.Name + "-" + w.name + "-"}] {
 				s.addClaim(name, users[name])
 			}
+		}
+	}
+	// A claim counts against a quota whether or not a pod uses it.
+	for name := range t.claims {
+		if t.hasQuota[name.namespace] {
+			s.addClaim(name, users[name])
 		}
 	}
 	for _, free := range t.volumes.sorted() {
@@ -103,7 +140,67 @@ func (t *translation) supplyStorage() {
 			s.addVolume(fmt.Sprint("free-", len(s.volumes)), free.DeepCopy())
 		}
 	}
-	t.setup = appendCopies(appendCopies(appendCopies(t.setup, s.classes), s.volumes), s.claims)
+	t.setup = appendCopies(appendCopies(appendCopies(appendCopies(t.setup, t.drivers), s.classes), s.volumes), s.claims)
+}
+
+// nameEphemeralClaims has a pod on a node mount the claims that were made for it. New ones would wait for a scheduler.
+func (t *translation) nameEphemeralClaims(p *pod) {
+	var volumes []corev1.Volume
+	for _, mounted := range p.spec.Volumes {
+		if claim := p.name + "-" + mounted.Name; mounted.Ephemeral == nil {
+			volumes = append(volumes, mounted)
+		} else if t.claims[key{p.namespace, claim}] != nil {
+			volumes = append(volumes, mount(mounted.Name, claim))
+		}
+	}
+	p.spec.Volumes = volumes
+}
+
+// supplyTo takes the pod that runs with each claim.
+func (s storage) supplyTo(w *workload, users map[key]*pod) {
+	for _, template := range append(ephemeralClaims(&w.template.Spec), w.claimTemplates()...) {
+		if class := s.addClassOf(template); s.capacities[keyOf(class)] != nil {
+			s.doubt(storageCapacity, w)
+		}
+	}
+	for _, name := range claimsOf(w.namespace, &w.template.Spec) {
+		// A claim that is missing is why a pod was Pending, unless it ran.
+		claim := s.translation.claims[name]
+		if claim != nil || w.running > 0 {
+			s.addClaim(name, users[name])
+		}
+		if claim == nil {
+			s.doubt(missingClaims, w)
+		} else if claim.Spec.VolumeName != "" && s.volumeOf(name) == nil && !isShared(claim) {
+			s.doubt(missingVolumes, w)
+		}
+	}
+	for _, p := range w.pods {
+		for _, template := range ephemeralClaims(&p.spec) {
+			s.addClassOf(template)
+		}
+		for _, name := range claimsOf(w.namespace, &p.spec) {
+			if s.translation.claims[name] != nil || isPlaced(p) {
+				s.addClaim(name, users[name])
+			}
+		}
+	}
+}
+
+func ephemeralClaims(spec *corev1.PodSpec) (claims []*corev1.PersistentVolumeClaimSpec) {
+	for _, mounted := range spec.Volumes {
+		if mounted.Ephemeral != nil {
+			claims = append(claims, &mounted.Ephemeral.VolumeClaimTemplate.Spec)
+		}
+	}
+	return claims
+}
+
+func (w *workload) claimTemplates() (claims []*corev1.PersistentVolumeClaimSpec) {
+	for i := range w.statefulSet.VolumeClaimTemplates {
+		claims = append(claims, &w.statefulSet.VolumeClaimTemplates[i].Spec)
+	}
+	return claims
 }
 
 func claimsOf(namespace string, spec *corev1.PodSpec) (claims []key) {
@@ -115,10 +212,8 @@ func claimsOf(namespace string, spec *corev1.PodSpec) (claims []key) {
 	return claims
 }
 
-// isForOneNode finds a claim whose limit of one node only a real attachment enforces, and not the scheduler.
-func (s *Source) isForOneNode(name key) bool {
-	claim := s.claims[name]
-	return claim != nil && slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce})
+func isShared(claim *corev1.PersistentVolumeClaim) bool {
+	return slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
 }
 
 // addClassOf names the source's default class in a claim that has none, since the copy has its own default.
@@ -149,10 +244,10 @@ func (s storage) addClaim(name key, user *pod) {
 			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 		}}
 	}
-	class, phase := s.addClassOf(&claim.Spec), claim.Status.Phase
+	class, phase, stuck := s.addClassOf(&claim.Spec), claim.Status.Phase, s.neverBinds(claim)
 	s.claims[name], claim.Status.Phase = claim, ""
 	if claim.Spec.VolumeName == "" && user == nil || phase == corev1.ClaimPending {
-		if phase == corev1.ClaimPending && ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {
+		if stuck {
 			claim.Spec.VolumeName = "never-provisioned" // the copy would bind it at once
 		}
 		return
@@ -175,9 +270,11 @@ func (s storage) addClaim(name key, user *pod) {
 // presumeVolume takes one that cannot be read for a disk in the zone of its pod, unless many nodes may share it.
 func (s storage) presumeVolume(claim *corev1.PersistentVolumeClaim, user *pod) *corev1.PersistentVolume {
 	presumed := &corev1.PersistentVolume{}
-	shared := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
-	node := s.nodes[key{name: ptr.Deref(user, pod{}).node}]
-	if shared || node == nil || node.Labels[corev1.LabelTopologyZone] == "" {
+	if !isShared(claim) {
+		presumed.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: diskDriver}
+	}
+	node := s.node(ptr.Deref(user, pod{}).node)
+	if isShared(claim) || node == nil || node.Labels[corev1.LabelTopologyZone] == "" {
 		s.note(untiedNote, keyOf(claim).String())
 		return presumed
 	}
@@ -188,6 +285,10 @@ func (s storage) presumeVolume(claim *corev1.PersistentVolumeClaim, user *pod) *
 
 func (s storage) addVolume(name string, v *corev1.PersistentVolume) {
 	v.Name, v.Status.Phase = name, ""
-	v.Spec.HostPath = &corev1.HostPathVolumeSource{Path: "/nonexistent"}
+	if v.Spec.CSI != nil {
+		v.Spec.CSI.VolumeHandle = name
+	} else {
+		v.Spec.HostPath = &corev1.HostPathVolumeSource{Path: "/nonexistent"}
+	}
 	s.volumes[key{name: name}] = v
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/text"
@@ -22,10 +23,9 @@ import (
 const (
 	labelPrefix = "clone.scalesim/"
 	// scaleLabel marks the workloads that the factor applies to.
-	scaleLabel    = labelPrefix + "scale"
-	standInLabel  = labelPrefix + "stand-in"
-	cordonLabel   = labelPrefix + "cordoned"
-	zonelessLabel = labelPrefix + "zoneless"
+	scaleLabel = labelPrefix + "scale"
+	// workloadLabel tells the pods of a namespace's controllers apart.
+	workloadLabel = labelPrefix + "workload"
 )
 
 // ScenarioFile is the name of a copy's scenario.
@@ -39,23 +39,26 @@ type Copy struct {
 	Copied, LeftOut []string
 	// Notes say, one sentence each, where the copy is not like the source.
 	Notes []string
-	// Zones are those of the nodes, the one with the most pods first.
-	Zones []string
+	// Zones counts those of the nodes.
+	Zones int
 }
 
 // translation is a copy in the making.
 type translation struct {
 	*Source
 	workloads []*workload
-	pools     []*pool
+	// names holds those of the workloads that the source lacks, and ids the values of workloadLabel.
+	names, ids nameSet
+	// selected has the keys of the labels by which anything picks pods.
+	selected map[string]bool
 	// setup holds the objects that must exist before the workloads.
-	setup []runtime.Object
-	// lateRanges holds the LimitRanges that come after them.
-	lateRanges []runtime.Object
+	setup      []runtime.Object
 	priorities map[string]int32
-	hasQuota   map[string]bool
-	// deviceWords has every word of the selectors of devices.
-	deviceWords map[string]bool
+	// hasQuota and hasLimits are keyed by namespace.
+	hasQuota, hasLimits map[string]bool
+	limitedVolumes      map[corev1.ResourceName]bool
+	// unlike holds the workloads that each difference is about.
+	unlike map[difference][]*workload
 	// notes holds what each note is about.
 	notes map[string]map[string]bool
 	files map[string][]byte
@@ -63,7 +66,13 @@ type translation struct {
 
 // Translate makes a scenario of a source, which it leaves as it is. The same source gives the same files.
 func Translate(source *Source) (*Copy, error) {
-	t := &translation{Source: source, hasQuota: map[string]bool{}, notes: map[string]map[string]bool{}, files: map[string][]byte{}}
+	t := &translation{
+		Source: source, names: nameSet{}, ids: nameSet{}, hasQuota: map[string]bool{}, hasLimits: map[string]bool{},
+		unlike: map[difference][]*workload{}, notes: map[string]map[string]bool{}, files: map[string][]byte{},
+	}
+	for name := range source.limitRanges {
+		t.hasLimits[name.namespace] = true
+	}
 	for name := range source.quotas {
 		t.hasQuota[name.namespace] = true
 	}
@@ -74,23 +83,27 @@ func Translate(source *Source) (*Copy, error) {
 		}
 		return nil, errors.New("there is nothing to clone: no Node, workload or running pod was found")
 	}
+	t.planGrowth()
 	t.supply()
-	t.makePools()
-	t.keepToZones()
+	t.countVolumes()
+	nodes := t.copyNodes()
+	t.doubtTheWhole()
 	t.noteGaps()
 	made := &Copy{Files: t.files, Copied: t.copied(), LeftOut: tally(source.leftOut), Notes: t.sentences(), Zones: t.zones()}
-	return made, t.writeScenario(made.Notes)
+	return made, t.writeScenario(nodes, made.Notes)
 }
 
 func (t *translation) copied() []string {
-	counts := map[string]int{"ResourceQuota": len(t.quotas), "LimitRange": len(t.lateRanges)}
+	counts := map[string]int{"ResourceQuota": len(t.quotas), "LimitRange": len(t.limitRanges)}
 	for _, w := range t.workloads {
-		counts[w.kind]++
+		if w.beside == 0 {
+			counts[w.kind]++
+		}
 	}
 	for _, object := range t.setup {
 		counts[kindOf(object).Kind]++
 	}
-	return append([]string{fmt.Sprintf("%s in %s", text.Plural(len(t.nodes), "node"), text.Plural(len(t.pools), "pool"))}, tally(counts)...)
+	return append([]string{text.Plural(len(t.nodes), "node")}, tally(counts)...)
 }
 
 func tally(counts map[string]int) (items []string) {
@@ -110,15 +123,15 @@ func tally(counts map[string]int) (items []string) {
 	return items
 }
 
-// nameSet hands out each name once.
-type nameSet map[string]bool
+// nameSet hands out each name once in a namespace.
+type nameSet map[key]bool
 
-func (taken nameSet) unique(base string) string {
+func (taken nameSet) unique(namespace, base string) string {
 	name := base
-	for i := 2; taken[name]; i++ {
+	for i := 2; taken[key{namespace, name}]; i++ {
 		name = fmt.Sprintf("%s-%d", base, i)
 	}
-	taken[name] = true
+	taken[key{namespace, name}] = true
 	return name
 }
 

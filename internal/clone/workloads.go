@@ -10,8 +10,10 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/names"
@@ -40,14 +42,27 @@ type workload struct {
 	// rolling says that some of its pods are of an older template, and refused that it could not create some.
 	rolling, refused bool
 
+	// ready is how many pods its status calls so.
+	ready int
+	// labelledAddOn says that it calls itself a part of the cluster, and queued that something has to let its pods in.
+	labelledAddOn, queued bool
+
 	// The rest is worked out in a translation, on a copy.
 	pods []*pod
+	// example is the pod that its new ones are like, if it had any. standsFor is the kind that a stand-in's pods belonged to.
+	example   *pod
+	standsFor string
 	// running and pending are how many pods it is to have. short says that it lacks some, as in the source.
 	running, pending int
 	short            bool
-	// first is how many replicas it has until every pod that ran in the source has its place.
-	first int
+	// scales says that the factor multiplies its replicas. Or else more may hold the pods that the factor adds.
+	scales bool
+	more   *workload
+	// beside is set for one that only the factor makes. It counts the pods that there are without it.
+	beside int
 }
+
+func (w *workload) title() string { return w.kind + "/" + w.String() }
 
 // pod is one that holds room or waits for it.
 type pod struct {
@@ -59,16 +74,17 @@ type pod struct {
 	// node is empty for a Pending pod. A DaemonSet's is then meant for target.
 	node, target string
 	created      time.Time
-	unready      bool
-	gates        []corev1.PodSchedulingGate
-	requests     corev1.ResourceList
+	// edited says that its spec has changed since it was made, and hasDevices that a driver provides some of its requests.
+	unready, edited, hasDevices, queued bool
+	gates                               []corev1.PodSchedulingGate
+	requests                            corev1.ResourceList
 	// These say what a class was that cannot be read.
 	priority   int32
 	preemption *corev1.PreemptionPolicy
 	overhead   corev1.ResourceList
 }
 
-func (s *Source) addWorkload(object metav1.Object, w workload) {
+func (s *Source) addWorkload(object metav1.Object, template *corev1.PodTemplateSpec, w workload) {
 	if object.GetDeletionTimestamp() != nil {
 		s.leaveOut("terminating " + w.kind)
 		return
@@ -76,17 +92,22 @@ func (s *Source) addWorkload(object metav1.Object, w workload) {
 	if s.workloads == nil {
 		s.workloads = map[string]table[workload]{}
 	}
-	w.key = keyOf(object)
+	w.key, w.labelledAddOn, w.queued = keyOf(object), hasAddOnLabel(object), len(template.Spec.SchedulingGates) > 0 || isQueued(object) || isQueued(template)
+	w.template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: specOf(&template.Spec)}
 	ofKind := s.workloads[w.kind]
 	ofKind.put(w.key, &w)
 	s.workloads[w.kind] = ofKind
 }
 
+func isQueued(object metav1.Object) bool {
+	return object.GetLabels()["kueue.x-k8s.io/queue-name"] != ""
+}
+
 func count(replicas *int32) int { return int(ptr.Deref(replicas, 1)) }
 
 func (s *Source) addDeployment(d *appsv1.Deployment) {
-	s.addWorkload(d, workload{
-		kind: deploymentKind, replicas: count(d.Spec.Replicas), selector: d.Spec.Selector, template: templateOf(&d.Spec.Template),
+	s.addWorkload(d, &d.Spec.Template, workload{
+		kind: deploymentKind, replicas: count(d.Spec.Replicas), selector: d.Spec.Selector, ready: int(d.Status.ReadyReplicas),
 		rolling: d.Status.UpdatedReplicas < d.Status.Replicas || d.Status.ObservedGeneration < d.Generation,
 		refused: slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
 			return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue
@@ -100,7 +121,12 @@ func (s *Source) addReplicaSet(r *appsv1.ReplicaSet) {
 	case kind == deploymentKind:
 		s.revisions.put(keyOf(r), &owner)
 	case count(r.Spec.Replicas) > 0:
-		s.addWorkload(r, workload{kind: replicaSetKind, replicas: count(r.Spec.Replicas), selector: r.Spec.Selector, template: templateOf(&r.Spec.Template)})
+		s.addWorkload(r, &r.Spec.Template, workload{
+			kind: replicaSetKind, replicas: count(r.Spec.Replicas), selector: r.Spec.Selector, ready: int(r.Status.ReadyReplicas),
+			refused: slices.ContainsFunc(r.Status.Conditions, func(c appsv1.ReplicaSetCondition) bool {
+				return c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue
+			}),
+		})
 	}
 }
 
@@ -109,15 +135,15 @@ func (s *Source) addStatefulSet(set *appsv1.StatefulSet) {
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		own.VolumeClaimTemplates = append(own.VolumeClaimTemplates, corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim.Name}, Spec: claimSpecOf(&claim.Spec)})
 	}
-	s.addWorkload(set, workload{
-		kind: statefulSetKind, replicas: count(set.Spec.Replicas), selector: set.Spec.Selector, template: templateOf(&set.Spec.Template), statefulSet: own,
+	s.addWorkload(set, &set.Spec.Template, workload{
+		kind: statefulSetKind, replicas: count(set.Spec.Replicas), selector: set.Spec.Selector, ready: int(set.Status.ReadyReplicas), statefulSet: own,
 		rolling: set.Status.UpdatedReplicas < set.Status.Replicas,
 	})
 }
 
 func (s *Source) addDaemonSet(set *appsv1.DaemonSet) {
-	s.addWorkload(set, workload{
-		kind: daemonSetKind, replicas: int(set.Status.DesiredNumberScheduled), selector: set.Spec.Selector, template: templateOf(&set.Spec.Template),
+	s.addWorkload(set, &set.Spec.Template, workload{
+		kind: daemonSetKind, selector: set.Spec.Selector, ready: int(set.Status.NumberReady),
 		rolling: set.Status.UpdatedNumberScheduled < set.Status.CurrentNumberScheduled,
 	})
 }
@@ -140,7 +166,11 @@ func (s *Source) addJob(job *batchv1.Job) {
 	case ended || job.Status.CompletionTime != nil || atOnce <= 0:
 		s.leaveOut("finished Job")
 	default:
-		s.addWorkload(job, workload{kind: jobKind, replicas: atOnce, template: templateOf(&job.Spec.Template), job: failurePolicyOf(job)})
+		// The copy's Job has a selector of its own, and so is not given the labels that rules may look for.
+		if !ptr.Deref(job.Spec.ManualSelector, false) && len(validation.IsValidLabelValue(job.Name)) == 0 {
+			job.Spec.Template.Labels = labels.Merge(job.Spec.Template.Labels, labels.Set{"job-name": job.Name, batchv1.JobNameLabel: job.Name})
+		}
+		s.addWorkload(job, &job.Spec.Template, workload{kind: jobKind, replicas: atOnce, job: failurePolicyOf(job)})
 	}
 }
 
@@ -167,9 +197,11 @@ func (s *Source) addPod(given *corev1.Pod) {
 		s.leaveOut("finished pod")
 		return
 	}
+	takeActualSizes(given)
 	p := &pod{
 		key: keyOf(given), labels: given.Labels, spec: specOf(&given.Spec), node: given.Spec.NodeName, created: given.CreationTimestamp.Time,
 		gates: given.Spec.SchedulingGates, requests: requestsOf(&given.Spec),
+		edited: given.Generation > 1, hasDevices: given.Status.ExtendedResourceClaimStatus != nil, queued: isQueued(given),
 		priority: ptr.Deref(given.Spec.Priority, 0), preemption: given.Spec.PreemptionPolicy, overhead: given.Spec.Overhead,
 		unready: slices.ContainsFunc(given.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
@@ -195,6 +227,9 @@ func (s *Source) addPod(given *corev1.Pod) {
 	}
 }
 
+// host is the node that a daemon is on, or is meant for.
+func (p *pod) host() string { return cmp.Or(p.node, p.target) }
+
 // isDaemon says that a pod belongs to its node, and goes down with it.
 func (p *pod) isDaemon() bool {
 	return p.ownerKind == mirrorOwner || strings.HasPrefix(p.ownerKind+".", daemonSetKind+".")
@@ -216,10 +251,10 @@ func controllerOf(object metav1.Object) (kind, name string) {
 	return owner.String(), reference.Name
 }
 
-// object is the workload as the copy has it, with a number of replicas.
-func (w *workload) object(replicas int) runtime.Object {
-	meta, n := w.meta(), new(int32(replicas))
-	if w.scales() {
+// object is the workload as the copy has it.
+func (w *workload) object() runtime.Object {
+	meta, n := w.meta(), new(int32(w.replicas))
+	if w.scales {
 		meta.Labels = map[string]string{scaleLabel: "true"}
 	}
 	switch w.kind {
@@ -235,15 +270,10 @@ func (w *workload) object(replicas int) runtime.Object {
 		return &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: w.selector, Template: w.template}}
 	case jobKind:
 		job := &batchv1.Job{ObjectMeta: meta, Spec: w.job}
-		job.Spec.Parallelism, job.Spec.Template = n, w.template
+		job.Spec.Parallelism, job.Spec.Template, job.Spec.Selector, job.Spec.ManualSelector = n, w.template, w.selector, new(true)
 		job.Spec.Template.Annotations = map[string]string{names.RunTime: names.Forever}
 		return job
 	}
 	meta.Labels = w.template.Labels
 	return &corev1.Pod{ObjectMeta: meta, Spec: w.template.Spec}
-}
-
-// scales says whether the factor applies. A workload of which no pod ran carries no load to multiply.
-func (w *workload) scales() bool {
-	return (w.kind == deploymentKind || w.kind == statefulSetKind) && (w.running > 0 || !w.short)
 }

@@ -34,6 +34,10 @@ type Record struct {
 	// Nodes and Pods are what `up` was last asked for.
 	Nodes *int `json:"nodes,omitempty"`
 	Pods  *int `json:"pods,omitempty"`
+	// Pools are those of `up --config`, and hold the Nodes between them.
+	Pools json.RawMessage `json:"pools,omitempty"`
+	// Stopped says that the cluster was stopped on purpose or restored, and is to come back just as it was.
+	Stopped bool `json:"stopped,omitempty"`
 	// Host names the embedded cluster that a run is a guest of.
 	Host string `json:"host,omitempty"`
 	// Port and Settings are the embedded control plane's, and StartedBy is the version of scalesim that started it.

@@ -156,11 +156,12 @@ func (c *Cluster) listen() (*os.File, error) {
 	return listener.File()
 }
 
-// componentEnv passes on no proxy setting: components talk to loopback alone.
+// componentEnv passes on no proxy setting, since components talk to loopback alone, and
+// of Kubernetes' own variables only the one that has client-go check that nothing changes its caches.
 func componentEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "KUBE")
+		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "KUBE") && name != "KUBE_CACHE_MUTATION_DETECTOR"
 	})
 }
 
@@ -173,15 +174,23 @@ func (c *Cluster) writeFiles() error {
 	if err := c.Save(); err != nil {
 		return err
 	}
-	// Left by a killed cluster, these would pass for signs of life.
-	for _, name := range []string{etcdSocket, EtcdReady, SchedulerReady} {
-		_ = os.Remove(filepath.Join(c.Dir, name))
+	c.clearSignsOfLife()
+	// Whoever still looks will ask again.
+	for _, detail := range details {
+		_ = os.Remove(filepath.Join(c.Dir, string(detail)))
 	}
-	scheduler, err := c.Settings.schedulerConfig()
+	scheduler, err := c.Settings.SchedulerConfig()
 	if err != nil {
 		return err
 	}
 	return errors.Join(os.WriteFile(filepath.Join(c.Dir, schedulerConfigFile), scheduler, 0o600), c.writeCredentials())
+}
+
+// clearSignsOfLife removes those that a killed cluster has left.
+func (c *Cluster) clearSignsOfLife() {
+	for _, name := range []string{etcdSocket, EtcdReady, SchedulerReady} {
+		_ = os.Remove(filepath.Join(c.Dir, name))
+	}
 }
 
 // writeCredentials makes new ones at every start, so none expires in a cluster
@@ -221,5 +230,8 @@ func (c *Cluster) writeCredentials() error {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(c.Dir, tokenFile), []byte(tokens.String()), 0o600)
+	token := rand.Text()
+	fmt.Fprintf(&tokens, "%s,%s,%s,%s\n", token, scrapeUser, scrapeUser, scrapeGroup)
+	return errors.Join(os.WriteFile(filepath.Join(c.Dir, scrapeTokenFile), []byte(token), 0o600),
+		os.WriteFile(filepath.Join(c.Dir, tokenFile), []byte(tokens.String()), 0o600))
 }

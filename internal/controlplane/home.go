@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"time"
 
@@ -91,13 +92,32 @@ func (h Home) Open(ref Ref) (*Cluster, error) {
 	return h.open(dir)
 }
 
+// Entry is a cluster's directory. It has either the Cluster or the reason why that cannot be read.
+type Entry struct {
+	Name     string
+	Embedded bool
+	Cluster  *Cluster
+	Err      error
+}
+
+// Entries lists every cluster, by name.
+func (h Home) Entries() (entries []Entry) {
+	dirs, _ := os.ReadDir(h.clustersDir()) // no directory, no clusters
+	for _, dir := range dirs {
+		name, _, existing := strings.Cut(dir.Name(), "@")
+		c, err := h.open(filepath.Join(h.clustersDir(), dir.Name()))
+		if err == nil || dir.IsDir() && CheckName(name) == nil && !errors.Is(err, ErrNotFound) {
+			entries = append(entries, Entry{name, !existing, c, err})
+		}
+	}
+	return entries
+}
+
 // List returns the clusters whose state this release can read.
-func (h Home) List() []*Cluster {
-	entries, _ := os.ReadDir(h.clustersDir()) // no directory, no clusters
-	var clusters []*Cluster
-	for _, entry := range entries {
-		if c, err := h.open(filepath.Join(h.clustersDir(), entry.Name())); err == nil {
-			clusters = append(clusters, c)
+func (h Home) List() (clusters []*Cluster) {
+	for _, entry := range h.Entries() {
+		if entry.Err == nil {
+			clusters = append(clusters, entry.Cluster)
 		}
 	}
 	return clusters

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"math"
 	"os"
+	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -39,7 +41,7 @@ const (
 	Turbo = "turbo"
 )
 
-// SkipsWork reports whether the profile leaves out work that no verdict depends on.
+// SkipsWork reports whether the profile leaves out work that nobody can observe.
 func (s Settings) SkipsWork() bool { return s.Profile == Fast || s.Profile == Turbo }
 
 // OneProcess reports whether every component runs in the Host.
@@ -52,14 +54,16 @@ type Settings struct {
 	APIGroups    map[string]bool `json:"apiGroups,omitempty"`
 	// Flags holds extra flags, without dashes, by component.
 	Flags map[string]map[string]string `json:"flags,omitempty"`
+	// Dir is the absolute folder that the paths in Flags are relative to.
+	Dir string `json:"dir,omitempty"`
 	// Scheduler is a KubeSchedulerConfiguration that replaces the profile's.
 	Scheduler json.RawMessage `json:"scheduler,omitempty"`
 	// NodeGracePeriod is zero for defaultGracePeriod.
 	NodeGracePeriod   time.Duration  `json:"nodeGracePeriod,omitempty"`
 	DefaultToleration *time.Duration `json:"defaultToleration,omitempty"`
-	// KubernetesVersion is the minor release to act as, such as "1.33". Empty is the one that is linked.
+	// KubernetesVersion is the minor release to act as, such as "1.34". Empty is the one that is linked.
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
-	// Events keeps the control plane's Normal events, and has a kubelet's written.
+	// Events keeps the control plane's Normal events at any size, and has a kubelet's written.
 	Events bool `json:"events,omitempty"`
 	// OwnsAllNodes gives the cluster's owner the nodes that others create for KWOK.
 	// They become Ready after NodeStartDelay.
@@ -71,8 +75,11 @@ type Settings struct {
 // of an idle fleet's cost and a busy machine delays them into false outages.
 const defaultGracePeriod = 10 * time.Minute
 
-// GracePeriod is how long a silent node stays Ready.
-func (s Settings) GracePeriod() time.Duration { return cmp.Or(s.NodeGracePeriod, defaultGracePeriod) }
+// GracePeriod is how long a silent node stays Ready. It heeds upstream's own flag, which the leases must keep up with.
+func (s Settings) GracePeriod() time.Duration {
+	flag, _ := time.ParseDuration(s.Flags[ControllerManager]["node-monitor-grace-period"]) // zero if there is none
+	return cmp.Or(flag, s.NodeGracePeriod, defaultGracePeriod)
+}
 
 // LeaseSeconds is the node lease duration. KWOK renews four times in it, so
 // three renewals can be late before a node flaps.
@@ -86,7 +93,7 @@ const (
 	// EtcdData is etcd's directory.
 	EtcdData = "etcd"
 	// EtcdUnused exists from a cluster's creation until just before its first write.
-	// Only then may etcd start on no data.
+	// Only then may etcd start on no data, or on the database that a restore has put into this file.
 	EtcdUnused = "etcd.unused"
 	// EtcdReady appears once etcd has checked its data and takes writes.
 	EtcdReady = "run/etcd.ready"
@@ -141,15 +148,96 @@ func (s Settings) Args(component string) []string {
 			flags["feature-gates"] = switches(gates)
 		}
 		if s.Emulates() {
-			flags["emulated-version"] = s.Release()
+			flags[EmulationFlag] = s.Release()
 		}
 	}
-	maps.Copy(flags, s.Flags[component])
+	for name, value := range s.Flags[component] {
+		flags[name], _ = s.FileOf(name, value)
+	}
+	if component == APIServer && flags[EmulationFlag] != "" {
+		flags[EmulationFlag] = s.Release() // a stored cluster's may be too old
+	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
 		args = append(args, "--"+name+"="+flags[name])
 	}
 	return args
+}
+
+// The components' flags that name a file to read, and those that name a place to write.
+var (
+	inputFlags  = regexp.MustCompile(`-(file|filepath-.*|manifest|config)$|^kubelet-(certificate-authority|client-certificate|client-key)$`)
+	outputFlags = regexp.MustCompile(`^audit-log-path$|-dir$`)
+)
+
+// FileOf resolves the value of a flag that is a path, since components run in the state directory. Any other stays as it is.
+func (s Settings) FileOf(flag, value string) (resolved string, isRead bool) {
+	if value == "" || value == "-" {
+		return value, false
+	}
+	isRead = inputFlags.MatchString(flag)
+	if (isRead || outputFlags.MatchString(flag)) && !filepath.IsAbs(value) {
+		value = filepath.Join(s.Dir, value)
+	}
+	return value, isRead
+}
+
+// RelativeTo sets Dir if a flag depends on it. Otherwise the same settings from two folders stay the same.
+func (s Settings) RelativeTo(dir string) Settings {
+	s.Dir = dir
+	for _, flags := range s.Flags {
+		for name, value := range flags {
+			if resolved, _ := s.FileOf(name, value); resolved != value {
+				return s
+			}
+		}
+	}
+	s.Dir = ""
+	return s
+}
+
+// GateNeeds has the feature gates that do nothing without an API, or that have a component wait for it.
+// Group is empty for an API that is on by default. The linked components use only the newest
+// version of each, which an emulated release before SinceMinor does not have.
+var GateNeeds = []struct {
+	Gate, Group string
+	SinceMinor  uint
+}{
+	{"CompositePodGroup", "scheduling.k8s.io/v1alpha3", 37},
+	{"CoordinatedLeaderElection", "coordination.k8s.io/v1beta1", 33},
+	{"DRADeviceTaintRules", "", 37},
+	{"DRAResourcePoolStatus", "resource.k8s.io/v1alpha3", 36},
+	{"EvictionRequestAPI", "lifecycle.k8s.io/v1alpha1", 37},
+	{"GenericWorkload", "scheduling.k8s.io/v1beta1", 37},
+	{"MutatingAdmissionPolicy", "", 36},
+	{"StorageVersionAPI", "internal.apiserver.k8s.io/v1alpha1", 20},
+	{"StorageVersionMigrator", "", 37},
+}
+
+// Groups is APIGroups, and the API versions that FeatureGates need.
+func (s Settings) Groups() map[string]bool {
+	groups := map[string]bool{}
+	for _, need := range GateNeeds {
+		if need.Group != "" && s.FeatureGates[need.Gate] {
+			groups[need.Group] = true
+		}
+	}
+	maps.Copy(groups, s.APIGroups)
+	return groups
+}
+
+// SwitchesOn reports whether an alpha or beta API version is served. The most specific switch decides.
+func (s Settings) SwitchesOn(version string) bool {
+	groups, maturity := s.Groups(), "api/beta"
+	if strings.Contains(version, "alpha") {
+		maturity = "api/alpha"
+	}
+	for _, name := range []string{version, maturity, "api/all"} {
+		if on, given := groups[name]; given {
+			return on
+		}
+	}
+	return false
 }
 
 // costlyGates are the feature gates that the fast profile turns off. A component
@@ -162,7 +250,7 @@ var costlyGates = []struct {
 	{APIServer, "ListFromCacheSnapshot", 34},
 	{APIServer, "DetectCacheInconsistency", 34},
 	{APIServer, "SizeBasedListCostEstimate", 34},
-	// It signs every pod, to reuse results that help only at one pod a node.
+	// It tries to sign every pod, and the default plugins let it sign none.
 	{Scheduler, "OpportunisticBatching", 35},
 }
 
@@ -181,7 +269,9 @@ var costlyMetrics = []string{
 func (s Settings) gates(component string) map[string]bool {
 	gates := map[string]bool{}
 	for _, gate := range costlyGates {
-		if s.SkipsWork() && (gate.component == component || s.OneProcess()) && s.minor() >= gate.sinceMinor {
+		// Under the user's own configuration, a gate of the scheduler can change where pods go.
+		matters := gate.component == Scheduler && len(s.Scheduler) > 0
+		if s.SkipsWork() && !matters && (gate.component == component || s.OneProcess()) && s.minor() >= gate.sinceMinor {
 			gates[gate.name] = false
 		}
 	}
@@ -210,22 +300,22 @@ func (s Settings) apiServerFlags() map[string]string {
 		"service-account-issuer":           "https://kubernetes.default.svc",
 		"service-account-key-file":         serviceAccountKey,
 		"service-account-signing-key-file": serviceAccountKey,
-		"service-cluster-ip-range":         "172.30.0.0/16",
+		"service-cluster-ip-range":         "172.30.0.0/16,fd00:172:30::/112",
 		"bind-address":                     "127.0.0.1",
 		"advertise-address":                "127.0.0.1",
 		"endpoint-reconciler-type":         "none",
 		"allow-privileged":                 "true",
 		"enable-priority-and-fairness":     "false",
-		"max-requests-inflight":            "0",
-		"max-mutating-requests-inflight":   "0",
+	}
+	// Priority and Fairness shares these out, so it needs upstream's.
+	if fair, _ := strconv.ParseBool(s.Flags[APIServer]["enable-priority-and-fairness"]); !fair {
+		flags["max-requests-inflight"], flags["max-mutating-requests-inflight"] = "0", "0"
 	}
 	if s.SkipsWork() {
-		// Nodes are created Ready, so the taint would only be written to be removed.
-		flags["disable-admission-plugins"] = "TaintNodesByCondition"
 		flags["disabled-metrics"] = strings.Join(costlyMetrics, ",")
 	}
-	if len(s.APIGroups) > 0 {
-		flags["runtime-config"] = switches(s.APIGroups)
+	if groups := s.Groups(); len(groups) > 0 {
+		flags["runtime-config"] = switches(groups)
 	}
 	if s.DefaultToleration != nil {
 		seconds := strconv.Itoa(int(math.Ceil(s.DefaultToleration.Seconds())))
@@ -242,8 +332,6 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		"root-ca-file":              pkiDir + "/" + certs.CAFile,
 		"secure-port":               "0",
 		"leader-elect":              "false",
-		"kube-api-qps":              strconv.Itoa(unlimited),
-		"kube-api-burst":            strconv.Itoa(unlimited),
 		"node-monitor-grace-period": grace.String(),
 		"node-monitor-period":       min(grace/10, 30*time.Second).String(),
 		// The default is a directory under /usr that the controller tries to create.
@@ -252,6 +340,9 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		// A claim that comes just before its static volume is Available waits this
 		// long. Upstream's 15 seconds would pass for a dead end.
 		"pvclaimbinder-sync-period": "2s",
+	}
+	if !s.limitsManager() {
+		flags["kube-api-qps"], flags["kube-api-burst"] = strconv.Itoa(unlimited), strconv.Itoa(unlimited)
 	}
 	if s.NodeGracePeriod != 0 {
 		// Upstream taints one silent node every ten seconds, and none in a small
@@ -265,42 +356,72 @@ func (s Settings) controllerManagerFlags() map[string]string {
 		flags["node-monitor-period"] = min(grace/10, time.Second).String()
 	}
 	if s.SkipsWork() {
-		// Fewer workers fold more pod events into each status write.
-		workers := strconv.Itoa(workersPerController())
-		flags["concurrent-replicaset-syncs"] = workers
-		flags["concurrent-deployment-syncs"] = workers
 		// It rewrites every node as the fleet grows, with a hint that only a kubelet reads.
 		flags["controllers"] = "*,-ttl-controller"
 	}
 	return flags
 }
 
-func workersPerController() int { return min(16, max(1, runtime.GOMAXPROCS(0)/4)) }
+// schedulerWorkers is below upstream's 16 on a small machine, where they would only get in each other's way.
+func schedulerWorkers() int { return min(16, max(1, runtime.GOMAXPROCS(0)/4)) }
 
-// schedulerConfig is the user's or the profile's configuration, connected to
+// limitsManager reports whether the user has set either half of the controller manager's rate limit.
+// The other is then upstream's, since an unlimited one would undo it.
+func (s Settings) limitsManager() bool {
+	return s.Flags[ControllerManager]["kube-api-qps"]+s.Flags[ControllerManager]["kube-api-burst"] != ""
+}
+
+// schedulerConnection is what the user has said of the scheduler's client. Upstream ignores
+// the flags beside a configuration file, and this scheduler always has one.
+func (s Settings) schedulerConnection() (connection map[string]any, limited bool) {
+	var config struct {
+		Connection map[string]any `json:"clientConnection"`
+	}
+	_ = json.Unmarshal(s.Scheduler, &config) // there may be none, and SchedulerConfig reports a bad one
+	connection, flags := map[string]any{}, s.Flags[Scheduler]
+	maps.Copy(connection, config.Connection)
+	for _, key := range []string{"qps", "burst"} {
+		if number, err := strconv.ParseFloat(flags["kube-api-"+key], 64); err == nil {
+			connection[key] = number
+		}
+	}
+	if contentType := flags["kube-api-content-type"]; contentType != "" {
+		connection["contentType"] = contentType
+	}
+	return connection, connection["qps"] != nil || connection["burst"] != nil
+}
+
+// SchedulerConfig is the user's or the profile's configuration, connected to
 // this cluster. It stays untyped so that the user's keys pass through whole.
-func (s Settings) schedulerConfig() ([]byte, error) {
+func (s Settings) SchedulerConfig() ([]byte, error) {
 	base := s.Scheduler
 	if len(base) == 0 {
 		base = []byte("{}")
 		if s.SkipsWork() {
-			base = fmt.Appendf(nil, `{"parallelism": %d}`, workersPerController())
+			base = fmt.Appendf(nil, `{"parallelism": %d}`, schedulerWorkers())
 		}
 	}
 	config := map[string]any{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 	if err := json.Unmarshal(base, &config); err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}
-	config["leaderElection"] = map[string]any{"leaderElect": false}
-	config["clientConnection"] = map[string]any{
-		"kubeconfig": ComponentKubeconfig(Scheduler), "qps": unlimited, "burst": unlimited,
+	if config["leaderElection"] == nil {
+		config["leaderElection"] = map[string]any{"leaderElect": false}
 	}
+	connection, limited := s.schedulerConnection()
+	if !limited {
+		connection["qps"], connection["burst"] = unlimited, unlimited
+	}
+	connection["kubeconfig"], config["clientConnection"] = ComponentKubeconfig(Scheduler), connection
 	return json.MarshalIndent(config, "", "  ")
 }
 
 // Describe lists, for a result, the settings that bear on its timings.
 func (s Settings) Describe() map[string]string {
 	settings := map[string]string{"clientRateLimits": "lifted", "nodeGracePeriod": s.GracePeriod().String()}
+	if _, limited := s.schedulerConnection(); limited || s.limitsManager() {
+		settings["clientRateLimits"] = "the scenario's"
+	}
 	if s.NodeGracePeriod != 0 {
 		settings["nodeEvictionRate"] = "unlimited"
 	}
@@ -336,9 +457,12 @@ func (s Settings) Describe() map[string]string {
 // The minor releases of Kubernetes 1 that the embedded cluster can be: the one
 // that is linked, and the three before it, which is as far as upstream emulates.
 const (
-	newestMinor = 36
+	newestMinor = 37
 	oldestMinor = newestMinor - 3
 )
+
+// EmulationFlag is upstream's own way to choose one.
+const EmulationFlag = "emulated-version"
 
 // KubernetesVersions lists them, oldest first.
 func KubernetesVersions() (versions []string) {
@@ -360,14 +484,15 @@ func ParseRelease(version string) (string, error) {
 // Emulates reports whether the cluster acts as an older release than the one that is linked.
 func (s Settings) Emulates() bool { return s.minor() < newestMinor }
 
-// Release is the minor release that the cluster acts as, such as "1.33".
+// Release is the minor release that the cluster acts as, such as "1.34".
 func (s Settings) Release() string { return fmt.Sprintf("1.%d", s.minor()) }
 
-// minor also heeds upstream's own flag, which a scenario can set.
+// minor also heeds upstream's own flag, which a scenario can set. A stored cluster whose
+// release is too old to emulate moves up, as a real one does in an upgrade.
 func (s Settings) minor() uint {
-	for _, text := range []string{strings.TrimPrefix(s.Flags[APIServer]["emulated-version"], "kube="), s.KubernetesVersion} {
+	for _, text := range []string{strings.TrimPrefix(s.Flags[APIServer][EmulationFlag], "kube="), s.KubernetesVersion} {
 		if version, err := utilversion.ParseGeneric(text); err == nil {
-			return version.Minor()
+			return max(version.Minor(), oldestMinor)
 		}
 	}
 	return newestMinor

@@ -129,6 +129,7 @@ var prerequisites = [][]string{
 	{
 		"ServiceAccount", "ConfigMap", "Secret", "PriorityClass", "RuntimeClass", "StorageClass", "PersistentVolume",
 		"ResourceQuota", "LimitRange", "Role", "ClusterRole", "PodDisruptionBudget", "Stage",
+		"CSIDriver", "CSIStorageCapacity",
 	},
 	{"RoleBinding", "ClusterRoleBinding", "PersistentVolumeClaim"},
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,8 @@ type Status struct {
 	Components []Component `json:"components"`
 	Nodes      NodeCounts  `json:"nodes"`
 	Pods       PodCounts   `json:"pods"`
+	// Stopped says that it was stopped on purpose.
+	Stopped bool `json:"stopped,omitempty"`
 	// Problems say why it is not healthy.
 	Problems []string `json:"problems,omitempty"`
 	// Warnings are about the cluster's own workloads, and leave it healthy.
@@ -109,8 +112,9 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 	if err != nil && (t.Existing == nil || !errors.Is(err, controlplane.ErrNotFound)) {
 		return nil, err
 	}
-	connect := t.Existing.Client
+	connect, owner := t.Existing.Client, ownerOf(t.ref())
 	if state != nil {
+		owner = cmp.Or(state.Owner, owner) // a restored cluster has its source's
 		status.addProcesses(state)
 		status.Kubeconfig = state.Kubeconfig()
 		if state.Embedded() {
@@ -125,7 +129,7 @@ func Inspect(ctx context.Context, t Target) (*Status, error) {
 	if t.Existing != nil || status.works(controlplane.APIServer) && status.works(controlplane.Etcd) {
 		client, err := connect()
 		if err == nil {
-			err = status.addCluster(ctx, client, ownerOf(t.ref()))
+			err = status.addCluster(ctx, client, owner)
 		}
 		if err != nil {
 			status.problem("%v", err)
@@ -164,6 +168,9 @@ func (s *Status) addProcesses(state *controlplane.Cluster) {
 			s.problem("%s is frozen: a signal or a debugger has stopped process %d", name, component.PID)
 		}
 		s.Components = append(s.Components, component)
+	}
+	if s.Stopped = state.Stopped && len(state.Components()) == 0; s.Stopped {
+		s.Problems = []string{"the cluster is stopped"}
 	}
 }
 
@@ -231,8 +238,8 @@ func (s *Status) count(owner string, entries []timeline.Entry) {
 					s.Pods.Total++
 					tally(&s.Pods.Ready, e.IsReady)
 					tally(&s.Pods.Pending, e.Phase == corev1.PodPending && !e.Deleting)
-					tally(&s.Pods.Completed, e.Phase == corev1.PodSucceeded)
-					tally(&s.Pods.Failed, e.Phase == corev1.PodFailed)
+					tally(&s.Pods.Completed, e.Phase == corev1.PodSucceeded && !e.Deleting)
+					tally(&s.Pods.Failed, e.Phase == corev1.PodFailed && !e.Deleting)
 				}
 			}
 		}

@@ -32,6 +32,8 @@ import (
 const (
 	recordingFile  = "recording.jsonl"
 	comparisonFile = "comparison.md"
+	// ComparisonPage is written beside the report of runs that are compared with a baseline.
+	ComparisonPage = "comparison.html"
 	eventsFile     = "events.log"
 	logsDir        = "logs"
 )
@@ -72,6 +74,9 @@ func (c Contents) atTop() []string {
 	}
 	if c.Comparison {
 		names = append(names, comparisonFile)
+	}
+	if c.Comparison && !c.Versus {
+		names = append(names, ComparisonPage)
 	}
 	return names
 }

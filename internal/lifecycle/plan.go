@@ -28,12 +28,12 @@ import (
 	"github.com/scalesim/scalesim/internal/text"
 )
 
-// upPlan is `up` in the engine's terms: one pool and one step.
-func upPlan(nodes, pods int, options UpOptions) *scenario.Plan {
+// upPlan is `up` in the engine's terms: the pools and one step.
+func upPlan(pools []plan.Pool, pods int, options UpOptions) *scenario.Plan {
 	planned := &scenario.Plan{
 		TimeScale: 1,
 		Name:      "up", Rules: cmp.Or(options.Rules, state.Builtin()),
-		Nodes: []plan.Pool{{Name: "node", Count: nodes, Untainted: options.Untainted}},
+		Nodes: pools,
 	}
 	// Stages act only on what happens after they exist.
 	var objects []input.Object

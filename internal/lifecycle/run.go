@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -15,12 +14,12 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
 	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/report"
-	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/run/verb"
@@ -43,34 +42,37 @@ type RunOptions struct {
 	Sweep string
 	// Versus names those that differ between two sides.
 	Versus []string
+	// Unfinished, if set, is why a run that passes is stored as interrupted: the caller has more to judge, and stores it again.
+	Unfinished string
 	// Pause, if set, is called once a failed run's results are written. Cleanup waits for it.
 	Pause func(*result.Result, Paused)
+
+	turns *turns
 }
 
 // CheckRun refuses a scenario that cannot work on the target, before anything starts.
 func CheckRun(t Target, planned *scenario.Plan, keep bool) error {
-	return t.checkRun(planned, keep, undertest.Check)
+	return t.checkRun(planned, keep, undertest.CheckProgram)
 }
 
 // Validate refuses what CheckRun would for a cluster of the run's own. A command that is
 // missing is only a warning, because scenarios are also validated before the build.
 func Validate(planned *scenario.Plan, profile string) (warnings []string, err error) {
-	err = Target{Profile: profile}.checkRun(planned, false, func(process scenario.Process, embedded bool) error {
-		if process.AsShipped {
-			return undertest.Check(process, embedded)
+	err = Target{Profile: profile}.checkRun(planned, false, func(process scenario.Process) error {
+		err := undertest.CheckProgram(process)
+		if err == nil || process.AsShipped {
+			return err
 		}
-		if err := undertest.CheckProgram(process); err != nil {
-			warnings = append(warnings, fmt.Sprintf("run would refuse %v", err))
-		}
-		return undertest.CheckManifests(process, embedded)
+		warnings = append(warnings, fmt.Sprintf("run would refuse %v", err))
+		return nil
 	})
 	return warnings, err
 }
 
-func (t Target) checkRun(planned *scenario.Plan, keep bool, checkProcess func(_ scenario.Process, embedded bool) error) error {
-	var problems []error
+func (t Target) checkRun(planned *scenario.Plan, keep bool, checkProgram func(scenario.Process) error) error {
+	problems := []error{undertest.CheckManifests(planned.Processes, t.Existing == nil)}
 	for _, process := range planned.Processes {
-		problems = append(problems, checkProcess(process, t.Existing == nil))
+		problems = append(problems, checkProgram(process))
 	}
 	if nodes := planNodes(planned); nodes > installer.MaxNodes {
 		problems = append(problems, fmt.Errorf("the scenario has %s, and there are addresses for %s", text.Plural(nodes, "node"), text.Number(installer.MaxNodes)))
@@ -79,16 +81,18 @@ func (t Target) checkRun(planned *scenario.Plan, keep bool, checkProcess func(_ 
 	if errors.Is(err, controlplane.ErrDamaged) {
 		return t.explainDamage(err)
 	}
-	problems = append(problems, err, t.checkSettings(planned.Cluster, host), t.checkProfile(planned, host), t.checkDegradations(planned), checkScheduler(planned))
+	problems = append(problems, err, t.checkSettings(planned.Cluster, host), t.checkComponents(planned), t.checkProfile(planned, host), t.checkDegradations(planned), checkScheduler(planned), t.checkClock(planned, host, keep))
 	if t.Existing != nil || host != nil {
-		if c := planned.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 {
-			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context"))
+		if c := planned.Cluster; len(c.FeatureGates)+len(c.APIGroups)+len(c.Flags)+len(c.Scheduler) > 0 && !configures(host, c) {
+			problems = append(problems, errors.New("the scenario configures the control plane, so it needs a cluster of its own: leave out --name, --kubeconfig and --context, or set the embedded one up with `scalesim up --config`"))
 		}
 	}
 	plan.Walk(planned.Steps, func(step plan.Step) {
 		for _, limit := range step.Limits {
 			if entry, _ := metric.Lookup(limit.Metric); t.Existing != nil && entry.Needs&metric.Requests != 0 {
 				problems = append(problems, fmt.Errorf("step %s limits %s, but only the embedded cluster counts requests", step.Name, limit.Metric))
+			} else if t.Existing != nil && entry.Needs&metric.ControlPlane != 0 {
+				problems = append(problems, fmt.Errorf("step %s limits %s, but only the embedded cluster tells its own latencies", step.Name, limit.Metric))
 			}
 		}
 	})
@@ -113,13 +117,12 @@ func (t Target) host(keep bool) (*controlplane.Cluster, error) {
 	return nil, fmt.Errorf("there is no cluster %q to run on: start it with `%s`, or leave out --name", t.Name, t.Command("up"))
 }
 
-// Run runs a scenario once, writes its result and reports whatever the outcome,
-// and cleans up. The error is why the verdict is not Passed.
-func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptions) (*result.Result, error) {
+// runOnce is one of Run's turns.
+func runOnce(ctx context.Context, t Target, planned *scenario.Plan, options RunOptions) (*result.Result, error) {
 	t.Progress = redactedProgress{t.Progress, planned.Secrets}
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: planned.Name, Started: time.Now().UTC(), Params: planned.Params,
-		Sweep: options.Sweep, Versus: options.Versus, Seed: planned.Seed, TimeScale: planned.TimeScale, Steps: []result.Step{},
+		Sweep: options.Sweep, Versus: options.Versus, Seed: planned.Seed, TimeScale: planned.TimeScale, SkipsIdleTime: planned.SkipsIdleTime, Steps: []result.Step{},
 		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, controlplane.Fast), Machine: machine()},
 	}
 	if t.Existing != nil {
@@ -131,9 +134,14 @@ func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptio
 	}
 	began, saved := time.Now(), &savedTimeline{}
 	write := func(err error) error {
+		if err = options.turns.conclude(res, err); options.turns.goOn(err) {
+			return saved.end(res, nil)
+		}
 		res.Verdict, res.Reason, res.Seconds = outcome.VerdictOf(err), "", metric.InSeconds(time.Since(began))
 		if err != nil {
 			res.Reason = err.Error()
+		} else if options.Unfinished != "" {
+			res.Verdict, res.Reason = result.Interrupted, options.Unfinished
 		}
 		hideInResult(planned.Secrets, res)
 		if writeErr := errors.Join(saved.end(res, err), report.WriteAll(options.OutDir, res)); writeErr != nil {
@@ -148,7 +156,7 @@ func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptio
 			return res, write(err)
 		}
 	}
-	s, err := t.acquireForRun(ctx, options.Keep)
+	s, err := t.acquireForRun(ctx, options.Keep, runName(planned.ChartNamespace))
 	if err != nil {
 		return res, write(err)
 	}
@@ -159,7 +167,7 @@ func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptio
 	// Written before the cleanup, which can be slow and can be cut short.
 	err = write(err)
 	s.pauseAfter(err, res, options.Pause)
-	if cleanupErr := s.finishRun(ctx, engine, options.Keep); cleanupErr != nil {
+	if cleanupErr := s.finishRun(ctx, engine, options.Keep && !options.turns.goOn(err)); cleanupErr != nil {
 		cleanupErr = fmt.Errorf("cleanup is incomplete; `%s` tries again: %w", s.Command("down"), cleanupErr)
 		if err == nil {
 			return res, write(cleanupErr)
@@ -169,7 +177,7 @@ func Run(ctx context.Context, t Target, planned *scenario.Plan, options RunOptio
 	return res, err
 }
 
-func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) {
+func (t Target) acquireForRun(ctx context.Context, keep bool, name string) (*session, error) {
 	host, err := t.host(keep)
 	if err != nil {
 		return nil, err
@@ -188,7 +196,7 @@ func (t Target) acquireForRun(ctx context.Context, keep bool) (*session, error) 
 	}
 	hostName := t.Name
 	if t.Name == "" || t.Existing != nil {
-		t.Name = cluster.RunPrefix + strings.ToLower(rand.Text()[:8])
+		t.Name = name
 	}
 	s, err := t.acquire(ctx, t.ref())
 	if err != nil {
@@ -224,10 +232,17 @@ func (s *session) run(ctx context.Context, planned *scenario.Plan, options RunOp
 	if s.state.Embedded() {
 		s.suggestTurbo(planned, settings.Profile)
 	}
-	if c := planned.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) {
+	if c := planned.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) && !hasTimings(s.host, c) {
 		text := "nodeGracePeriod and defaultToleration need a cluster of the run's own; this cluster's settings hold"
 		res.Warnings = append(res.Warnings, text)
 		s.Progress.Warn(text)
+	}
+	var shared *clock.Clock
+	if planned.SkipsIdleTime {
+		var err error
+		if shared, err = s.state.CreateClock(); err != nil {
+			return nil, err
+		}
 	}
 	ctx, stop, err := s.prepare(ctx, settings, planned, true)
 	s.describe(&res.Environment)
@@ -241,14 +256,10 @@ func (s *session) run(ctx context.Context, planned *scenario.Plan, options RunOp
 	if err := s.awaitReady(ctx); err != nil {
 		return nil, err
 	}
-	releaseScoring, err := s.requestScoring(planned)
-	if err != nil {
-		return nil, err
-	}
-	defer releaseScoring()
 
 	env := s.runnerEnv()
 	env.Setup, env.Timeline = append(env.Setup, verb.Nodes(planned.Nodes)), saved.writer
+	env.Clock, env.StartClockKeeper = shared, s.state.StartClockKeeper
 	env.VerifyKWOK = s.kwokVerifier(ctx)
 	env.OutDir = s.state.Dir // saveEvidence takes the profiles from there
 	if s.state.Embedded() {
@@ -287,7 +298,7 @@ func settingsFor(planned *scenario.Plan, profile string) controlplane.Settings {
 			settings.NodeGracePeriod = cmp.Or(settings.NodeGracePeriod, stockGracePeriod)
 		}
 	})
-	return settings
+	return settings.RelativeTo(c.Dir)
 }
 
 func (s *session) describe(environment *result.Environment) {

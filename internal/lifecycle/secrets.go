@@ -42,8 +42,27 @@ func hideInResult(secrets *redact.Secrets, res *result.Result) {
 	for i := range res.Warnings {
 		hide(&res.Warnings[i])
 	}
+	hideCost := func(cost *result.ClientCost) {
+		for _, call := range cost.Calls {
+			for i := range call.Reads {
+				hide(&call.Reads[i].LabelSelector, &call.Reads[i].FieldSelector)
+			}
+		}
+	}
+	hideStartup := func(startup *result.Startup) {
+		if startup != nil && startup.API != nil {
+			hideCost(startup.API)
+		}
+	}
+	for _, process := range res.Processes {
+		hideStartup(process.Startup)
+	}
 	for i := range res.Steps {
 		step := &res.Steps[i]
+		hideStartup(step.Startup)
+		for i := range step.API {
+			hideCost(&step.API[i])
+		}
 		hide(&step.Reason, &step.Hint)
 		for i := range step.Causes {
 			hide(&step.Causes[i].Message)

@@ -51,6 +51,8 @@ type Target struct {
 	Controller           installer.Mode
 	Shards               int
 	KWOKManifest, Stages []input.Object
+	// Config is the scenario of `up --config`, with no steps.
+	Config *scenario.Plan
 
 	Progress engine.Progress
 	// Confirm is asked before fake nodes put real workloads at risk. With nil, the command goes on.
@@ -136,7 +138,7 @@ func (s *session) connect(ctx context.Context, settings controlplane.Settings) (
 	case !s.state.Embedded():
 		s.adopt()
 		err = s.state.Connect(s.Existing)
-	case !s.state.ControlPlaneRunning(), s.state.Outdated(), settings.Profile != running.Profile, settings.Events != running.Events:
+	case !s.state.ControlPlaneRunning(), s.state.Outdated(), !sameJSON(settings, running):
 		err = s.startControlPlane(ctx, settings)
 	default:
 		s.adopt()
@@ -201,7 +203,7 @@ const installTimeout = 10 * time.Minute
 func (s *session) install(ctx context.Context, plan *scenario.Plan, transient bool) (err error) {
 	began := time.Now()
 	options := installer.Options{
-		Owner: s.state.Owner, Transient: transient && !s.state.Embedded(), Dedicated: s.state.Embedded(),
+		Owner: s.state.Owner, Transient: transient && !s.state.Embedded(), Dedicated: s.state.Embedded(), KeepFiles: s.state.Stopped,
 		Mode: s.Controller, Shards: s.Shards, Nodes: planNodes(plan), KWOKManifest: s.KWOKManifest, Stages: s.Stages,
 		Local: controllers{s.state}, Progress: s.Progress.Phase, Warn: s.Progress.Warn,
 	}

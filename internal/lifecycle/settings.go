@@ -19,6 +19,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
@@ -26,17 +27,25 @@ import (
 
 // upSettings lays what `up` was asked for over what the cluster has.
 func (s *session) upSettings(events *bool) (controlplane.Settings, error) {
-	settings := s.state.Settings
-	settings.Profile = cmp.Or(s.Profile, settings.Profile, controlplane.Fast)
+	had := s.state.Settings
+	settings, release := had, cmp.Or(s.KubernetesVersion, strings.TrimPrefix(s.configSettings().KubernetesVersion, "v"))
+	if s.Config != nil {
+		settings = s.configSettings()
+		settings.KubernetesVersion, settings.OwnsAllNodes = had.KubernetesVersion, settings.OwnsAllNodes || had.OwnsAllNodes
+	}
+	settings.Profile = cmp.Or(s.Profile, had.Profile, controlplane.Fast)
 	if events != nil {
 		settings.Events = *events
 	}
 	if s.state.Created {
-		settings.KubernetesVersion = s.KubernetesVersion
-	} else if s.KubernetesVersion != "" && s.KubernetesVersion != settings.Release() {
+		settings.KubernetesVersion = release
+	} else if cmp.Or(release, had.Release()) != had.Release() || settings.Release() != had.Release() {
 		// Another release may not read what this one has stored.
 		return settings, outcome.BadInput("cluster %q is Kubernetes %s and cannot change its version: remove it with `%s`, or use another --name",
-			s.state.Name, settings.Release(), s.Command("down"))
+			s.state.Name, had.Release(), s.Command("down"))
+	}
+	if reasons := needsOwnProcesses(&scenario.Plan{Cluster: scenario.Cluster{Flags: settings.Flags}}); settings.OneProcess() && reasons != nil {
+		return settings, &outcome.InputError{Err: errors.Join(reasons...)}
 	}
 	return settings, nil
 }
@@ -59,6 +68,17 @@ func (t Target) checkSettings(wanted scenario.Cluster, host *controlplane.Cluste
 	return nil
 }
 
+// checkComponents refuses, each at its line, the settings that Kubernetes' components would not honour.
+func (t Target) checkComponents(planned *scenario.Plan) error {
+	settings := settingsFor(planned, cmp.Or(t.Profile, controlplane.Fast))
+	settings.KubernetesVersion = cmp.Or(t.KubernetesVersion, settings.KubernetesVersion)
+	var problems input.Problems
+	for _, refusal := range controlplane.Check(settings) {
+		problems.Add(planned.Cluster.Position(refusal.Key), "%s%s", refusal.Reason, input.Suggest(refusal.Unknown, refusal.Known))
+	}
+	return problems.Err()
+}
+
 // checkScheduler refuses a step that would wait for pods which the configured scheduler passes over in silence.
 func checkScheduler(planned *scenario.Plan) (err error) {
 	var config schedulerv1.KubeSchedulerConfiguration
@@ -71,7 +91,7 @@ func checkScheduler(planned *scenario.Plan) (err error) {
 		if !applies || served {
 			return
 		}
-		waits := !step.NoWait && !step.Expect.HasCounts() && step.Expect.State == ""
+		waits := !step.NoWait && !step.Expect.HasCounts() && step.Expect.State == "" && step.Expect.Condition == ""
 		objects, _ := action.Objects(0) // the step itself reports an error
 		for _, object := range objects {
 			served = served || object.GetKind() == "MutatingAdmissionPolicy" // it may give pods a scheduler
@@ -84,23 +104,6 @@ func checkScheduler(planned *scenario.Plan) (err error) {
 		}
 	})
 	return err
-}
-
-// requestScoring has the embedded scheduler score as upstream's does for as
-// long as a plan runs whose verdict can depend on where pods land.
-func (s *session) requestScoring(planned *scenario.Plan) (release func(), err error) {
-	plane := s.controlPlane()
-	if plane == nil || !dependsOnPlacement(planned) {
-		return func() {}, nil
-	}
-	return plane.RequestFullScoring()
-}
-
-func dependsOnPlacement(planned *scenario.Plan) (depends bool) {
-	plan.Walk(planned.Steps, func(step plan.Step) {
-		depends = depends || len(step.Expect.Placement) > 0 || step.Traits.Has(plan.Fault|plan.PicksNodes)
-	})
-	return depends
 }
 
 // checkDegradations refuses a degradeAPI that could not single out its process.
@@ -123,7 +126,7 @@ func (t Target) checkDegradations(planned *scenario.Plan) error {
 
 // processFlags hold for a whole process, or can end it.
 var processFlags = regexp.MustCompile(`^(v|vmodule|log-.*|logging-format|emulated-version|min-compatibility-version|` +
-	`disabled-metrics|allow-metric-labels.*|show-hidden-metrics-for-version|leader-elect.*|write-config-to)$`)
+	`disabled-metrics|allow-metric-labels.*|show-hidden-metrics-for-version|leader-elect.*)$`)
 
 // checkProfile refuses a run that needs other processes than its cluster has.
 func (t Target) checkProfile(planned *scenario.Plan, host *controlplane.Cluster) error {

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/fakenode/installer"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text/redact"
@@ -39,6 +42,8 @@ type UpOptions struct {
 	Events *bool
 	// Foreground makes the cluster last only until Running.Close, or this process's end.
 	Foreground bool
+	// Charts has rendered those among the objects.
+	Charts *chart.Renderer
 }
 
 // Running is a cluster that `up` has brought to Ready.
@@ -56,6 +61,10 @@ type Running struct {
 // started keeps running for the user to look at, unless it is in the foreground.
 func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 	secrets := new(redact.Secrets)
+	if t.Config != nil {
+		secrets = t.Config.Secrets
+		options.Objects, options.Rules = slices.Concat(t.Config.Stages, options.Objects), cmp.Or(options.Rules, t.Config.Rules)
+	}
 	for _, object := range options.Objects {
 		secrets.Learn(object.Object)
 	}
@@ -69,7 +78,7 @@ func Up(ctx context.Context, t Target, options UpOptions) (*Running, error) {
 		return nil, outcome.BadInput("cluster %q exists, and --foreground would remove it on exit: use another --name", s.state.Name)
 	}
 	s.state.Transient = options.Foreground
-	running, err := s.up(ctx, options)
+	running, err := s.up(ctx, options, secrets)
 	err = s.rootCause(err)
 	switch {
 	case !options.Foreground:
@@ -95,20 +104,28 @@ func (s *session) leave(err error) {
 	s.state.Detach()
 }
 
-func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
+func (s *session) up(ctx context.Context, options UpOptions, secrets *redact.Secrets) (*Running, error) {
+	settings, err := s.upSettings(options.Events)
+	if err != nil {
+		return nil, err
+	}
+	fromFiles := len(options.Objects) > 0 || s.Config != nil
+	if s.state.Stopped && !fromFiles && options.Nodes == nil && options.Pods == nil {
+		return s.resume(ctx, settings)
+	}
 	defaultPods := DefaultPods
-	if len(options.Objects) > 0 {
+	if fromFiles {
 		defaultPods = 0
 	}
-	s.state.Nodes, s.state.Pods = cmp.Or(options.Nodes, s.state.Nodes, new(DefaultNodes)), cmp.Or(options.Pods, s.state.Pods, &defaultPods)
-	settings, err := s.upSettings(options.Events)
+	s.state.Pods = cmp.Or(options.Pods, s.state.Pods, &defaultPods)
+	pools, err := s.upPools(options)
 	if err != nil {
 		return nil, err
 	}
 	if s.state.Embedded() {
 		options.Objects = s.withoutUnserved(options.Objects)
 	}
-	planned := upPlan(*s.state.Nodes, *s.state.Pods, options)
+	planned := upPlan(pools, *s.state.Pods, options)
 	if s.state.Embedded() {
 		s.warnOfMemory(planned, settings.Profile)
 		s.suggestTurbo(planned, settings.Profile)
@@ -118,6 +135,7 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		return nil, err
 	}
 	defer stop()
+	s.state.Stopped = false
 	if err := s.state.Save(); err != nil {
 		return nil, err
 	}
@@ -127,6 +145,11 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 	}
 	if !s.empty {
 		if env.Setup, err = s.surplusSteps(ctx, env.Namespace, planned.Nodes, options.Objects); err != nil {
+			return nil, err
+		}
+	}
+	if !s.empty && s.state.Pools != nil {
+		if env.Slots, err = s.freeSlots(ctx, pools); err != nil {
 			return nil, err
 		}
 	}
@@ -141,6 +164,9 @@ func (s *session) up(ctx context.Context, options UpOptions) (*Running, error) {
 		if err := s.markPassive(ctx, planned, options.Objects); err != nil {
 			return nil, err
 		}
+	}
+	if err := s.upgradeCharts(ctx, planned, options.Charts, secrets); err != nil {
+		return nil, err
 	}
 	var res result.Result
 	stopWatching := s.watchForStrays(ctx)
@@ -176,8 +202,13 @@ func (s *session) prepare(ctx context.Context, settings controlplane.Settings, p
 		stop()
 		return nil, nil, s.blameSettings(err)
 	}
+	stopSkipping, err := s.chooseDetails(ctx, planned)
+	if err != nil {
+		stop()
+		return nil, nil, err
+	}
 	ctx, stopKWOK := s.superviseKWOK(ctx)
-	return ctx, func() { stopKWOK(); stop() }, nil
+	return ctx, func() { stopKWOK(); stopSkipping(); stop() }, nil
 }
 
 // Wait returns when ctx ends or, with its error, when a component dies.
@@ -227,7 +258,7 @@ func Install(ctx context.Context, t Target, nodes int) (installer.Mode, error) {
 		nodes = max(nodes, *s.state.Nodes)
 	}
 	s.Confirm = nil // the nodes come later, if at all
-	_, stop, err := s.prepare(ctx, controlplane.Settings{}, upPlan(nodes, 0, UpOptions{}), false)
+	_, stop, err := s.prepare(ctx, controlplane.Settings{}, upPlan([]plan.Pool{{Name: defaultPool, Count: nodes}}, 0, UpOptions{}), false)
 	if err == nil {
 		stop()
 	}

@@ -23,6 +23,8 @@ const (
 	Controller = "scalesim/controller"
 	// Canary marks the node that proves KWOK to work, which is no part of a run.
 	Canary = "scalesim/canary"
+	// Process marks the Deployment and pod that a process under test stands in for, which are no part of a run's workloads.
+	Process = "scalesim/process"
 	// Provisioned marks a fake node that somebody else created, and may delete.
 	Provisioned = "scalesim/provisioned"
 	// Simulated marks what stands in for a part of a real cluster and has no one
@@ -39,6 +41,14 @@ const (
 
 // ReadyAt is an annotation with the time, in RFC 3339, until which KWOK leaves a new node alone.
 const ReadyAt = "scalesim/ready-at"
+
+// ConditionPrefix, followed by a condition's type, is an annotation with the status that a node's
+// heartbeats are to give that condition. It then has ConditionReason and ConditionMessage.
+const (
+	ConditionPrefix  = "scalesim/condition-"
+	ConditionReason  = "SetByScalesim"
+	ConditionMessage = "a patchNodes step has set it"
+)
 
 // Pod annotations that the bundled stages act on. Durations are Go durations.
 const (

@@ -24,6 +24,8 @@ type Pool struct {
 	// Untainted leaves out the fake-node taint on an existing cluster, so that
 	// pods an operator creates can land there.
 	Untainted bool
+	// Pad is how many bytes larger each node is made.
+	Pad int
 }
 
 // DefaultResources returns what a node offers unless its pool says otherwise.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/state"
@@ -33,6 +32,8 @@ type Step struct {
 	Settles bool
 	// LeftOut is `when: false`. Such a step has only a name and a verb.
 	LeftOut bool
+	// Each is set if the scenario runs once for each of the step's domains.
+	Each *Each `json:"-"`
 }
 
 // Pace spaces requests in time. The zero value is as fast as possible.
@@ -66,6 +67,8 @@ type Expect struct {
 	PodsFailed    *int
 	// State replaces each kind's own goal.
 	State state.State
+	// Condition, a CEL expression, replaces it too.
+	Condition string `json:",omitempty"`
 	// States is how many objects must end in each state.
 	States    map[state.State]int
 	Placement []Placement
@@ -118,7 +121,9 @@ func Walk(steps []Step, visit func(Step)) {
 }
 
 // Any reports whether anything at all is expected.
-func (e Expect) Any() bool { return e.HasCounts() || e.State != "" || len(e.Placement) > 0 }
+func (e Expect) Any() bool {
+	return e.HasCounts() || e.State != "" || e.Condition != "" || len(e.Placement) > 0
+}
 
 // AllowsShortfall reports whether what is expected says how many pods or objects are not at their goal.
 func (e Expect) AllowsShortfall() bool {
@@ -155,18 +160,9 @@ const (
 	Nests
 	// Background is in force before the steps beside it start.
 	Background
+	// WritesNodes is for a verb whose objects are nodes. A later step can wait for those, or hold them.
+	WritesNodes
 )
 
 // Has reports whether there is one of the traits.
 func (t Traits) Has(traits Traits) bool { return t&traits != 0 }
-
-// PodCounts are the pods that had a node in a cluster that was copied, and those that had none.
-type PodCounts struct{ Running, Pending int }
-
-// Source describes a cluster that was copied.
-type Source struct {
-	PodCounts
-	Requests corev1.ResourceList
-	// Short holds the workloads that lacked pods, by Kind/namespace/name.
-	Short map[string]PodCounts
-}

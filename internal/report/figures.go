@@ -176,7 +176,9 @@ func histograms(rows []*stepRow) (charts []page.Figure) {
 
 // bars is a horizontal bar chart. Keys name the parts of each bar.
 type bars struct {
-	Title   string
+	Title string
+	// Plain has no colour, which the keys of a chart beside it would give a meaning.
+	Plain   bool
 	Keys    []string
 	Bars    []bar
 	longest float64

@@ -54,12 +54,6 @@ func writeHistory(w io.Writer, runs []result.Stored, write func(io.Writer, ...pa
 	return write(w, historyPages(runs)...)
 }
 
-// ComparisonHTML writes a comparison's page, and then the runs that it rests on.
-func ComparisonHTML(w io.Writer, comparison page.Page, runs []result.Stored) error {
-	comparison.Sections = append(comparison.Sections, runList(runs, ""))
-	return page.WriteHTML(w, comparison)
-}
-
 // historyPages has one for each set of runs within which only time, or one parameter, varies.
 func historyPages(runs []result.Stored) (pages []page.Page) {
 	runs = slices.SortedStableFunc(slices.Values(runs), func(a, b result.Stored) int { return a.Started.Compare(b.Started) })
@@ -119,11 +113,11 @@ func (s runSet) page(runs []result.Stored, swept string) page.Page {
 		metrics.Note = s.explanation
 	}
 	return page.Page{Verdict: page.Cell{Text: s.kind}, Subject: s.title + " (" + strings.Join(facts, ", ") + ")", Sections: []page.Section{
-		{Title: "Findings", Tone: page.Warn, Items: s.findings}, {Title: "Warnings", Tone: page.Warn, Items: warnings}, metrics, runList(runs, swept),
+		{Title: "Findings", Tone: page.Warn, Items: s.findings}, {Title: "Warnings", Tone: page.Warn, Items: warnings}, metrics, runList(runs, swept, nil),
 	}}
 }
 
-func runList(runs []result.Stored, swept string) page.Section {
+func runList(runs []result.Stored, swept string, link func(result.Stored) string) page.Section {
 	s := page.Section{Title: "Runs", Folded: true}
 	if len(runs) > maxListedRuns {
 		s.Title = fmt.Sprintf("The last %d runs", maxListedRuns)
@@ -131,6 +125,10 @@ func runList(runs []result.Stored, swept string) page.Section {
 	for i := max(0, len(runs)-maxListedRuns); i < len(runs); i++ {
 		run := runs[i]
 		var value, note string
+		file := page.Text("File", run.Path)
+		if link != nil {
+			file.Link = link(run)
+		}
 		if swept != "" {
 			value = digest.Param(run.Result, swept)
 		}
@@ -141,7 +139,7 @@ func runList(runs []result.Stored, swept string) page.Section {
 		}
 		s.Table = append(s.Table, page.Row{
 			count("Run", i+1), page.Text("Started", timestamp(run.Started)), page.Text(swept, value), verdictCell(run.Verdict),
-			page.Number("Time", seconds(run.Seconds)), page.Text("File", run.Path), page.Text("Note", note),
+			page.Number("Time", seconds(run.Seconds)), file, page.Text("Note", note),
 		})
 	}
 	return s

@@ -76,7 +76,7 @@ func JUnit(w io.Writer, r *result.Result) error {
 		suite.Output += "warning: " + page.Line(warning) + "\n"
 	}
 
-	explained := false
+	explained := suite.addFindings(r) && r.Verdict == result.Failed
 	for i := range r.Steps {
 		step := &r.Steps[i]
 		explained = explained || step.Verdict == r.Verdict

@@ -186,8 +186,8 @@ func TestHTMLIsSelfContainedAndInOrder(t *testing.T) {
 	}
 	_, rest, _ := strings.Cut(text, "<body>")
 	for _, part := range []string{
-		"failed", "Insufficient cpu", "Pods over time", "shade problem", "shade fault", "Steps", "Faults", "Latency", "<svg",
-		"Where the time went", "scheduler 500ms", "memory by iteration", "API cost", "400 patch pods", "CPU and memory", "410Mi", "reconcile_total",
+		"failed", "Insufficient cpu", "Where the time went", "scheduler 500ms", "Pods over time", "shade problem", "shade fault", "Steps", "Faults", "Latency", "<svg",
+		"memory by iteration", "API cost", "400 patch pods", "CPU and memory", "410Mi", "reconcile_total",
 	} {
 		var found bool
 		_, rest, found = strings.Cut(rest, part)

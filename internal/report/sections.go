@@ -65,6 +65,7 @@ var sections = []section{
 	}},
 	{title: "Timings are unreliable", steps: listed, whole: func(v view) page.Section { return page.Section{Items: v.Unreliable, Tone: page.Warn} }},
 	{title: "Warnings", steps: listed, whole: func(v view) page.Section { return page.Section{Items: v.Warnings, Tone: page.Warn} }},
+	{title: "Where the time went", steps: listed, whole: whereTheTimeWent},
 	{steps: onlyHTML, whole: overview},
 	{title: "Steps", steps: listed, rows: stepSummary, about: "p50 and p99 run from the request until a pod was Ready or, in a step that only deletes, gone."},
 	{title: "Checks that did not pass", steps: listed, rows: checkRows(isProblem)},
@@ -76,15 +77,18 @@ var sections = []section{
 		about: "Wait runs from submission until a workload's pods run, and Done until it has ended."},
 	{title: "Capacity", steps: limits{4, 12, 12}, only: isAboutQueues, rows: capacityRows},
 	{title: "Queues and nodes over time", steps: limits{0, 0, 4}, only: isAboutQueues, draw: queueFigures},
+	objectSection, slowestSection, poolSection,
 	{title: "Other measurements", steps: detailed, rows: otherRows},
 	{title: "Expectations and limits", steps: limits{0, 40, 200}, foldedIn: inBoth, rows: checkRows(func(result.Verdict) bool { return true })},
 	{title: "Workload states", steps: onlyHTML, foldedIn: inBoth, rows: stateRows},
 	{title: "Latency", steps: onlyHTML, only: hasLatency, draw: histograms},
 	{title: "Percentiles of every span", steps: onlyHTML, foldedIn: inBoth, rows: latencyRows},
-	{title: "Where the time went", steps: onlyHTML, only: hasLatency, draw: timeShares},
 	{title: "Repeats", steps: onlyHTML, only: func(s *stepRow) bool { return len(s.Cycles) > 1 }, draw: cycleCharts},
 	{title: "API cost", steps: detailed, foldedIn: inMarkdown, rows: apiRows},
+	{title: "Largest lists and watches", steps: notInText, foldedIn: inBoth, rows: readRows, about: "A watch may have begun before the step. A selector has ? for each value."},
+	{title: "Start-up", steps: listed, foldedIn: inMarkdown, whole: startups},
 	{title: "Controllers", steps: detailed, foldedIn: inMarkdown, rows: controllerRows},
+	histogramSection, planeSection, callSection,
 	{title: "CPU and memory", steps: notInText, foldedIn: inMarkdown, whole: runUsage},
 	{title: "CPU and memory by step", steps: onlyHTML, foldedIn: inBoth, rows: usageRows},
 	{title: "Nodes", steps: notInText, foldedIn: inBoth, rows: func(_ view, s *stepRow) page.Table { return s.unlessEmpty(metric.NodeTable) }},
@@ -121,7 +125,7 @@ func runPage(r *result.Result, f format) page.Page {
 			p.Sections = append(p.Sections, s.fill(v, steps))
 		}
 	}
-	return p
+	return withAudit(p, r, f)
 }
 
 func (s section) fill(v view, steps []*stepRow) (out page.Section) {
@@ -224,12 +228,26 @@ func (m measurements) unlessEmpty(table metric.Table) page.Table {
 
 func formatValue(v metric.Value) string {
 	switch {
+	case v.Estimate != nil:
+		return formatEstimate(*v.Estimate, v.Unit)
 	case v.Unit == metric.Seconds:
 		return seconds(v.Value)
 	case v.Unit == metric.Count && v.Value >= 1000 && v.Value < 1e15:
 		return text.Number(int(math.Round(v.Value)))
 	}
 	return v.Unit.Format(v.Value)
+}
+
+// formatEstimate gives a bound in place of a percentile whose bucket is so wide that Prometheus' estimate would mislead.
+func formatEstimate(e result.Estimate, unit metric.Unit) string {
+	const widest = 3
+	switch {
+	case e.AtMost == nil:
+		return ">" + unit.Exact(e.Above)
+	case *e.AtMost > widest*e.Above:
+		return "≤" + unit.Exact(*e.AtMost)
+	}
+	return unit.Format(e.Value)
 }
 
 // seconds is for lengths of time that can run to hours.

@@ -28,6 +28,9 @@ func subject(r *result.Result) string {
 	if r.Seconds > 0 {
 		facts = append(facts, seconds(r.Seconds))
 	}
+	if r.Jumps > 0 {
+		facts = append(facts, seconds(r.SkippedSeconds)+" skipped")
+	}
 	if r.Nodes > 0 {
 		facts = append(facts, text.Plural(r.Nodes, "node"))
 	}

@@ -144,7 +144,9 @@ func largestPassing(runs []result.Stored, levels []level, param string) (verdict
 		return fmt.Sprintf("Every size fits, up to the largest that was tried, %s=%s", param, levels[len(levels)-1].label), true
 	}
 	next := fmt.Sprintf("%s=%s does not", param, levels[first].label)
-	unlike := func(step result.Step) bool { return step.Verdict == result.Failed && len(step.Likeness) > 0 }
+	unlike := func(step result.Step) bool {
+		return step.Verdict == result.Failed && (len(step.Likeness) > 0 || slices.ContainsFunc(step.Checks, func(c result.Check) bool { return c.Name() == result.MatchCheck }))
+	}
 	if !has(levels[first], func(r *result.Result) bool {
 		return r.Verdict == result.Failed && !slices.ContainsFunc(r.Steps, unlike)
 	}) {

@@ -210,22 +210,41 @@ func frequentCalls(calls []result.Call) string {
 	calls = slices.SortedStableFunc(slices.Values(calls), func(a, b result.Call) int { return b.Count - a.Count })
 	var texts []string
 	for _, call := range calls[:min(len(calls), 2)] {
-		texts = append(texts, text.Number(call.Count)+" "+call.Verb+" "+call.Resource)
+		if call.Count > 0 { // a watch from before the step has only its events
+			texts = append(texts, text.Number(call.Count)+" "+call.Verb+" "+call.Resource)
+		}
 	}
 	return strings.Join(texts, ", ")
 }
 
 // controllerRows lists the controllers that had work, since an operator can have dozens.
+// controllersInText bounds a step's rows in a terminal, since an operator can have dozens of controllers.
+const controllersInText = 5
+
 func controllerRows(v view, s *stepRow) (table page.Table) {
-	for _, c := range s.Controllers {
-		reconciles, each := ptr.Deref(c.Reconciles, 0), page.Number("Time each", "")
-		if c.Seconds != nil && reconciles > 0 {
-			each.Text = seconds(*c.Seconds / reconciles)
+	active := where(s.Controllers, func(c result.Controller) bool {
+		return ptr.Deref(c.Reconciles, 0)+ptr.Deref(c.QueueDepth, 0) > 0 && !repeatsOthers(v, s)
+	})
+	shown := active
+	if v.format == asText && len(active) > controllersInText {
+		// Those with errors come first, and then the busiest.
+		shown = slices.SortedStableFunc(slices.Values(active), func(a, b result.Controller) int {
+			return cmp.Or(cmp.Compare(ptr.Deref(b.Errors, 0), ptr.Deref(a.Errors, 0)), cmp.Compare(ptr.Deref(b.Seconds, 0), ptr.Deref(a.Seconds, 0)))
+		})[:controllersInText]
+	}
+	add := func(process, name, row, each string) {
+		table = append(table, slices.Concat(page.Row{page.Text("Process", process), page.Text("Controller", name)},
+			s.cells(metric.ControllerTable, row), page.Row{page.Number("Time each", each)}))
+	}
+	for _, c := range shown {
+		each := ""
+		if reconciles := ptr.Deref(c.Reconciles, 0); c.Seconds != nil && reconciles > 0 {
+			each = seconds(*c.Seconds / reconciles)
 		}
-		if reconciles+ptr.Deref(c.QueueDepth, 0) > 0 && !repeatsOthers(v, s) {
-			table = append(table, slices.Concat(page.Row{page.Text("Process", c.Process), page.Text("Controller", c.Name)},
-				s.cells(metric.ControllerTable, c.Process+"."+c.Name), page.Row{each}))
-		}
+		add(c.Process, c.Name, c.Process+"."+c.Name, each)
+	}
+	if len(shown) < len(active) {
+		add("", fmt.Sprintf("(%d more)", len(active)-len(shown)), "", "")
 	}
 	return table
 }

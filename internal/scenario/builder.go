@@ -45,6 +45,8 @@ type file struct {
 	timeScale  timeScale
 	charts     *chart.Renderer
 	secrets    *redact.Secrets
+	// skipsIdleTime is timeScale: auto, under which timeScale is 1.
+	skipsIdleTime bool
 	// hasNodes is false when the scenario leaves its nodes to an existing cluster.
 	hasNodes bool
 	// hasOperators says that the scenario has processes, or installed operators.
@@ -59,6 +61,7 @@ type file struct {
 // tally is what one pass over part of a scenario has found.
 type tally struct {
 	problems input.Problems
+	warnings []string
 	// silenced holds places whose value could not be read. Further complaints
 	// about them would only be consequences.
 	silenced   map[input.Position]bool
@@ -150,11 +153,15 @@ func (b *builder) readDocuments(path string, at input.Position) ([]*input.Node, 
 	if cached, found := b.documents.Load(path); found {
 		return cached.([]*input.Node), true
 	}
-	documents, err := b.charts.Reader(chart.Release{}).ReadDocuments(path, nil)
+	past := b.chartPast()
+	documents, err := b.charts.Reader(chart.Release{After: past}).ReadDocuments(path, nil)
 	if !b.include(at, err) {
 		return nil, false
 	}
-	b.documents.Store(path, documents)
+	// What a chart gives depends on the steps before it.
+	if len(past.Rendered) == 0 {
+		b.documents.Store(path, documents)
+	}
 	b.charts.Define(documents)
 	return documents, true
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -39,6 +40,7 @@ var refusedFlags = []struct {
 			`audit-webhook-.*|tracing-config-file|cloud-(provider|config))$`),
 		"the embedded cluster connects only to its own components and to processes under test",
 	},
+	{regexp.MustCompile(`^write-config-to$`), "the scheduler would exit at once"},
 	{regexp.MustCompile(`^config$`), "use cluster.scheduler"},
 	{regexp.MustCompile(`^feature-gates$`), "use cluster.featureGates"},
 	{regexp.MustCompile(`^runtime-config$`), "use cluster.apiGroups"},
@@ -49,6 +51,7 @@ func (b *builder) cluster(spec *clusterSpec) Cluster {
 		FeatureGates: spec.FeatureGates, APIGroups: spec.APIGroups, APICost: spec.APICost, KubernetesVersion: spec.KubernetesVersion, Events: spec.Events,
 		NodeGracePeriod: time.Duration(spec.NodeGracePeriod), DefaultToleration: (*time.Duration)(spec.DefaultToleration), NodeStartDelay: time.Duration(spec.NodeStartDelay),
 	}
+	cluster.Dir, cluster.written = b.absDir, spec.Node
 	for name := range spec.FeatureGates {
 		if !featureGateName.MatchString(name) {
 			b.Problem(spec.Node.Get("featureGates").KeyAt(name), "%.60q is not the name of a feature gate", name)
@@ -81,11 +84,28 @@ func (b *builder) cluster(spec *clusterSpec) Cluster {
 	return cluster
 }
 
+// Position finds a setting such as "flags.kube-scheduler.v" in the file, or else the nearest key above it.
+func (c Cluster) Position(key string) (at input.Position) {
+	for node := c.written; node != nil; {
+		i := slices.IndexFunc(node.Fields, func(field input.Field) bool {
+			return key == field.Key || key == normalFlag(field.Key) || strings.HasPrefix(key, field.Key+".")
+		})
+		if i < 0 {
+			return cmp.Or(at, node.Position)
+		}
+		name := node.Fields[i].Key
+		at, node, key = node.KeyAt(name), node.Get(name), strings.TrimPrefix(key, name+".")
+	}
+	return at
+}
+
+// normalFlag reads a flag's name as Kubernetes does, which takes an underscore for a dash.
+func normalFlag(key string) string { return strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-") }
+
 func (b *builder) flags(given map[string]string, node *input.Node) map[string]string {
 	flags := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		// Kubernetes reads an underscore in a flag's name as a dash.
-		name := strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-")
+		name := normalFlag(key)
 		if !flagName.MatchString(name) {
 			b.Problem(node.KeyAt(key), "%.60q is not the name of a flag; write name: value", key)
 		}

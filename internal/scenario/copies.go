@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/scenario/chart"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/text"
 )
@@ -33,6 +34,7 @@ type copyTemplate struct {
 	step      string
 	// trace is nil if the copies are counted.
 	trace *trace
+	pad   padding
 }
 
 // forCopy returns a builder whose templates see one copy.
@@ -72,9 +74,16 @@ type Copies struct {
 	// at least 1, and affects only objects that name no namespace. Validation of
 	// names relies on copy i going to namespace i % Namespaces.
 	Namespaces int
+	// Releases are those of the charts among the objects.
+	Releases []chart.ID
 
 	// arrivals is when each of a trace's copies is due.
 	arrivals []time.Duration
+}
+
+// FileKeys are the keys of a verb that takes objects from a file, as they are.
+type FileKeys struct {
+	File Deferred[source] `json:"file" jsonschema:"required" doc:"A file or folder, relative to the scenario."`
 }
 
 // CopiesKeys are the keys that say what a step creates.
@@ -86,6 +95,7 @@ type CopiesKeys struct {
 	Trace      *traceKeys          `json:"trace" doc:"Make one copy for each row of a CSV file, at the row's time."`
 	Namespaces int                 `json:"namespaces" jsonschema:"minimum=1,maximum=10000" doc:"Spread the copies over this many namespaces."`
 	Pods       Deferred[*PodsKeys] `json:"pods" doc:"How the fake pods behave."`
+	Pad        padding             `json:"pad" doc:"Makes each object this much larger, such as 40kB."`
 }
 
 // Copies reads and rehearses the objects, and makes the step a target for later ones.
@@ -94,7 +104,9 @@ func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 	d.past.applied[d.Step.Name] = d.Subject
 	d.Exclusive(d.Step.Verb, spec, false, "trace", "count")
 	d.Exclusive(d.Step.Verb, spec, false, "trace", "rate")
-	source, ok := d.copyTemplate(keys, spec)
+	past := d.pastForCharts()
+	source, ok := d.copyTemplate(keys, spec, past)
+	copies.Releases = past.Rendered
 	counted := "count"
 	if source.trace != nil {
 		counted, copies.Count, copies.arrivals = "the trace's rows", len(source.trace.Rows), source.trace.arrivals(b.timeScale)
@@ -119,11 +131,12 @@ func (d *Draft) Copies(keys CopiesKeys, spec Written) Copies {
 	}
 	if described := b.rehearseCopies(source, copies, spec); described != nil {
 		*d.Subject = *described
+		d.noteReleases(copies.Releases)
 	}
 	return copies
 }
 
-func (d *Draft) copyTemplate(keys CopiesKeys, spec Written) (copyTemplate, bool) {
+func (d *Draft) copyTemplate(keys CopiesKeys, spec Written, past *chart.Past) (copyTemplate, bool) {
 	d.Exclusive(d.Step.Verb, spec, true, "file", "object", "objects")
 	var documents []*input.Node
 	switch inline := cmp.Or(keys.Object.Node, keys.Objects.Node); {
@@ -134,11 +147,11 @@ func (d *Draft) copyTemplate(keys CopiesKeys, spec Written) (copyTemplate, bool)
 	case inline != nil:
 		documents = []*input.Node{inline}
 	case keys.File.Node != nil:
-		documents = d.readSource("file", keys.File.Node)
+		documents = d.with(pastVariable, past).readSource("file", keys.File.Node)
 	}
 	all := &input.Node{Position: spec.At(), Kind: input.List, Items: input.Unpack(documents)}
 	d.locate(all, "file")
-	return copyTemplate{all, keys.Pods.Node, d.Step.Name, d.readTrace(keys.Trace)}, len(all.Items) > 0
+	return copyTemplate{all, keys.Pods.Node, d.Step.Name, d.readTrace(keys.Trace), keys.Pad}, len(all.Items) > 0
 }
 
 // copyOf builds the objects for one index.
@@ -150,6 +163,14 @@ func (b *builder) copyOf(source copyTemplate, index int) []input.Object {
 		return nil
 	}
 	before := len(b.problems)
+	if source.trace != nil {
+		for _, document := range input.Unpack(documents.Items) {
+			b.problems.Include(document.Position, input.TypeCells(document))
+		}
+		if len(b.problems) > before {
+			return nil
+		}
+	}
 	objects := b.objects(documents.Items)
 	if len(b.problems) > before {
 		return nil
@@ -161,6 +182,8 @@ func (b *builder) copyOf(source copyTemplate, index int) []input.Object {
 		b.Problem(source.pods.Position, "pods has nothing to act on, because the objects hold no pod template; have their controller put the annotations on its pods")
 	}
 	for _, object := range objects {
+		b.pad(object, source.pad)
+		b.checkKindsTimers(object)
 		b.ScaleDelays(object.Object)
 		b.ScaleDeadlines(object.Object, object.Position())
 	}
@@ -176,7 +199,7 @@ func (b *builder) rehearseCopies(source copyTemplate, copies Copies, spec Writte
 	for index := 0; index < copies.Count; index++ {
 		checksAll := source.trace != nil || b.drew && copies.Count <= drawnCopiesCheckedInFull
 		if index == copiesCheckedInFull && !checksAll {
-			index = copies.Count - 1
+			index, described.sampled = copies.Count-1, true
 		}
 		before, spent := len(b.problems), b.spent
 		objects := b.copyOf(source, index)
@@ -188,7 +211,7 @@ func (b *builder) rehearseCopies(source copyTemplate, copies Copies, spec Writte
 			b.refund(spent)
 		}
 		if index == 0 {
-			first, described.Objects = objects, len(objects)*copies.Count
+			first, described.first, described.Objects = objects, objects, len(objects)*copies.Count
 		}
 		if described.Objects > maxStepObjects {
 			b.Problem(spec.At("count"), "the step would create %s objects, and the limit is %s", text.Number(described.Objects), text.Number(maxStepObjects))
@@ -212,6 +235,7 @@ func (b *builder) rehearseCopies(source copyTemplate, copies Copies, spec Writte
 
 func (c *Contents) add(objects []input.Object) {
 	for _, object := range objects {
+		c.addNode(object)
 		kind := object.GroupVersionKind()
 		if slices.Contains(c.Kinds, kind) {
 			continue

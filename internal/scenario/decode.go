@@ -64,7 +64,12 @@ func (b *builder) decodeValue(key string, node *input.Node, target reflect.Value
 }
 
 func (b *builder) decodeResolved(key string, node *input.Node, target reflect.Value, rules constraints) bool {
-	var err error
+	written := node.Position
+	node, err := cellFor(target.Type(), node)
+	if err != nil {
+		b.rejectTemplate(written, err)
+		return false
+	}
 	custom, isCustom := target.Addr().Interface().(parser)
 	switch kind := target.Kind(); {
 	case isCustom:

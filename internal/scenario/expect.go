@@ -16,14 +16,14 @@ func (d *Draft) expect(spec *expectSpec) plan.Expect {
 	}
 	expect := plan.Expect{
 		PodsReady: spec.PodsReady, PodsCompleted: spec.PodsCompleted, PodsPending: spec.PodsPending, PodsFailed: spec.PodsFailed,
-		State: state.State(spec.State), MayFallShort: spec.MayFallShort,
+		State: state.State(spec.State), Condition: spec.Condition, MayFallShort: spec.MayFallShort,
 	}
 	for _, target := range spec.MayFallShort {
 		d.RefersTo(target, spec.At("mayFallShort"), d.Creators()...)
 	}
 	d.checkPodCounts(spec)
-	b.Exclusive("expect", spec.Written, false, "state", "states")
-	for _, key := range []string{"state", "states"} {
+	b.Exclusive("expect", spec.Written, false, "state", "states", "condition")
+	for _, key := range []string{"state", "states", "condition"} {
 		switch {
 		case !spec.Has(key):
 		case d.Step.Traits.Has(plan.Removes):
@@ -31,6 +31,11 @@ func (d *Draft) expect(spec *expectSpec) plan.Expect {
 		case d.SaysGoal:
 			b.Problem(spec.Node.KeyAt(key), "the wait already says what to wait for; leave out expect.%s", key)
 		}
+	}
+	if _, err := state.CompileCondition(expect.Condition); expect.Condition != "" && err != nil {
+		b.Problem(spec.At("condition"), "condition: %v", err)
+	} else if expect.Condition != "" && d.Step.Traits.Has(plan.Fault) {
+		b.Problem(spec.Node.KeyAt("condition"), "%s waits until the workloads recover; give it wait: false, and put the condition on a wait", d.Step.Verb)
 	}
 	if expect.State != "" {
 		b.CheckReachable(expect.State, subject, true, spec.At("state"))

@@ -11,14 +11,13 @@ import (
 	"sync"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/ext"
-	"github.com/google/cel-go/interpreter"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text/celcost"
 )
 
 // scopes says where each variable other than params exists.
@@ -40,6 +39,7 @@ var templateEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.CrossTypeNumericComparisons(true),
 		cel.ParserExpressionSizeLimit(maxExpressionLength),
 		ext.Math(),
+		celcost.Strings(),
 	)...)
 })
 
@@ -89,7 +89,11 @@ func (p *program) compile(source string, params map[string]any) error {
 		}
 	}
 	slices.Sort(p.variables)
-	p.Program, err = env.Program(checked, cel.CostLimit(maxExpressionCost), cel.CostTracking(sizeCost{}), cel.CustomDecorator(flattenSums))
+	guard := celcost.Guard{Limit: maxExpressionCost}
+	if slices.Contains(p.variables, "row") {
+		guard.Convert = convertCells
+	}
+	p.Program, err = env.Program(checked, guard.Options(env)...)
 	return err
 }
 
@@ -124,7 +128,7 @@ func (b *builder) run(source string, at input.Position) (any, error) {
 	if err != nil {
 		return nil, b.explain(err, source)
 	}
-	size := sizeOf(result, maxExpressionCost)
+	size := celcost.Size(result, maxExpressionCost)
 	if !b.spend(size, at) || size > maxExpressionCost {
 		return nil, errors.New("its value is larger than the limit")
 	}
@@ -153,81 +157,13 @@ func (b *builder) explain(err error, source string) error {
 	return err
 }
 
-// sizeCost charges a call by the size of what it handles. CEL's own estimate is
-// flat for dynamic values, which lets a short expression double a string or a
-// list until memory runs out.
-type sizeCost struct{}
-
-func (sizeCost) CallCost(_, _ string, args []ref.Val, result ref.Val) *uint64 {
-	cost := uint64(1)
-	if len(args) > 0 {
-		cost += sizeOf(args[len(args)-1], maxExpressionCost)
-	}
-	// A list that a macro is building is the first argument at every step.
-	if len(args) > 1 {
-		if _, growing := args[0].(traits.MutableLister); !growing {
-			cost += sizeOf(args[0], maxExpressionCost)
-		}
-	}
-	if result != nil && result.Type() == types.StringType {
-		cost += sizeOf(result, maxExpressionCost)
-	}
-	return &cost
-}
-
-// flatSum copies the sum of two lists. CEL keeps it as a tree and walks all of
-// that tree for each element read, which no cost accounts for.
-type flatSum struct{ interpreter.InterpretableCall }
-
-func flattenSums(step interpreter.Interpretable) (interpreter.Interpretable, error) {
-	if call, isCall := step.(interpreter.InterpretableCall); isCall && call.Function() == operators.Add {
-		return flatSum{call}, nil
-	}
-	return step, nil
-}
-
-func (s flatSum) Eval(variables interpreter.Activation) ref.Val {
-	sum := s.InterpretableCall.Eval(variables)
-	list, isList := sum.(traits.Lister)
-	if _, growing := sum.(traits.MutableLister); !isList || growing {
-		return sum
-	}
-	var items []ref.Val
-	for it := list.Iterator(); it.HasNext() == types.True; {
-		items = append(items, it.Next())
-	}
-	return types.NewRefValList(types.DefaultTypeAdapter, items)
-}
-
-// sizeOf counts elements and tens of bytes, and stops soon after limit.
-func sizeOf(value ref.Val, limit uint64) uint64 {
-	var size uint64
-	switch value := value.(type) {
-	case types.String:
-		return uint64(len(value)) / 10
-	case types.Bytes:
-		return uint64(len(value)) / 10
-	case traits.Iterable:
-		mapping, isMapping := value.(traits.Mapper)
-		for it := value.Iterator(); size < limit && it.HasNext() == types.True; {
-			item := it.Next()
-			size += 1 + sizeOf(item, limit-size-1)
-			if isMapping && size < limit {
-				size += sizeOf(mapping.Get(item), limit-size)
-			}
-		}
-		if size >= limit {
-			return limit + 1
-		}
-	}
-	return size
-}
-
-// plain converts a result to what JSON can hold.
+// plain converts a result to what JSON can hold, and cells.
 func plain(value ref.Val) (any, error) {
 	switch value := value.(type) {
 	case *types.Err: // a cell of a row that is used whole
 		return nil, value
+	case cellValue:
+		return value.Cell, nil
 	case types.Null:
 		return nil, nil
 	case types.Bool, types.Int, types.String:

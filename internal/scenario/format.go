@@ -11,7 +11,7 @@ type scenarioSpec struct {
 	Metadata   *metadataSpec                 `json:"metadata" jsonschema:"required"`
 	Params     Deferred[map[string]Anything] `json:"params" doc:"Defaults that --set overrides."`
 	Seed       *int64                        `json:"seed" doc:"Drives every random choice. Default 1."`
-	TimeScale  timeScale                     `json:"timeScale" doc:"Arrivals and pods' delays and run times pass this much faster. Default 1."`
+	TimeScale  timeScale                     `json:"timeScale" doc:"Arrivals and pods' delays and run times pass this much faster. Default 1. auto skips idle time instead."`
 	Cluster    *clusterSpec                  `json:"cluster" doc:"Settings of the embedded control plane."`
 	Nodes      []*PoolKeys                   `json:"nodes" doc:"Pools of fake nodes."`
 	Rules      []Deferred[fileOrInline]      `json:"rules" doc:"State rules: file names or inline rule sets."`
@@ -36,7 +36,7 @@ type clusterSpec struct {
 	NodeGracePeriod   Period                 `json:"nodeGracePeriod" doc:"How long a silent node stays Ready."`
 	DefaultToleration *duration              `json:"defaultToleration" doc:"How long pods stay on a node that is not Ready."`
 	NodeStartDelay    duration               `json:"nodeStartDelay" doc:"How long a node that somebody else creates takes to become Ready."`
-	KubernetesVersion string                 `json:"kubernetesVersion" doc:"The minor release to emulate, such as 1.33."`
+	KubernetesVersion string                 `json:"kubernetesVersion" doc:"The minor release to emulate, such as 1.34."`
 	Events            bool                   `json:"events" doc:"Keep Normal events, and write those of a kubelet."`
 	APICost           bool                   `json:"apiCost" doc:"Count each client's requests."`
 }
@@ -60,6 +60,7 @@ type PoolKeys struct {
 	Devices    []*devicesSpec    `json:"devices" doc:"Of each node, for dynamic resource allocation."`
 	ProviderID string            `json:"providerID" doc:"A prefix to which each node's name is appended."`
 	Untainted  bool              `json:"untainted" doc:"Leave out the fake-node taint on an existing cluster."`
+	Pad        padding           `json:"pad" doc:"Makes each node this much larger, such as 15kB."`
 }
 
 type taintSpec struct {
@@ -93,6 +94,7 @@ type processSpec struct {
 	Metrics        *metricsSpec                `json:"metrics"`
 	Pprof          *pprofSpec                  `json:"pprof"`
 	StartTimeout   Period                      `json:"startTimeout" doc:"Default 1m."`
+	ReactsWithin   duration                    `json:"reactsWithin" doc:"For timeScale: auto, the longest that it waits before it acts on a change."`
 }
 
 type metricsSpec struct {

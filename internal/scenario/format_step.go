@@ -51,6 +51,7 @@ type expectSpec struct {
 	PodsPending   *int             `json:"podsPending" jsonschema:"minimum=0" doc:"Pods that are unschedulable, gated or cannot pull their image."`
 	PodsFailed    *int             `json:"podsFailed" jsonschema:"minimum=0"`
 	State         StateName        `json:"state" doc:"Replaces each kind's goal."`
+	Condition     string           `json:"condition" doc:"A CEL condition that each object of the step must meet, in place of its kind's goal."`
 	States        map[string]int   `json:"states" doc:"How many objects must end in each state."`
 	Placement     []*placementSpec `json:"placement"`
 	MayFallShort  []string         `json:"mayFallShort" doc:"Earlier apply steps whose workloads this step may leave short of their goals, as by preempting them."`

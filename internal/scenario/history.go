@@ -21,9 +21,12 @@ type history struct {
 	// deletedBy maps an apply step to the step that deleted its objects.
 	deletedBy map[string]string
 	pools     map[string]plan.Pool
+	releases  releases
 	// uses lists the references to apply steps, in order.
 	uses  []use
 	depth int
+	// each names the step that has the scenario run for each domain.
+	each string
 }
 
 type use struct {
@@ -37,17 +40,22 @@ type Contents struct {
 	Kinds []schema.GroupVersionKind
 	// Objects counts all copies. It is zero if they differ in number.
 	Objects int
+	// first is the first copy, for the lookups of later charts.
+	first []input.Object
 	// Podless means that certainly no pod belongs to the step, and Endless that
 	// certainly none of its pods can complete.
 	Podless, Endless bool
 	// PodSelector, if set, picks the pods in place of owner references.
 	PodSelector map[string]string
+	// nodes has the labels of its Nodes, by name. sampled says that only some of its copies were looked at.
+	nodes   map[string]map[string]string
+	sampled bool
 }
 
 func newHistory() *history {
 	return &history{
 		verbs: map[string]string{}, finished: map[string]bool{}, applied: map[string]*Contents{},
-		deletedBy: map[string]string{}, pools: map[string]plan.Pool{},
+		deletedBy: map[string]string{}, pools: map[string]plan.Pool{}, releases: releases{},
 	}
 }
 
@@ -55,7 +63,7 @@ func newHistory() *history {
 func (h *history) branch() *history {
 	return &history{
 		verbs: maps.Clone(h.verbs), finished: maps.Clone(h.finished), applied: maps.Clone(h.applied),
-		deletedBy: maps.Clone(h.deletedBy), pools: maps.Clone(h.pools), depth: h.depth + 1,
+		deletedBy: maps.Clone(h.deletedBy), pools: maps.Clone(h.pools), depth: h.depth + 1, releases: maps.Clone(h.releases),
 	}
 }
 
@@ -65,6 +73,7 @@ func (h *history) merge(branch *history) {
 	maps.Copy(h.applied, branch.applied)
 	maps.Copy(h.deletedBy, branch.deletedBy)
 	maps.Copy(h.pools, branch.pools)
+	h.releases.merge(branch.releases)
 	h.uses = append(h.uses, branch.uses...)
 }
 

@@ -29,6 +29,9 @@ func (d *Draft) limits(spec *stepSpec) []plan.Limit {
 			continue
 		}
 		b.checkMeasuredProcess(entry, given, at)
+		if entry.Needs&metric.Pools != 0 {
+			d.checkPool(given[0], at)
+		}
 		if reason := d.notMeasured(entry.Needs); reason != "" {
 			b.Problem(at, "%s is not measured here: %s", measured, reason)
 		}
@@ -84,6 +87,9 @@ func (b *builder) suggestMetric(measured string) string {
 	if span, _, _ := strings.Cut(measured, "."); slices.Contains(names, span+".p99") {
 		return "; the percentiles are p50, p90, p99 and max"
 	}
+	if entry, _ := metric.Lookup(measured[:max(0, strings.LastIndex(measured, "."))] + ".p99"); entry != nil && entry.Needs&metric.Bucketed != 0 {
+		return "; the percentiles of a histogram are p50, p90 and p99"
+	}
 	if hint := input.Suggest(measured, names); hint != "" {
 		return hint
 	}
@@ -104,12 +110,12 @@ func (b *builder) checkMeasuredProcess(entry *metric.Entry, given []string, at i
 		if hint := input.Suggest(given[0], known); hint != "" && !slices.Contains(known, given[0]) {
 			b.Problem(at, "no client is named %q%s", given[0], hint)
 		}
-	case entry.Needs&(metric.Scrape|metric.Controllers) != 0:
-		name, scraped := given[0], given[1]
+	case entry.Needs&(metric.Scrape|metric.Controllers|metric.Webhooks) != 0:
+		name := given[0]
 		if i := slices.Index(b.Processes(), name); i < 0 {
 			b.Problem(at, "no process is named %q%s", name, input.Suggest(name, b.Processes()))
 		} else if entry.Needs&metric.Scrape != 0 {
-			b.checkScraped(b.processes[i], scraped, at)
+			b.checkScraped(b.processes[i], given[1], at)
 		}
 	}
 }
@@ -121,6 +127,8 @@ func (d *Draft) notMeasured(needs metric.Need) string {
 	case step.Action == nil:
 	case needs&metric.Workloads != 0:
 		return d.noWorkloads(needs)
+	case needs&metric.Objects != 0:
+		return d.noObjects(needs)
 	case needs&metric.Fault != 0 && !step.Traits.Has(plan.Fault):
 		return "only " + text.Or(d.verbs.names(plan.Fault)) + " has it"
 	case needs&metric.Detection != 0 && step.Traits.Has(plan.Gradual):
@@ -137,6 +145,26 @@ func (d *Draft) notMeasured(needs metric.Need) string {
 		return step.Verb + " deletes no pods"
 	}
 	return ""
+}
+
+// noObjects says why the step can have no samples of objects, if it cannot.
+func (d *Draft) noObjects(needs metric.Need) string {
+	switch step := d.Step; {
+	case needs&metric.Groups != 0 && step.GroupBy == "":
+		return "the step needs a groupBy"
+	case step.Traits.Has(plan.Nests) && d.Lasts > 0:
+		return "a " + step.Verb + " with a duration keeps no samples; put the limit on a step inside it"
+	case !step.Traits.Has(plan.TimesPods|plan.Nests) || step.Traits.Has(plan.Fault|plan.Removes):
+		return step.Verb + " creates and changes no objects, and waits for none that another step has"
+	}
+	return ""
+}
+
+// checkPool allows the name that stands for the nodes of no pool.
+func (d *Draft) checkPool(name string, at input.Position) {
+	if _, known := d.Pools()[name]; !known && d.Pools() != nil && name != result.Ungrouped {
+		d.Problem(at, "no pool is named %.70q%s", name, input.Suggest(name, slices.Sorted(maps.Keys(d.Pools()))))
+	}
 }
 
 // unsatisfiable says why no value can meet a limit and the earlier ones, if none can.
@@ -175,7 +203,13 @@ func parseLimit(measured string, entry *metric.Entry, text string) (plan.Limit, 
 	limit.Lower, limit.Strict = strings.HasPrefix(operator, ">"), len(operator) == 1
 	text = strings.TrimSpace(text)
 	var err error
-	if limit.Value, err = parseAmount(entry.Unit, computed(text, input.Position{})); err != nil {
+	unit := entry.Unit
+	// By Prometheus' convention, such a histogram is of times.
+	if _, given := metric.Lookup(measured); entry.Needs&metric.Scrape != 0 && entry.Needs&metric.Bucketed != 0 &&
+		strings.HasSuffix(metric.BaseName(given[1]), "_seconds") && durationSyntax.MatchString(text) {
+		unit = metric.Seconds
+	}
+	if limit.Value, err = parseAmount(unit, computed(text, input.Position{})); err != nil {
 		return limit, err
 	}
 	if operator == "" && entry.HigherIsBetter {
@@ -248,7 +282,7 @@ func (d *Draft) groupBy(spec *stepSpec) string {
 	case len(d.problems) > before:
 	case d.Step.NoWait:
 		d.Problem(at, "groupBy has nothing to split with wait: false; move it to a later wait step")
-	case reason != "":
+	case reason != "" && d.noObjects(0) != "":
 		d.Problem(at, "groupBy has nothing to split: %s", reason)
 	case creates && len(d.Subject.Kinds) > 0 && !action.copies().mayHaveLabel(label):
 		d.Problem(at, "none of the step's objects has the label %q; groupBy reads their own metadata.labels, not those of their pods", label)

@@ -93,6 +93,9 @@ func isManifest(document *input.Node) bool {
 
 func (b *builder) plan(document *input.Node, set map[string]string, target Target) *Plan {
 	b.readParams(document, set)
+	if b.configOnly() {
+		document = withoutSteps(document)
+	}
 	var spec *scenarioSpec
 	b.decode("the scenario", document, &spec)
 	if spec == nil {
@@ -107,7 +110,10 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 		planned.Seed = *spec.Seed
 	}
 	b.seed, b.timeScale = planned.Seed, cmp.Or(spec.TimeScale, 1)
-	planned.TimeScale = float64(b.timeScale)
+	if b.skipsIdleTime = b.timeScale == autoTimeScale; b.skipsIdleTime {
+		b.timeScale = 1
+	}
+	planned.TimeScale, planned.SkipsIdleTime = float64(b.timeScale), b.skipsIdleTime
 	if spec.Cluster != nil {
 		planned.Cluster = b.cluster(spec.Cluster)
 	}
@@ -121,6 +127,9 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 	}
 	planned.Rules = b.classifier(spec.Rules)
 	planned.Stages = b.stages(spec.Stages)
+	if b.configOnly() {
+		return planned
+	}
 	for _, process := range spec.Processes {
 		b.processes = append(b.processes, b.process(process))
 	}
@@ -128,13 +137,15 @@ func (b *builder) plan(document *input.Node, set map[string]string, target Targe
 	for _, operator := range spec.Installed {
 		planned.Installed = append(planned.Installed, b.installed(operator))
 	}
-	b.rules, b.hasNodes = planned.Rules, len(planned.Nodes) > 0
+	b.checkClock(spec, planned)
+	b.rules, b.hasNodes = planned.Rules, planned.Nodes != nil
 	b.locate(spec.Steps.Node, "steps")
 	b.hasOperators = len(planned.Processes)+len(planned.Installed) > 0
 	planned.Steps = b.steps(spec.Steps.Node, past)
 	b.checkSomethingRuns(planned.Steps, spec.At("steps"))
 	planned.Cluster.APICost = planned.Cluster.APICost || b.apiCost
-	planned.Warnings = append(planned.Warnings, b.charts.Warnings()...)
+	planned.Warnings = append(append(planned.Warnings, b.warnings...), b.charts.Warnings()...)
+	planned.ChartNamespace = b.charts.Namespace()
 	return planned
 }
 
@@ -156,7 +167,12 @@ func (b *builder) stages(entries []Deferred[fileOrInline]) []input.Object {
 func (b *builder) objects(documents []*input.Node) []input.Object {
 	objects, err := input.Objects(documents)
 	if err == nil {
-		objects, err = input.ForApply(objects)
+		objects, err = input.ForApplyWarning(objects, func(text string) {
+			// Copies differ in their names.
+			if index, _ := b.variables["index"].(int); index == 0 {
+				b.warnings = appendNew(b.warnings, text)
+			}
+		})
 	}
 	b.problems.Include(input.Position{}, err)
 	b.problems.Include(input.Position{}, stage.Check(objects))

@@ -24,7 +24,9 @@ type Plan struct {
 	// TimeScale is how many of the scenario's seconds pass in a real one: 1 unless
 	// set. The paces and objects of the steps are already in real time.
 	TimeScale float64
-	Cluster   Cluster
+	// SkipsIdleTime is timeScale: auto. TimeScale is then 1, and the clock jumps while the cluster has nothing in hand.
+	SkipsIdleTime bool
+	Cluster       Cluster
 	// Nodes is nil if the scenario leaves them to the cluster, and empty if it asks for none.
 	Nodes []plan.Pool
 	// Rules is the built-in state rules with the scenario's own on top. Never nil.
@@ -38,6 +40,8 @@ type Plan struct {
 	Steps     []plan.Step
 	// Warnings say where the run will differ from what the files ask for.
 	Warnings []string
+	// ChartNamespace, if set, is what charts have been told that the run's namespace is.
+	ChartNamespace string
 }
 
 // Cluster configures an embedded control plane. The zero value changes nothing.
@@ -48,6 +52,10 @@ type Cluster struct {
 	// Flags holds extra flags, without dashes, for kube-apiserver,
 	// kube-controller-manager and kube-scheduler.
 	Flags map[string]map[string]string
+	// Dir is the absolute folder that the paths in Flags are relative to.
+	Dir string
+	// written is the scenario's cluster key.
+	written *input.Node
 	// Scheduler is a KubeSchedulerConfiguration as JSON.
 	Scheduler []byte
 	// NodeGracePeriod is how long a silent node stays Ready.
@@ -59,7 +67,7 @@ type Cluster struct {
 	NodeStartDelay time.Duration
 	// APICost counts each client's requests. A limit on them turns it on.
 	APICost bool
-	// KubernetesVersion is the minor release to emulate, such as "1.33".
+	// KubernetesVersion is the minor release to emulate, such as "1.34".
 	KubernetesVersion string
 	// Events keeps the control plane's Normal events, and has a kubelet's written.
 	Events bool
@@ -85,6 +93,8 @@ type Process struct {
 	Profiles []string
 	// StartTimeout bounds the wait for the process's ReadyURL and webhooks.
 	StartTimeout time.Duration
+	// ReactsWithin is the longest that it waits on timers of its own before it acts on a change.
+	ReactsWithin time.Duration
 	// Launch expands the parts that depend on values known only at run time.
 	Launch func(Runtime) (Launch, error)
 }

@@ -25,6 +25,7 @@ func (b *builder) pool(spec *PoolKeys, past *history) plan.Pool {
 	pool := plan.Pool{
 		Name: spec.Name, Count: spec.Count, Resources: b.resources(spec), Labels: spec.Labels,
 		Taints: b.taints(spec), Topology: b.topology(spec), Devices: b.devices(spec.Devices), ProviderID: spec.ProviderID, Untainted: spec.Untainted,
+		Pad: int(spec.Pad),
 	}
 	b.CheckDNSLabel("pool name", spec.Name, spec.At("name"))
 	if _, taken := past.pools[spec.Name]; taken {

@@ -36,7 +36,7 @@ func (b *builder) process(spec *processSpec) Process {
 		Name: spec.Name, Replaces: spec.Replaces, ServiceAccount: spec.ServiceAccount,
 		StartTimeout: cmp.Or(time.Duration(spec.StartTimeout), defaultStartTimeout),
 		Manifests:    b.manifests(spec), Ports: b.ports(spec),
-		AsShipped: spec.Has("binary"), Container: spec.Container,
+		AsShipped: spec.Has("binary"), Container: spec.Container, ReactsWithin: time.Duration(spec.ReactsWithin),
 	}
 	b.checkProgram(spec)
 	if process.AsShipped {

@@ -102,6 +102,9 @@ func distribution(name string, arity int, needs string, draw func(randomSource, 
 		var numbers []float64
 		var given []string
 		for _, arg := range args[1:] {
+			if _, isMapping := arg.(traits.Mapper); isMapping {
+				arg = types.MapType // its size has not been charged for
+			}
 			numbers, given = append(numbers, finite(arg)), append(given, types.Format(arg))
 		}
 		value, valid := draw(args[0].(randomSource), numbers)
@@ -115,6 +118,8 @@ func distribution(name string, arity int, needs string, draw func(randomSource, 
 // finite is a number's value, and otherwise NaN, which fails every comparison.
 func finite(value ref.Val) float64 {
 	switch value := value.(type) {
+	case cellValue:
+		return finite(value.number())
 	case types.Int:
 		return float64(value)
 	case types.Uint:

@@ -84,10 +84,10 @@ func (g *schemaGenerator) specialForms(goType reflect.Type) []*jsonschema.Schema
 	case Share:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "100"}, matching(` *` + numberPattern + ` *%?`)}
 	case timeScale:
-		return []*jsonschema.Schema{{Type: "number", Minimum: "0.01", Maximum: "1000000"}, matching(numberPattern)}
+		return []*jsonschema.Schema{{Type: "number", Minimum: "0.01", Maximum: "1000000"}, matching("auto|" + numberPattern)}
 	case Factor:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0", Maximum: "1000000"}}
-	case quantity:
+	case quantity, padding:
 		return []*jsonschema.Schema{{Type: "number", Minimum: "0"}, ofType("string")}
 	case StateName:
 		return []*jsonschema.Schema{oneOfWords(stateNames())}

@@ -19,7 +19,7 @@ type chartSpec struct {
 	Values    Deferred[Anything]            `json:"values" doc:"A file of values, a mapping of them, or a list of those. Later ones win."`
 	Set       Deferred[map[string]Anything] `json:"set" doc:"Values that override the others. A key may be a path, as in Helm's --set."`
 	Release   string                        `json:"release" doc:"Default: the chart's name."`
-	Namespace string                        `json:"namespace" doc:"The release's namespace."`
+	Namespace string                        `json:"namespace" doc:"Default: where objects go that name none."`
 }
 
 // Target describes the cluster that a scenario with these settings will run on.
@@ -75,7 +75,7 @@ func (b *builder) readChart(key string, node *input.Node) []*input.Node {
 	before := len(b.problems)
 	var spec chartSpec
 	b.decode(key, node, &spec)
-	release := chart.Release{Name: spec.Release, Namespace: spec.Namespace, Values: b.chartValues(&spec)}
+	release := chart.Release{Name: spec.Release, Namespace: spec.Namespace, Values: b.chartValues(&spec), After: b.chartPast()}
 	if len(b.problems) > before {
 		return nil
 	}

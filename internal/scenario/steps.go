@@ -86,6 +86,9 @@ func (b *builder) step(spec *stepSpec, past *history) plan.Step {
 		d.Step.Action = d.verb.build(d, keys)
 	}
 	past.finished[spec.Name] = true
+	if d.Step.Traits.Has(plan.Removes) {
+		past.forgetDeletedReleases()
+	}
 
 	if d.Step.Action != nil {
 		d.checkWaiting(spec)
@@ -121,7 +124,9 @@ func (d *Draft) readWait(spec *stepSpec) {
 }
 
 func (d *Draft) checkWaiting(spec *stepSpec) {
-	if d.Step.Timeout > 0 && d.Step.Timeout <= d.Lasts {
+	// A timeout is real, and the time between arrivals may be skipped.
+	skips := d.skipsIdleTime && d.Step.Traits.Has(plan.Creates|plan.Nests)
+	if d.Step.Timeout > 0 && d.Step.Timeout <= d.Lasts && !skips {
 		d.Problem(spec.At("timeout"), "the timeout must be longer than the step's duration of %s", d.Lasts)
 	}
 	checked := spec.Expect != nil || len(spec.Limits) > 0
@@ -160,6 +165,7 @@ func (d *Draft) Branches(list Steps) (steps []plan.Step) {
 				b.Problem(spec.At(), "there is already a pool named %q", name)
 			}
 		}
+		d.checkReleasesApart(start, branch, spec.At())
 		past.merge(branch)
 		branches = append(branches, &history{uses: branch.uses, deletedBy: branch.deletedBy})
 	}
@@ -185,11 +191,14 @@ func (d *Draft) Sequence(list Steps) []plan.Step {
 func (d *Draft) Iterations(body Steps, times int) func(iteration int) ([]plan.Step, error) {
 	b, start := d.builder, d.past.branch()
 	b.rehearse(body.Node, times, start, d.past)
+	var carried carriedReleases
 	return func(iteration int) ([]plan.Step, error) {
 		later := b.fresh().with("iteration", iteration)
 		branch := start.branch()
 		branch.depth = start.depth
+		carried.restore(iteration, branch)
 		steps := later.steps(body.Node, branch)
+		carried.save(iteration, branch)
 		if len(later.problems) > 0 {
 			later.annotate(0, "iteration", iteration)
 			return nil, later.problems.Err()

@@ -108,7 +108,7 @@ func (b *builder) render(text string, at input.Position) (*input.Node, error) {
 		return b.evaluate(segments[0].text, at)
 	}
 	var joined strings.Builder
-	for _, part := range segments {
+	for i, part := range segments {
 		if part.expression {
 			value, err := b.evaluate(part.text, at)
 			if err != nil {
@@ -117,7 +117,11 @@ func (b *builder) render(text string, at input.Position) (*input.Node, error) {
 			if value.Kind != input.Scalar {
 				return nil, fmt.Errorf("${{ %s }} is %s, which cannot be part of a longer text", part.text, value.Describe())
 			}
-			part.text = value.Text
+			if part.text = value.Text; value.Cell() != nil {
+				if part.text, err = cellInText(value.Cell(), segments[i+1:]); err != nil {
+					return nil, err
+				}
+			}
 		}
 		joined.WriteString(part.text)
 		if joined.Len() > input.MaxFileSize {
@@ -185,6 +189,8 @@ func computed(value any, at input.Position) *input.Node {
 	node := &input.Node{Position: at, Computed: true}
 	switch value := value.(type) {
 	case nil:
+	case input.Cell:
+		return value.Node(at)
 	case []any:
 		node.Kind = input.List
 		for _, item := range value {

@@ -33,6 +33,10 @@ func TestTemplates(t *testing.T) {
 		"${A} $(B) {{ c }} $$ }}":                "${A} $(B) {{ c }} $$ }}",
 		"$${{ index }} is ${{ index }}":          "${{ index }} is 2",
 		"${{ params.list[index % 2] }}.x":        "a.x",
+
+		"${{ ' Team B '.trim().lowerAscii().replace(' ', '-') }}": "team-b",
+		"${{ int('gpu:a100:4'.split(':')[2]) }}":                  int64(4),
+		"${{ '%s-%.1f'.format([params.list.join('.'), 0.5]) }}":   "a.b-0.5",
 	} {
 		if got, err := expandText(text); err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%s = %#v, %v; want %#v", text, got, err, want)
@@ -61,6 +65,7 @@ func TestTemplateProblems(t *testing.T) {
 		"${{ [params.tricky]" + strings.Repeat(".map(x, dyn(x) + dyn(x))", 50) + " }}":        "costs more than the limit",
 		"${{ [params.list]" + strings.Repeat(".map(x, dyn(x) + dyn(x))", 50) + ".size() }}":   "costs more than the limit",
 		"${{ [params.list]" + strings.Repeat(".map(x, dyn([x, x]))", 50) + ".all(x, x==x) }}": "costs more than the limit",
+		"${{ [params.tricky]" + strings.Repeat(".map(x, x.replace('', x))", 50) + " }}":       "costs more than the limit",
 	} {
 		if _, err := expandText(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80s: got %v, want %q", text, err, want)

@@ -18,10 +18,17 @@ type timeScale float64
 // Slowed down any further, the longest duration would overflow.
 const minTimeScale, maxTimeScale = 0.01, 1e6
 
+// autoTimeScale is a scale of 1 with the idle time skipped.
+const autoTimeScale timeScale = -1
+
 func (s *timeScale) parse(node *input.Node) error {
+	if node.Text == "auto" {
+		*s = autoTimeScale
+		return nil
+	}
 	value, err := strconv.ParseFloat(node.Text, 64)
 	if err != nil || !numberSyntax.MatchString(node.Text) || value < minTimeScale || value > maxTimeScale {
-		return mustBe("a number from 0.01 to 1000000, such as 30", node)
+		return mustBe("a number from 0.01 to 1000000, such as 30, or auto", node)
 	}
 	*s = timeScale(value)
 	return nil
@@ -80,9 +87,10 @@ func (d *Draft) Arrivals(copies Copies, keys PaceKeys, w Written) plan.Pace {
 
 // ScaleDeadlines puts each activeDeadlineSeconds in an object or a patch into real time, in place.
 // Kubernetes takes only whole seconds, so one that rounding would change by over a tenth is refused.
+// So is, under timeScale: auto, any time that Kubernetes would count on another clock.
 func (b *builder) ScaleDeadlines(value any, at input.Position) {
 	const key = "activeDeadlineSeconds"
-	if b.timeScale == 1 {
+	if b.timeScale == 1 && !b.skipsIdleTime {
 		return
 	}
 	switch value := value.(type) {
@@ -91,6 +99,9 @@ func (b *builder) ScaleDeadlines(value any, at input.Position) {
 			b.ScaleDeadlines(item, at)
 		}
 	case map[string]any:
+		if b.skipsIdleTime {
+			b.checkFieldsTimers(value, at)
+		}
 		path, _ := value["path"].(string)
 		for name, item := range value {
 			seconds, isNumber := item.(int64)

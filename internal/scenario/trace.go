@@ -11,23 +11,42 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 type traceKeys struct {
 	Written
 	File   string `json:"file" jsonschema:"required" doc:"A CSV file, relative to the scenario."`
 	Column string `json:"at" jsonschema:"required" doc:"The column that says when each row arrives: seconds or timestamps."`
+	Skip   int    `json:"skip" jsonschema:"minimum=0,maximum=1000000000" doc:"Leave out this many of the earliest rows."`
+	Rows   int    `json:"rows" jsonschema:"minimum=1,maximum=1000000" doc:"Replay at most this many rows. Default: all the rest."`
 }
 
 // trace is the rows of which a step makes one copy each.
 type trace struct {
 	*input.Table
+	// Rows are some or all of the table's.
+	Rows []*input.Row
 	// names has a key for each column.
 	names traits.Mapper
 }
 
-// readTrace returns nil after a problem has been reported.
+// readTrace returns the rows that a step replays, or nil after a problem has been reported.
 func (d *Draft) readTrace(keys *traceKeys) *trace {
+	whole := d.readWholeTrace(keys)
+	if whole == nil {
+		return nil
+	}
+	if keys.Skip >= len(whole.Rows) {
+		d.Problem(keys.At("skip"), "skip leaves nothing of the %s in %s", text.Plural(len(whole.Rows), "row"), whole.File)
+		return nil
+	}
+	window := &trace{whole.Table, whole.Rows[keys.Skip:], whole.names}
+	window.Rows = window.Rows[:min(cmp.Or(keys.Rows, len(window.Rows)), len(window.Rows))]
+	return window
+}
+
+func (d *Draft) readWholeTrace(keys *traceKeys) *trace {
 	if keys == nil || keys.File == "" || keys.Column == "" {
 		return nil
 	}
@@ -47,7 +66,7 @@ func (d *Draft) readTrace(keys *traceKeys) *trace {
 	for _, column := range table.Columns {
 		names[column.Name] = ""
 	}
-	read := &trace{table, types.NewStringStringMap(types.DefaultTypeAdapter, names)}
+	read := &trace{table, table.Rows, types.NewStringStringMap(types.DefaultTypeAdapter, names)}
 	d.traces.Store(source, read)
 	return read
 }
@@ -56,7 +75,7 @@ func (d *Draft) readTrace(keys *traceKeys) *trace {
 func (t *trace) arrivals(scale timeScale) []time.Duration {
 	times := make([]time.Duration, len(t.Rows))
 	for i, row := range t.Rows {
-		times[i] = scale.real(row.At)
+		times[i] = scale.real(row.At - t.Rows[0].At)
 	}
 	return times
 }
@@ -68,22 +87,15 @@ type rowValue struct {
 	row   *input.Row
 }
 
-// Find leaves out an empty cell in a column of numbers, so that has() can test for it.
+// Find leaves out an empty cell among numbers, so that has() can test for it.
 func (r rowValue) Find(key ref.Val) (ref.Val, bool) {
 	name, _ := key.Value().(string)
 	column, err := r.table.Column(name)
 	if err != nil {
 		return types.WrapErr(err), false
 	}
-	if column == nil {
-		return nil, false
-	}
-	value, err := column.Value(r.row)
-	switch {
-	case err == nil:
-		return types.DefaultTypeAdapter.NativeToValue(value), true
-	case column.Filled(r.row):
-		return types.WrapErr(err), false
+	if cell := (input.Cell{Column: column, Row: r.row}); column != nil && !cell.Missing() {
+		return cellValue{cell}, true
 	}
 	return nil, false
 }
@@ -106,9 +118,7 @@ func (r rowValue) Get(key ref.Val) ref.Val {
 // missing says why Find found nothing.
 func (r rowValue) missing(name string) error {
 	if column, _ := r.table.Column(name); column != nil {
-		if _, err := column.Value(r.row); err != nil {
-			return err
-		}
+		return input.Cell{Column: column, Row: r.row}.Problem("the cell is empty; give such rows a value with has(row.NAME) ? row.NAME : VALUE")
 	}
 	var names []string
 	for _, column := range r.table.Columns {

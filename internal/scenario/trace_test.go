@@ -53,6 +53,66 @@ func TestTrace(t *testing.T) {
 	}
 }
 
+func TestACellIsTextUntilItIsUsedAsSomethingElse(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeFile(t, "jobs.csv", `submitted|id|python|ids|hours|gpus|elapsed|ended|spot|size
+2026-03-02T09:00:00|007|3.10|1,2|1.200|2|1-02:00:00|2026-03-02T10:30:00|TRUE|s
+2026-03-02T09:00:01|8|3.9|3|1,5|4|9:00:00||false|l
+`)
+	for template, want := range map[string]string{
+		"${{ row.python }}":                                                          "3.10 3.9",
+		"py${{ row.python }}-${{ row.id }}":                                          "py3.10-007 py3.9-8",
+		"${{ string(row.python) + row.size }}":                                       "3.10s 3.9l",
+		"${{ string(row.python == '3.10') }}":                                        "true false",
+		"ids=${{ row.ids }}":                                                         "ids=1,2 ids=3",
+		"${{ row.hours }}h":                                                          "1200h 1.5h",
+		"x${{ row.hours * 2 }}":                                                      "x2400 x3",
+		"x${{ row.gpus + row.gpus + 1 }}-${{ row.gpus * 0.25 }}":                     "x5-0.5 x9-1",
+		"x${{ int(row.id) }}-${{ math.greatest(row.gpus, 3, 1) }}":                   "x7-3 x8-4",
+		"x${{ row.gpus in [4, 8] }}-${{ 2 in [row.gpus] }}-${{ [2] == [row.gpus] }}": "xfalse-true-true xtrue-false-false",
+		"x${{ {'s': 1, 'l': 2}[row.size] }}-${{ {2: 'a', 4: 'b'}[row.gpus] }}":       "x1-a x2-b",
+		"x${{ row.spot == true }}-${{ row.size.upperAscii() }}":                      "xtrue-S xfalse-L",
+		"${{ [row.id, row.python].join('/') }}":                                      "007/3.10 8/3.9",
+		"${{ '%s:%d'.format([row.id, row.gpus]) }}":                                  "007:2 8:4",
+		"${{ duration(row.elapsed) }}":                                               "26h0m0s 9h0m0s",
+		"x${{ row.elapsed > duration('10h') }}":                                      "xtrue xfalse",
+		"${{ row.ended != '' ? string(row.ended - row.submitted) : 'none' }}":        "5400s none",
+		"${{ random.choice([row.python, row.id], [row.gpus, 0]) }}":                  "3.10 3.9",
+	} {
+		if _, got := expanded(t, applying(jobsTrace, `v: "`+template+`"`)); strings.Join(got["v"], " ") != want {
+			t.Errorf("%s gave %q, want %s", template, got["v"], want)
+		}
+	}
+
+	const pod = `{metadata: {labels: {v: "${{ row.python }}"}}, spec: {containers: [{name: c, resources: {requests: {cpu: "${{ row.hours }}"}}}]}}`
+	for _, kind := range []string{"apiVersion: batch/v1, kind: Job", "apiVersion: x.io/v1, kind: Run"} {
+		plan, err := load(`steps: [{name: a, apply: {`+jobsTrace+`, pods: {runTime: "${{ row.elapsed }}"}, object: {`+kind+
+			`, metadata: {name: "${{ row.id }}"}, spec: {parallelism: "${{ row.gpus }}", template: `+pod+`}}}}]`, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		objects, err := plan.Steps[0].Action.(*verb.Apply).Objects(0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		written, _ := objects[0].MarshalJSON()
+		for _, want := range []string{`"name":"007"`, `"parallelism":2`, `"v":"3.10"`, `"cpu":1200`, `run-time":"26h0m0s"`} {
+			if !strings.Contains(string(written), want) {
+				t.Errorf("no %s in %s", want, written)
+			}
+		}
+	}
+	for keys, want := range map[string]string{
+		`object: {apiVersion: x.io/v1, kind: Run, metadata: {generateName: r}, spec: {python: "${{ row.python }}"}}`: `row 2, column "python": "3.10" could be text or a number`,
+		`object: $JOB, pods: {runTime: "${{ row.gpus }}"}`:                                                           `row 2, column "gpus": "2" has no unit`,
+		`object: $JOB, pods: {exitCode: "${{ row.elapsed * 2 }}"}`:                                                   "do not go together",
+		`object: $JOB, pods: {runTime: "${{ {'s': '1s'}[row.size] }}"}`:                                              `row 3, column "size": "l" is not among the keys`,
+	} {
+		_, err := load("steps: [{name: a, apply: {"+jobsTrace+", "+keys+"}}]", nil)
+		wantProblems(t, err, want)
+	}
+}
+
 func TestTraceProblems(t *testing.T) {
 	t.Chdir(t.TempDir())
 	// The mistakes are in the middle, where copies that are counted go unchecked.
@@ -60,7 +120,7 @@ func TestTraceProblems(t *testing.T) {
 	writeFile(t, "jobs.csv", "submitted,team,gpus,minutes\n"+rows+"0,Team B,many,\n"+rows+"60,a,1,1\n")
 	job := func(keys string) string { return "steps: [{name: a, apply: {" + jobsTrace + ", " + keys + "}}]" }
 	for body, want := range map[string]string{
-		applying(jobsTrace, `v: "x${{ row.gpus }}"`):                    `jobs.csv:32:3: row 32, column "gpus": "many" is not a number`,
+		applying(jobsTrace, `v: "x${{ row.gpus * 2 }}"`):                `jobs.csv:32:3: row 32, column "gpus": "many" is not a number`,
 		job(`object: $JOB, pods: {runTime: "${{ row.minutes }}m"}`):     `jobs.csv:32:4: row 32, column "minutes": the cell is empty`,
 		applying(jobsTrace, `v: "${{ row.teem }}"`):                     `jobs.csv has no column "teem"; did you mean "team"?`,
 		applying(jobsTrace, `v: "${{ params.teem }}"`):                  `"teem" is not defined`,

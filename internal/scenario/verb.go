@@ -103,14 +103,14 @@ func (d *Draft) Pools() map[string]plan.Pool {
 	return d.past.pools
 }
 
-// OnlyPoolsLabelNodes reports whether nothing so far can have made a node, or labelled one, but the pools.
+// OnlyPoolsLabelNodes reports whether nothing so far can have made a node, or labelled one, but the pools and GivenNodes.
 func (d *Draft) OnlyPoolsLabelNodes() bool {
 	for _, applied := range d.past.applied {
-		if len(applied.Kinds) == 0 || slices.Contains(applied.KindNames(), "Node") {
+		if len(applied.Kinds) == 0 || len(applied.nodes) > 0 && (applied.sampled || d.Follows("patch")) {
 			return false
 		}
 	}
-	return !d.hasOperators && !d.Follows("exec")
+	return !d.hasOperators && !d.Follows("exec", "patchNodes")
 }
 
 // Follows reports whether an earlier step has one of the verbs, or may have.
@@ -149,7 +149,11 @@ func (d *Draft) Target(name string, w Written) {
 		}
 		return
 	}
-	if name == "" || !d.RefersTo(name, at, d.Creators()...) || past.applied[name] == nil {
+	targets := d.Creators()
+	if verb := d.verbs.named(past.verbs[name]); verb != nil && verb.Traits.Has(plan.WritesNodes) && d.Step.Traits.Has(plan.OnlyWaits|plan.Throughout) {
+		targets = append(targets, verb.Name)
+	}
+	if name == "" || !d.RefersTo(name, at, targets...) || past.applied[name] == nil {
 		return
 	}
 	if deleter := past.deletedBy[name]; deleter != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/google/cel-go/interpreter"
 
 	"github.com/scalesim/scalesim/internal/text"
+	"github.com/scalesim/scalesim/internal/text/celcost"
 )
 
 // costLimit stops a runaway expression. It allows several passes over lists of
@@ -25,7 +26,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("self", objectType),
 		cel.OptionalTypes(cel.OptionalTypesVersion(2)),
 		cel.CrossTypeNumericComparisons(true),
-		ext.Strings(ext.StringsVersion(4)),
+		celcost.Strings(),
 		ext.Math(ext.MathVersion(2)),
 		ext.Bindings(ext.BindingsVersion(0)),
 	)...)
@@ -58,7 +59,7 @@ func compile[T bool | string](source string, limited bool) (*expression[T], erro
 	}
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
 	if limited {
-		options = append(options, cel.CostLimit(costLimit))
+		options = append(options, celcost.Guard{Limit: costLimit}.Options(env)...)
 	}
 	program, err := env.Program(ast, options...)
 	if err != nil {

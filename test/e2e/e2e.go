@@ -33,6 +33,8 @@ import (
 type User struct {
 	Home string
 	Env  []string
+	// Patience, if set, is how long a command may take.
+	Patience time.Duration
 }
 
 // NewUser returns a user whose processes are ended with the test.
@@ -80,7 +82,7 @@ const patience = 3 * time.Minute
 // Start starts a command.
 func (u *User) Start(t *testing.T, stdin string, args ...string) *Command {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), max(patience, u.Patience))
 	t.Cleanup(cancel)
 	c := &Command{Cmd: exec.CommandContext(ctx, testcluster.Binary(t), args...), t: t}
 	c.Dir, c.Stdin, c.Stdout, c.Stderr = t.TempDir(), strings.NewReader(stdin), &c.Out, &c.Err

@@ -17,7 +17,7 @@ import (
 // differences are all that may differ from a kubelet's status. Each key is how
 // docs/pods.md names the field, and each pattern matches the line of a difference.
 var differences = map[string]*regexp.Regexp{
-	"volumeMounts":              regexp.MustCompile(`Statuses\[\w+\]\.volumeMounts\[.*, fake node ""$`),
+	"volumeMounts":              regexp.MustCompile(`Statuses\[[\w-]+\]\.volumeMounts\[.*, fake node ""$`),
 	"resources":                 regexp.MustCompile(`^status\.resources\b.*, fake node ""$`),
 	"allocatedResources":        regexp.MustCompile(`^status\.allocatedResources\b.*, fake node ""$`),
 	"resources.requests.memory": regexp.MustCompile(`\]\.resources\.requests\.memory: kubelet "0", fake node ""$`),
@@ -36,9 +36,15 @@ func fields(t *testing.T, pod *corev1.Pod) map[string]string {
 	flat := map[string]string{}
 	for i, c := range status.ContainerStatuses {
 		flat["status.containerStatuses order"] += c.Name + " "
-		// A kubelet goes on restarting such a container while the test looks.
+		// A kubelet goes on restarting such a container while the test looks. The courses compare the count.
 		if c.State.Waiting != nil {
-			status.ContainerStatuses[i].RestartCount = min(c.RestartCount, 1)
+			status.ContainerStatuses[i].RestartCount = 0
+		}
+	}
+	for i, c := range status.Conditions {
+		// A kubelet words this anew once it has collected an ended pod's sandbox.
+		if c.Type == corev1.PodReadyToStartContainers && status.Phase != corev1.PodPending {
+			status.Conditions[i].Message = ""
 		}
 	}
 	tree, err := runtime.DefaultUnstructuredConverter.ToUnstructured(status)

@@ -32,7 +32,8 @@ import (
 // life is one pod's story. Its text is YAML.
 type life struct {
 	metadata, spec string
-	// Once the pod runs, it is deleted, or patch is sent to its subresource.
+	// Once the pod runs, or else is as from says, it is deleted, or patch is sent to its subresource.
+	from               [2]string
 	deleted            bool
 	patch, subresource string
 	// reached is a field and its value at the end of the story, so that two
@@ -48,6 +49,13 @@ const (
 	phase  = "status.phase"
 	ofApp  = "status.containerStatuses[app]."
 	honors = `annotations: {scalesim/references: honor}`
+	// stopsCleanly tells the kubelet's runtime what a fake node assumes of a service.
+	stopsCleanly = `annotations: {test/stops: cleanly}`
+	held         = `finalizers: [example.com/hold]`
+	initializes  = `annotations: {pod-init-container-completed.stage.kwok.x-k8s.io/delay: 1h}`
+	slowInit     = `initContainers: [{name: sidecar, image: "example.com/s:1", restartPolicy: Always}, {name: slow-init, image: "example.com/i:1"},
+  {name: init, image: "example.com/i:1"}], ` + app
+	noSecret = `image: "example.com/app:1", envFrom: [{secretRef: {name: absent}}]`
 )
 
 func rule(action string) string {
@@ -63,7 +71,11 @@ func resizeTo(cpu string) string {
 	return `spec: {containers: [{name: app, resources: {requests: {cpu: ` + cpu + `}}}]}`
 }
 
-var running = [2]string{phase, "Running"}
+var (
+	running    = [2]string{phase, "Running"}
+	backsOff   = [2]string{ofApp + "state.waiting.reason", "CrashLoopBackOff"}
+	inSlowInit = [2]string{"status.initContainerStatuses[slow-init].state.running.startedAt", "set"}
+)
 
 var lives = map[string]life{
 	"plain": {reached: running, spec: `containers: [{name: web, image: "example.com/web:1",
@@ -76,12 +88,15 @@ var lives = map[string]life{
 
 	"succeeds":            {reached: [2]string{phase, "Succeeded"}, metadata: exits(0), spec: `restartPolicy: OnFailure, ` + app},
 	"fails":               {reached: [2]string{phase, "Failed"}, metadata: exits(3), spec: `restartPolicy: Never, ` + app},
-	"crashes":             {reached: [2]string{ofApp + "restartCount", "1"}, metadata: exits(3), spec: app},
+	"crashes":             {reached: backsOff, metadata: exits(3), spec: app},
 	"rule-misses":         {reached: [2]string{phase, "Failed"}, metadata: exits(3), spec: rule("Restart") + `]`},
-	"rule-restarts-one":   {reached: [2]string{ofApp + "restartCount", "1"}, metadata: exits(42), spec: rule("Restart") + `, {name: once, image: "example.com/o:1"}]`},
+	"rule-restarts-one":   {reached: backsOff, metadata: exits(42), spec: rule("Restart") + `, {name: once, image: "example.com/o:1"}]`},
 	"rule-to-restart-all": {reached: running, spec: rule("RestartAllContainers") + `]`},
 	"deadline":            {reached: [2]string{"status.reason", "DeadlineExceeded"}, spec: app, patch: `spec: {activeDeadlineSeconds: 1}`},
-	"deleted":             {reached: [2]string{phase, "Failed"}, metadata: `finalizers: [example.com/hold]`, spec: app, deleted: true},
+	"deleted":             {reached: [2]string{phase, "Succeeded"}, metadata: held + ", " + stopsCleanly, spec: app, deleted: true},
+	"deleted-work":        {reached: [2]string{phase, "Failed"}, metadata: held, spec: `restartPolicy: OnFailure, ` + app, deleted: true},
+	"deleted-in-init":     {from: inSlowInit, reached: [2]string{phase, "Failed"}, metadata: held + ", " + initializes, spec: `restartPolicy: Never, ` + slowInit, deleted: true},
+	"initializing":        {reached: inSlowInit, metadata: initializes, spec: slowInit},
 
 	"new-image": {reached: [2]string{ofApp + "image", "example.com/app:2"}, spec: app, patch: `spec: {containers: [{name: app, image: "example.com/app:2"}]}`},
 	"resized":   {reached: [2]string{ofApp + "resources.requests.cpu", "250m"}, spec: sized + `}]`, patch: resizeTo("250m"), subresource: "resize"},
@@ -94,6 +109,11 @@ var lives = map[string]life{
 	"wrong-node": {localOnly: true, reached: [2]string{"status.reason", "NodeAffinity"}, spec: `nodeSelector: {disk: ssd}, ` + app},
 	"no-secret": {localOnly: true, reached: [2]string{ofApp + "state.waiting.reason", "CreateContainerConfigError"}, metadata: honors,
 		spec: `containers: [{name: app, image: "example.com/app:1", envFrom: [{secretRef: {name: absent}}]}]`},
+	"wrong-os": {localOnly: true, reached: [2]string{"status.reason", "PodOSNotSupported"}, spec: `os: {name: windows}, ` + app},
+	"no-secret-after-init": {localOnly: true, reached: [2]string{ofApp + "state.waiting.reason", "CreateContainerConfigError"}, metadata: honors,
+		spec: `initContainers: [{name: init, image: "example.com/i:1"}], containers: [{name: app, ` + noSecret + `}]`},
+	"no-secret-in-init": {localOnly: true, reached: [2]string{"status.initContainerStatuses[init].state.waiting.reason", "CreateContainerConfigError"},
+		metadata: honors, spec: `initContainers: [{name: init, ` + noSecret + `}], ` + app},
 	"no-key": {localOnly: true, reached: [2]string{ofApp + "state.waiting.reason", "CreateContainerConfigError"}, metadata: honors,
 		spec: `containers: [{name: app, image: "example.com/app:1", env: [{name: A, valueFrom: {configMapKeyRef: {name: empty, key: a}}}]}]`},
 	"no-volume": {localOnly: true, reached: [2]string{ofApp + "state.waiting.reason", "ContainerCreating"}, metadata: honors,
@@ -138,6 +158,9 @@ func TestFakeNodesAgreeWithAKubelet(t *testing.T) {
 			})
 		})
 	}
+	for name, c := range courses {
+		stories.Go(func() { t.Run(name, func(t *testing.T) { c.run(t, core.Pods("default"), name) }) })
+	}
 	stories.Wait()
 	for name := range differences {
 		if _, ok := met.Load(name); !ok && !t.Failed() {
@@ -170,21 +193,11 @@ func (l life) run(t *testing.T, pods typedcorev1.PodInterface, name string) (met
 		return fields(t, pod)
 	}
 	for _, node := range nodes {
-		var pod corev1.Pod
-		check(t, yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {%s}, spec: {%s}}", l.metadata, l.spec), &pod))
-		pod.Name, pod.Spec.NodeName = name+"-"+node, node
-		if node == stagedNode {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, names.Nudge, "0")
-		}
-		_, err := pods.Create(t.Context(), &pod, metav1.CreateOptions{})
-		check(t, err)
-	}
-	if !l.localOnly {
-		go nudge(t.Context(), pods, name+"-"+stockNode)
+		l.create(t, pods, name, node)
 	}
 	for _, node := range nodes {
 		if l.deleted || l.patch != "" {
-			eventually(t, func() error { return has(statusOn(node), running) })
+			eventually(t, func() error { return has(statusOn(node), cmp.Or(l.from, running)) })
 			l.change(t, pods, name+"-"+node)
 		}
 	}
@@ -211,6 +224,21 @@ func (l life) run(t *testing.T, pods typedcorev1.PodInterface, name string) (met
 		return nil
 	})
 	return met
+}
+
+func (l life) create(t *testing.T, pods typedcorev1.PodInterface, name, node string) *corev1.Pod {
+	pod := &corev1.Pod{}
+	check(t, yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {%s}, spec: {%s}}", l.metadata, l.spec), pod))
+	pod.Name, pod.Spec.NodeName = name+"-"+node, node
+	if node == stagedNode {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "pod-delete.stage.kwok.x-k8s.io/delay", "0")
+	}
+	pod, err := pods.Create(t.Context(), pod, metav1.CreateOptions{})
+	check(t, err)
+	if node == stockNode {
+		go nudge(t.Context(), pods, pod.Name)
+	}
+	return pod
 }
 
 func (l life) change(t *testing.T, pods typedcorev1.PodInterface, pod string) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +49,8 @@ func startKubelet(t *testing.T, config *rest.Config) {
 	endpoint := "unix://" + filepath.Join(flags.RootDirectory, "cri.sock")
 	server := fake.NewFakeRemoteRuntime()
 	check(t, server.Start(endpoint))
-	service, err := remote.NewRemoteRuntimeService(t.Context(), endpoint, time.Minute, noop.NewTracerProvider(), false)
+	service, err := remote.NewRemoteRuntimeServiceBuilder().WithEndpoint(endpoint).WithConnectionTimeout(time.Minute).
+		WithTracerProvider(noop.NewTracerProvider()).WithUseStreaming(false).Build(t.Context())
 	check(t, err)
 	config = rest.CopyConfig(config)
 	config.QPS = -1
@@ -62,8 +64,8 @@ func startKubelet(t *testing.T, config *rest.Config) {
 }
 
 // processes gives the fake runtime's containers the life of real ones. They die
-// of SIGKILL when stopped. One named "init" exits at once with code 0, and any
-// other does so if its pod is annotated with an exit code.
+// of SIGKILL when stopped, unless their pod stopsCleanly. One named "init" exits at
+// once with code 0, and any other after its run time if its pod has an exit code.
 type processes struct {
 	cri.RuntimeService
 	state *critest.FakeRuntimeService
@@ -92,14 +94,23 @@ func (p processes) StartContainer(ctx context.Context, id string) error {
 		if c.Metadata.Name == "init" {
 			exit(c, 0)
 		} else if code, err := strconv.Atoi(p.state.Sandboxes[c.SandboxID].Annotations[names.ExitCode]); err == nil {
-			exit(c, code)
+			if runTime, err := time.ParseDuration(p.state.Sandboxes[c.SandboxID].Annotations[names.RunTime]); err == nil {
+				time.AfterFunc(runTime, func() { p.edit(id, func(c *critest.FakeContainer) { exit(c, code) }) })
+			} else {
+				exit(c, code)
+			}
 		}
 	})
 	return err
 }
 
 func (p processes) StopContainer(_ context.Context, id string, _ int64) error {
-	p.edit(id, func(c *critest.FakeContainer) { exit(c, 137) })
+	p.edit(id, func(c *critest.FakeContainer) {
+		if p.state.Sandboxes[c.SandboxID].Annotations["test/stops"] == "cleanly" {
+			exit(c, 0)
+		}
+		exit(c, 137)
+	})
 	return nil
 }
 
@@ -136,7 +147,7 @@ func (noProbes) UpdatePodStatus(_ context.Context, _ *corev1.Pod, status *corev1
 		for i := range list {
 			running := list[i].State.Running != nil
 			list[i].Started, list[i].Ready = &running, running
-			if list[i].Name == "init" {
+			if strings.HasSuffix(list[i].Name, "init") {
 				list[i].Ready = list[i].State.Terminated != nil && list[i].State.Terminated.ExitCode == 0
 			}
 		}

@@ -72,7 +72,6 @@ items:
       spec:
         serviceAccountName: web
         priorityClassName: high
-        schedulerName: packer
         imagePullSecrets: [{name: hunter2}]
         hostAliases: [{ip: 10.0.5.5, hostnames: [hunter2]}]
         tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]

@@ -30,6 +30,34 @@ type Key struct {
 	Code     int    `json:"code"`
 	// Denied tells a missing permission from the other causes of a 403.
 	Denied bool `json:"denied,omitempty"`
+	// Quantity is empty where requests are counted. The others have no Code, and a list's or watch's has a Query.
+	Quantity Quantity     `json:"quantity,omitempty"`
+	Query    result.Query `json:"query,omitzero"`
+}
+
+// Quantity is something that is counted of a measured user's requests.
+type Quantity string
+
+// The quantities. Reads are the lists and watches that reached their handler.
+const (
+	Reads     Quantity = "reads"
+	Objects   Quantity = "objects"
+	Bytes     Quantity = "bytes"
+	Unchanged Quantity = "unchanged"
+)
+
+// MeasureParam names, in a request for Path, a user whose answers are to be measured.
+const MeasureParam = "measure"
+
+// Measure has the quantities counted for the requests that a user makes from now on.
+func Measure(ctx context.Context, client *kube.Client, user string) error {
+	err := kube.Retry(ctx, func() error {
+		return client.Typed.Discovery().RESTClient().Get().AbsPath(Path).Param(MeasureParam, user).Do(ctx).Error()
+	})
+	if err != nil {
+		return fmt.Errorf("have the API server measure its answers: %w", err)
+	}
+	return nil
 }
 
 // Row is one entry of the endpoint's answer.
@@ -76,7 +104,11 @@ func (c Counts) Since(earlier Counts, clientOf func(Key) string, always []string
 		if calls[id] == nil {
 			calls[id] = &result.Call{Verb: key.Verb, Resource: key.Resource}
 		}
-		tally(calls[id], key, count)
+		if key.Quantity == "" {
+			tally(calls[id], key, count)
+		} else {
+			tallyQuantity(calls[id], key, count)
+		}
 	}
 	clients := map[string]*result.ClientCost{}
 	for _, name := range always {
@@ -90,6 +122,11 @@ func (c Counts) Since(earlier Counts, clientOf func(Key) string, always []string
 		cost.Requests += call.Count
 		cost.Conflicts += call.Conflicts
 		cost.Errors += call.Errors
+		cost.Bytes += call.Bytes
+		cost.Unchanged += call.Unchanged
+		slices.SortFunc(call.Reads, func(a, b result.Read) int {
+			return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(fmt.Sprint(a.Query), fmt.Sprint(b.Query)))
+		})
 		if isWrite(call) {
 			cost.Writes += call.Count
 		}
@@ -118,6 +155,27 @@ func tally(call *result.Call, key Key, count int) {
 		call.Errors += count
 	case key.Code >= 400 && key.Code != 404:
 		call.Errors += count
+	}
+}
+
+func tallyQuantity(call *result.Call, key Key, n int) {
+	read := &result.Read{} // another verb has none
+	if key.Query != (result.Query{}) {
+		i := slices.IndexFunc(call.Reads, func(r result.Read) bool { return r.Query == key.Query })
+		if i < 0 {
+			i, call.Reads = len(call.Reads), append(call.Reads, result.Read{Query: key.Query})
+		}
+		read = &call.Reads[i]
+	}
+	switch key.Quantity {
+	case Reads:
+		read.Count += n
+	case Objects:
+		call.Objects, read.Objects = call.Objects+n, read.Objects+n
+	case Bytes:
+		call.Bytes, read.Bytes = call.Bytes+int64(n), read.Bytes+int64(n)
+	case Unchanged:
+		call.Unchanged += n
 	}
 }
 

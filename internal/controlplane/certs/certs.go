@@ -25,6 +25,9 @@ const (
 	KeyFile  = "tls.key"
 )
 
+// Issuer is the common name of every CA that WriteServing makes.
+const Issuer = "scalesim-ca"
+
 // WriteServing writes a new CA and a serving certificate for loopback and the
 // given DNS names into dir, and returns the CA as PEM. The CA's key is thrown
 // away, so it can never sign anything else.
@@ -34,7 +37,7 @@ func WriteServing(dir string, names ...string) ([]byte, error) {
 	if err := errors.Join(caErr, keyErr, os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	ca, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "scalesim-ca", NotBefore: time.Now().Add(-time.Hour)}, caKey)
+	ca, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: Issuer, NotBefore: time.Now().Add(-time.Hour)}, caKey)
 	if err != nil {
 		return nil, err
 	}

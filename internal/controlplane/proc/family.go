@@ -51,6 +51,15 @@ func (f family) members() []int {
 	return members
 }
 
+// Family lists the ids of a guard that runs and of all that its command has started.
+func Family(dir, name string) []int {
+	f, running := readPIDFile(dir, name)
+	if !running {
+		return nil
+	}
+	return append(f.members(), f.guard)
+}
+
 // signal returns the members that got it.
 func (f family) signal(signal syscall.Signal) []int {
 	return slices.DeleteFunc(f.members(), func(pid int) bool {

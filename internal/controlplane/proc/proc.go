@@ -61,6 +61,8 @@ type Process struct {
 	// lifeline is nil for a process that was found.
 	lifeline *os.File
 	stopped  atomic.Bool
+	// killed is the status that Kill has given.
+	killed atomic.Pointer[string]
 
 	watch sync.Once
 	done  chan struct{}
@@ -69,10 +71,11 @@ type Process struct {
 	guarded bool
 	// mark is that of a guard's family.
 	mark uint64
-	// cpu holds the highest readings of a guard's own CPU time and of its command's.
-	cpu struct {
+	// highest holds the highest readings of a guard's own CPU time, and of its command's time and memory.
+	highest struct {
 		sync.Mutex
 		guard, command float64
+		peak           uint64
 	}
 }
 
@@ -282,6 +285,14 @@ func (p *Process) End(signal syscall.Signal, grace time.Duration) error {
 	return p.Stop(0)
 }
 
+// Kill ends a guarded command and its descendants for a fault of theirs, and returns once
+// they have gone. Err then has the status, such as "was killed for ...".
+func (p *Process) Kill(status string) error {
+	p.killed.Store(&status)
+	p.GuardedUsage() // its peak goes with it
+	return p.End(syscall.SIGKILL, time.Second)
+}
+
 // Forget takes a child that is not running off the list of Names, and ends what a guard has left behind.
 func Forget(dir, name string) {
 	f, running := readPIDFile(dir, name)
@@ -313,6 +324,9 @@ func (p *Process) ExitCode() int { return p.exit.ExitCode() }
 // Err is nil if the process was stopped on purpose, and otherwise an
 // *ExitError. Call it after Done is closed.
 func (p *Process) Err() error {
+	if status := p.killed.Load(); status != nil {
+		return &ExitError{Name: p.Name, Status: *status, LogTail: LogTail(p.dir, p.Name)}
+	}
 	if p.stopped.Load() {
 		return nil
 	}

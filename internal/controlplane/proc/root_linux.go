@@ -31,7 +31,9 @@ func (s *Sandbox) changeRoot() error {
 		s.Mounts[i].Target = resolve(s.Mounts[i].Target)
 	}
 	slices.SortStableFunc(s.Mounts, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
-	s.mirror(root, "/")
+	if err := s.mirror(root, "/"); err != nil {
+		return err
+	}
 	for _, mount := range s.Mounts {
 		if err := bind(root, mount.Source, mount.Target); err != nil {
 			return fmt.Errorf("mount %s: %w", mount.Target, err)
@@ -44,13 +46,31 @@ func (s *Sandbox) changeRoot() error {
 	}
 	for _, mount := range s.Mounts {
 		if mount.ReadOnly { // before Linux 5.12 it stays writable
-			_ = unix.MountSetattr(unix.AT_FDCWD, filepath.Join(s.Root, mount.Target), 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+			_ = s.protect(mount.Target, 0)
+		}
+	}
+	if s.ReadOnly { // only now, since it has taken the places for the mounts
+		if err := s.protect("/", 0); err != nil {
+			return err
 		}
 	}
 	if err := unix.Chroot(s.Root); err != nil {
 		return fmt.Errorf("change the root: %w", err)
 	}
 	return os.Chdir(s.WorkDir)
+}
+
+// CanBeReadOnly reports whether a sandbox can be, which takes Linux 5.12.
+func CanBeReadOnly() bool {
+	return !errors.Is(unix.MountSetattr(-1, "", 0, &unix.MountAttr{}), unix.ENOSYS)
+}
+
+// protect makes the mount at one of the sandbox's paths read-only.
+func (s *Sandbox) protect(path string, flags uint) error {
+	if err := unix.MountSetattr(unix.AT_FDCWD, filepath.Join(s.Root, path), flags, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return fmt.Errorf("make %s read-only: %w", path, err)
+	}
+	return nil
 }
 
 // resolve follows the links in as much of a path as exists: /var/run is usually /run.
@@ -66,7 +86,7 @@ func (s *Sandbox) leadsToMount(path string) bool {
 }
 
 // mirror fills the copy of a folder. It leaves out what it may not read, or what vanishes meanwhile.
-func (s *Sandbox) mirror(root *os.Root, dir string) {
+func (s *Sandbox) mirror(root *os.Root, dir string) (problems error) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
@@ -74,16 +94,20 @@ func (s *Sandbox) mirror(root *os.Root, dir string) {
 		case slices.ContainsFunc(s.Mounts, func(mount Mount) bool { return mount.Target == path }):
 		case s.leadsToMount(path):
 			if root.Mkdir("."+path, 0o755) == nil {
-				s.mirror(root, path)
+				problems = errors.Join(problems, s.mirror(root, path))
 			}
 		case entry.Type() == fs.ModeSymlink:
 			if target, err := os.Readlink(path); err == nil {
 				_ = root.Symlink(target, "."+path)
 			}
 		default:
-			_ = bind(root, path, path)
+			ofKernel := slices.ContainsFunc([]string{"/dev", "/proc", "/sys"}, func(dir string) bool { return Within(path, dir) })
+			if bind(root, path, path) == nil && s.ReadOnly && !ofKernel {
+				problems = errors.Join(problems, s.protect(path, unix.AT_RECURSIVE))
+			}
 		}
 	}
+	return problems
 }
 
 // uncover shows one of the machine's paths again if a mount has hidden it.
@@ -96,7 +120,10 @@ func (s *Sandbox) uncover(root *os.Root, path string) error {
 	if inside, err := root.Stat("." + path); s.leadsToMount(resolve(path)) || os.SameFile(inside, outside) || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return bind(root, path, path)
+	if err := bind(root, path, path); err != nil || !s.ReadOnly {
+		return err
+	}
+	return s.protect(path, unix.AT_RECURSIVE)
 }
 
 func bind(root *os.Root, source, target string) error {

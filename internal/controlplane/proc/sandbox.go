@@ -19,6 +19,8 @@ type Sandbox struct {
 	Keep     []string
 	WorkDir  string
 	Hostname string
+	// ReadOnly leaves nothing writable but the mounts, /dev, /proc and /sys. It needs CanBeReadOnly.
+	ReadOnly bool
 	// Gateway, if set, leaves the command only a loopback interface of its own.
 	// Its connections to this address there arrive at Process.Gateway.
 	Gateway string

@@ -15,6 +15,9 @@ type socketPipe struct{}
 
 func checkNamespaces() error { return errNoNamespaces }
 
+// CanBeReadOnly reports whether a sandbox can be.
+func CanBeReadOnly() bool { return false }
+
 func (*Sandbox) confine(*exec.Cmd) (*socketPipe, error) { return nil, errNoNamespaces }
 
 func (*socketPipe) open() (net.Listener, error) { return nil, errNoNamespaces }

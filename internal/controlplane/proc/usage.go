@@ -11,6 +11,10 @@ import (
 type Usage struct {
 	CPUSeconds    float64
 	ResidentBytes uint64
+	// PeakBytes, of a guarded command, is the most that any one of its processes has had resident.
+	PeakBytes uint64
+	// HeldBytes, of a guarded command, is the part of ResidentBytes that counts towards a MemoryLimit.
+	HeldBytes uint64
 }
 
 // UsageOf reads one process's usage, and is zero once it is gone.
@@ -32,17 +36,18 @@ func (p *Process) Usage() Usage { return UsageOf(p.PID) }
 // GuardedUsage sums a guarded command and its descendants, without the guard.
 // CPU time includes those that have ended, and stays readable after the guard has.
 func (p *Process) GuardedUsage() Usage {
-	p.cpu.Lock()
-	defer p.cpu.Unlock()
+	p.highest.Lock()
+	defer p.highest.Unlock()
 	var now Usage
 	if !p.Ended() {
-		p.cpu.guard = max(p.cpu.guard, UsageOf(p.PID).CPUSeconds)
+		p.highest.guard = max(p.highest.guard, UsageOf(p.PID).CPUSeconds)
 		now = p.family().usage()
 	} else if p.exit != nil {
-		now.CPUSeconds = (p.exit.UserTime() + p.exit.SystemTime()).Seconds() - p.cpu.guard
+		now.CPUSeconds = (p.exit.UserTime() + p.exit.SystemTime()).Seconds() - p.highest.guard
 	}
-	p.cpu.command = max(p.cpu.command, now.CPUSeconds)
-	return Usage{CPUSeconds: p.cpu.command, ResidentBytes: now.ResidentBytes}
+	p.highest.command = max(p.highest.command, now.CPUSeconds)
+	p.highest.peak = max(p.highest.peak, now.PeakBytes)
+	return Usage{CPUSeconds: p.highest.command, ResidentBytes: now.ResidentBytes, PeakBytes: p.highest.peak, HeldBytes: now.HeldBytes}
 }
 
 // usage may briefly miss a process that ends while it looks, but never counts one twice.
@@ -50,14 +55,15 @@ func (f family) usage() Usage {
 	total := Usage{CPUSeconds: reapedCPU(f.guard)}
 	members := map[int]Usage{}
 	for _, pid := range f.members() {
-		usage := UsageOf(pid)
-		usage.CPUSeconds += reapedCPU(pid)
-		members[pid] = usage
+		memory := memoryOf(pid)
+		total.PeakBytes = max(total.PeakBytes, memory.peak)
+		members[pid] = Usage{CPUSeconds: UsageOf(pid).CPUSeconds + reapedCPU(pid), ResidentBytes: memory.own + memory.files, HeldBytes: memory.own}
 	}
 	for pid, usage := range members {
 		if f.has(pid) { // or its time may be in its parent's reading too
 			total.CPUSeconds += usage.CPUSeconds
 			total.ResidentBytes += usage.ResidentBytes
+			total.HeldBytes += usage.HeldBytes
 		}
 	}
 	return total

@@ -61,6 +61,7 @@ func (c component) runAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	counter.measureStorage(config)
 	installControls(&config.Aggregator.GenericConfig.Config, counter, pods, c.host)
 	var holdReadiness func(*genericserver.GenericAPIServer) error
 	if c.host != nil {
@@ -112,7 +113,7 @@ func awaitEtcd(ctx context.Context) error {
 func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOptions, counter *requestCounter, pods *podRoutes) (*app.Config, error) {
 	generic, informers, storage, err := controlplaneserver.BuildGenericConfig(opts.CompletedOptions,
 		[]*runtime.Scheme{legacyscheme.Scheme, apiextensions.Scheme, aggregatorscheme.Scheme, metricsScheme()},
-		kubecontrolplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions)
+		kubecontrolplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions, opts.InformerName)
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +139,11 @@ func (c component) apiServerConfig(ctx context.Context, opts options.CompletedOp
 		return nil, err
 	}
 	record := c.record
-	if record.Settings.SkipsWork() {
-		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, untrackedFields{})
-	}
 	if record.Settings.OwnsAllNodes {
 		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, provisionedNodes{record.Owner, record.Settings.NodeStartDelay})
+	}
+	if record.Settings.SkipsWork() {
+		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, untrackedFields{}, readyNodes{})
 	}
 	plane := config.KubeAPIs.ControlPlane
 	webhookAuth := webhook.NewDefaultAuthenticationInfoResolverWrapper(

@@ -15,6 +15,7 @@ import (
 	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/server/placement"
 )
 
 func (c component) runControllerManager(ctx context.Context) error {
@@ -34,11 +35,19 @@ func (c component) runControllerManager(ctx context.Context) error {
 		return fmt.Errorf(`--controllers leaves out %s, without which no pod can be created: name it, or begin the list with "*"`, names.ServiceAccountController)
 	}
 	c.host.connect(config.Kubeconfig, c.name)
-	if dropsNormalEvents(c.record.Settings) {
+	if mayDropEvents(c.record.Settings) {
 		config.Kubeconfig.Wrap(muteNormalEvents())
 	}
 	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return servingIsHealthy{next} })
 	if err := c.awaitAPIServer(ctx); err != nil {
+		return err
+	}
+	shared, err := c.clock(c.name)
+	if shared != nil && err == nil {
+		err = runJobsOn(ctx, shared, config)
+		config.Kubeconfig.Wrap(shared.HoldForRequests)
+	}
+	if err != nil {
 		return err
 	}
 	defer configz.Delete(app.ConfigzName) // a host may start it again
@@ -69,18 +78,21 @@ func (c component) runScheduler(ctx context.Context) error {
 	if err := c.host.connectScheduler(); err != nil {
 		return err
 	}
-	config, scheduler, err := schedulerapp.Setup(ctx, opts)
+	shared, err := c.clock(c.name)
 	if err != nil {
 		return err
 	}
-	if settings.SavesOnScoring() {
-		fullRequested, err := controlplane.WatchFullScoring()
-		if err != nil {
-			return err
-		}
-		scheduler.Profiles[corev1.DefaultSchedulerName] = newCheapScoringProfile(scheduler.Profiles[corev1.DefaultSchedulerName], fullRequested)
+	config, scheduler, err := setUpScheduler(ctx, shared, opts)
+	if err != nil {
+		return err
 	}
-	if dropsNormalEvents(settings) {
+	if err := offerAttempts(); err != nil {
+		return err
+	}
+	if settings.SkipsWork() && len(settings.Scheduler) == 0 {
+		scheduler.Profiles[corev1.DefaultSchedulerName] = placement.Cheaper(scheduler.Profiles[corev1.DefaultSchedulerName])
+	}
+	if mayDropEvents(settings) {
 		for name, profile := range scheduler.Profiles {
 			scheduler.Profiles[name] = quietProfile{profile}
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/controlplane/apicost"
 	"github.com/scalesim/scalesim/internal/controlplane/degrade"
+	"github.com/scalesim/scalesim/internal/controlplane/latency"
 	"github.com/scalesim/scalesim/internal/controlplane/server/inject"
 )
 
@@ -31,12 +32,15 @@ func installControls(config *server.Config, counter *requestCounter, pods *podRo
 	if h != nil {
 		endpoints[controlplane.HostPath] = h
 	}
+	latencies := newLatencies()
+	endpoints[latency.Path] = latencies
 	buildChain, isLongRunning := config.BuildHandlerChainFunc, config.LongRunningFunc
 	config.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
 		return r.URL.Path == degrade.Path || isLongRunning(r, info)
 	}
 	config.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		degraded := injector.Filter(pods.before(api))
+		degraded := injector.Filter(counter.measureAnswers(pods.before(withComponentMetrics(api, h != nil))))
+		degraded = noticeOnlookers(latencies.timing(degraded, isLongRunning))
 		return markScrapes(buildChain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch endpoint := endpoints[r.URL.Path]; {
 			case endpoint == nil && r.UserAgent() == scrapeAgent:

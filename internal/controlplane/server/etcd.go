@@ -47,7 +47,7 @@ func (c component) runEtcd(ctx context.Context) error {
 			return fmt.Errorf("the stored data is damaged: %w", err)
 		}
 		// At most, this is what a first start had written when it was killed.
-		if err := os.RemoveAll(config.Dir); err != nil {
+		if err := etcddata.Reset(config.Dir, controlplane.EtcdUnused); err != nil {
 			return err
 		}
 	}

@@ -16,13 +16,13 @@ import (
 	"github.com/scalesim/scalesim/internal/controlplane"
 )
 
-// dropsNormalEvents is the fast profile's default, since events are best effort
-// by contract. Warning events, which explain failures, all pass.
-func dropsNormalEvents(settings controlplane.Settings) bool {
+// mayDropEvents says whether Normal events are left out while nobody looks.
+// Warning events, which explain failures, all pass.
+func mayDropEvents(settings controlplane.Settings) bool {
 	return settings.SkipsWork() && !settings.Events
 }
 
-// quietProfile is a scheduling profile that records only warnings.
+// quietProfile is a scheduling profile that records only warnings while Normal events are skipped.
 type quietProfile struct{ framework.Framework }
 
 func (p quietProfile) EventRecorder() events.EventRecorderLogger {
@@ -36,7 +36,7 @@ func (r warningsOnly) WithLogger(logger klog.Logger) events.EventRecorderLogger 
 }
 
 func (r warningsOnly) Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any) {
-	if eventType != corev1.EventTypeNormal {
+	if eventType != corev1.EventTypeNormal || !controlplane.NormalEvents.Skipped() {
 		r.EventRecorderLogger.Eventf(regarding, related, eventType, reason, action, note, args...)
 	}
 }
@@ -63,7 +63,7 @@ func (f eventFilter) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch request.Method {
 	case http.MethodPost:
 		event := decodeEvent(request)
-		if event.Type == corev1.EventTypeNormal {
+		if event.Type == corev1.EventTypeNormal && controlplane.NormalEvents.Skipped() {
 			return answer(request, http.StatusCreated, `{"apiVersion":"v1","kind":"Event","metadata":{"name":"muted"}}`)
 		}
 		f.stored.Add(event.Name, true)

@@ -22,6 +22,7 @@ import (
 	scheduling "k8s.io/kubernetes/pkg/registry/scheduling/rest"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 )
 
@@ -34,6 +35,8 @@ type host struct {
 	handler *handover[http.Handler]
 	// configured has the log verbosity once the API server has set what the process shares, such as feature gates.
 	configured *handover[int]
+	// clock is nil unless it may jump.
+	clock *clock.Clock
 
 	mu    sync.Mutex
 	stops map[string]func()
@@ -61,10 +64,13 @@ func (h *handover[T]) take(ctx context.Context) (value T, err error) {
 	}
 }
 
-func runHost(ctx context.Context, record controlplane.Record) error {
+func runHost(ctx context.Context, record controlplane.Record) (err error) {
 	h := &host{record: record, etcd: newHandover[etcdServer](), handler: newHandover[http.Handler](), configured: newHandover[int](), stops: map[string]func(){}}
 	failed, fail := context.WithCancelCause(ctx)
 	h.fail = fail
+	if h.clock, err = joinClock(controlplane.Host); err != nil {
+		return err
+	}
 	if err := rest.RegisterAuthProviderPlugin(directLogin, h.authProvider); err != nil {
 		return err
 	}

@@ -48,10 +48,6 @@ func newDirectStorage(etcd etcdServer, opts *options.EtcdOptions) directStorage 
 }
 
 func (d directStorage) inPlaceOf(upstream generic.RESTOptionsGetter) generic.RESTOptionsGetter {
-	// This gate wraps the storage in ways that are upstream's to keep up.
-	if feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion) {
-		return upstream
-	}
 	d.RESTOptionsGetter = upstream
 	return d
 }
@@ -78,13 +74,22 @@ func (d directStorage) decorate(config *storagebackend.ConfigForResource, prefix
 	if transformer == nil {
 		transformer = identity.NewEncryptCheckTransformer()
 	}
-	store, err := etcd3.New(client, d.compactions, shareStoredPods(config.Codec), newObject, newList, config.Prefix, prefix, config.GroupResource,
-		transformer, config.LeaseManagerConfig, etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+	decoder := etcd3.NewDefaultDecoder(config.Codec, versioner)
+	deletesCorrupt := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
+	if deletesCorrupt {
+		transformer, decoder = etcd3.WithCorruptObjErrorHandlingTransformer(transformer), etcd3.WithCorruptObjErrorHandlingDecoder(decoder)
+	}
+	stored, err := etcd3.New(client, d.compactions, shareStoredPods(config.Codec), newObject, newList, config.Prefix, prefix, config.GroupResource,
+		transformer, config.LeaseManagerConfig, decoder, versioner)
 	if err != nil {
 		return nil, nil, err
 	}
+	var store storage.Interface = stored
+	if deletesCorrupt {
+		store = etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, config.GroupResource)
+	}
 	closeStore := sync.OnceFunc(func() {
-		store.Close()
+		stored.Close()
 		_ = client.Close() // it reports the end of its own context
 	})
 	if !d.isCached(config.GroupResource) {

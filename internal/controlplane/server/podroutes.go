@@ -31,7 +31,7 @@ import (
 
 // podRoutes serves the controller manager's new pods and the scheduler's bindings with
 // upstream's handlers, admission and storage, but without working out their managed fields.
-// Those of a binding are never stored, and untrackedFields would drop those of the pod.
+// It does so only while those are skipped, when untrackedFields would drop a pod's. A binding's are never stored.
 type podRoutes struct {
 	generic.RESTOptionsGetter
 	// stored hands out the storage that the API server's own routes for pods have.
@@ -115,7 +115,7 @@ func (p *podRoutes) before(api http.Handler) http.Handler {
 		info, _ := request.RequestInfoFrom(r.Context())
 		caller, known := request.UserFrom(r.Context())
 		if known && info.Verb == "create" && info.APIGroup == "" && info.Resource == "pods" {
-			if route := p.routes[podRoute{caller.GetName(), info.Subresource}]; route != nil {
+			if route := p.routes[podRoute{caller.GetName(), info.Subresource}]; route != nil && controlplane.ManagedFields.Skipped() {
 				route(w, r)
 				return
 			}
@@ -124,8 +124,8 @@ func (p *podRoutes) before(api http.Handler) http.Handler {
 	})
 }
 
-// untrackedFields drops the managed fields of new pods that a controller owns,
-// and of node leases. The API server keeps no record for an object that has
+// untrackedFields drops the managed fields of new pods that a controller owns, and of
+// node leases, while they are skipped. The API server keeps no record for an object that has
 // none, until somebody applies to it; server-side apply then works as it does
 // on any object from before field tracking.
 type untrackedFields struct{}
@@ -148,7 +148,7 @@ func (untrackedFields) Admit(_ context.Context, request admission.Attributes, _ 
 		return nil
 	}
 	object, err := meta.Accessor(request.GetObject())
-	if err != nil {
+	if err != nil || !controlplane.ManagedFields.Skipped() {
 		return err
 	}
 	for _, entry := range object.GetManagedFields() {

@@ -15,8 +15,8 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 )
 
-// provisionedNodes makes the run's own those nodes that others create for KWOK on
-// its cluster. As admission it acts before the scheduler can have seen them.
+// provisionedNodes makes the run's own those nodes that others create on its
+// cluster. As admission it acts before the scheduler can have seen them.
 type provisionedNodes struct {
 	owner string
 	delay time.Duration
@@ -28,7 +28,7 @@ func (provisionedNodes) Handles(operation admission.Operation) bool {
 
 func (p provisionedNodes) Admit(_ context.Context, request admission.Attributes, _ admission.ObjectInterfaces) error {
 	node, isNode := request.GetObject().(*core.Node)
-	if !isNode || node.Annotations[names.KWOKNode] != names.Fake || cmp.Or(node.Labels[names.Owner], p.owner) != p.owner {
+	if !isNode || cmp.Or(node.Annotations[names.KWOKNode], names.Fake) != names.Fake || cmp.Or(node.Labels[names.Owner], p.owner) != p.owner {
 		return nil
 	}
 	// Labels would not tell who made it: the cluster autoscaler copies an existing node whole.
@@ -38,6 +38,7 @@ func (p provisionedNodes) Admit(_ context.Context, request admission.Attributes,
 	for key, value := range map[string]string{names.Owner: p.owner, names.Node: names.Fake, names.Provisioned: "true"} {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
 	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.KWOKNode, names.Fake)
 	// Whatever its template said, it is Ready only once KWOK drives it.
 	node.Status.Conditions = nil
 	if p.delay == 0 {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type requestCounter struct {
 	on     atomic.Bool
 	mu     sync.Mutex
 	counts apicost.Counts
+	// measured has the users whose answers are measured. It is nil until there is one, and is replaced whole.
+	measured atomic.Pointer[map[string]*apicost.Queries]
 }
 
 func (c *requestCounter) install(config *server.Config) {
@@ -97,7 +100,7 @@ func (c *requestCounter) count(event *auditapi.Event, request authorizer.Attribu
 	if event.ResponseStatus != nil {
 		key.Code = int(event.ResponseStatus.Code)
 	}
-	c.add(key)
+	c.add(key, 1)
 }
 
 // injectedAnnotation marks the audit events of requests that degradeAPI has failed.
@@ -108,16 +111,16 @@ const injectedAnnotation = "scalesim/injected"
 func (c *requestCounter) countInjected(r *http.Request, code int) {
 	audit.AddAuditAnnotation(r.Context(), injectedAnnotation, "true")
 	if request, err := filters.GetAuthorizerAttributes(r.Context()); err == nil {
-		c.add(apicost.Key{User: request.GetUser().GetName(), Agent: r.UserAgent(), Verb: request.GetVerb(), Resource: resourceOf(request), Code: code})
+		c.add(apicost.Key{User: request.GetUser().GetName(), Agent: r.UserAgent(), Verb: request.GetVerb(), Resource: resourceOf(request), Code: code}, 1)
 	}
 }
 
-func (c *requestCounter) add(key apicost.Key) {
+func (c *requestCounter) add(key apicost.Key, n int) {
 	key.Agent, _, _ = strings.Cut(key.Agent, "/")
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.on.Load() {
-		c.counts[key]++
+		c.counts[key] += n
 	}
 }
 
@@ -137,10 +140,18 @@ func resourceOf(request authorizer.Attributes) string {
 	return name
 }
 
-func (c *requestCounter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func (c *requestCounter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	if !c.on.Swap(true) {
 		c.counts = apicost.Counts{}
+	}
+	if user := r.URL.Query().Get(apicost.MeasureParam); user != "" {
+		measured := map[string]*apicost.Queries{}
+		if earlier := c.measured.Load(); earlier != nil {
+			maps.Copy(measured, *earlier)
+		}
+		measured[user] = &apicost.Queries{}
+		c.measured.Store(&measured)
 	}
 	rows := make([]apicost.Row, 0, len(c.counts))
 	for key, count := range c.counts {

@@ -35,11 +35,19 @@ func Main(args []string) int {
 
 // run takes the profile from the record; the argument that names it is for people who list processes.
 func run(ctx context.Context, name string, args []string) error {
+	if name == controlplane.ClockKeeper {
+		return keepClock(args)
+	}
 	// User agents, and with them field managers, are made from the program's name.
 	os.Args[0] = name
 	record, err := controlplane.ReadRecord()
 	if err := errors.Join(err, setKubernetesVersion(), startProfile(name)); err != nil {
 		return err
+	}
+	if name == controlplane.ControllerManager || name == controlplane.Scheduler {
+		if err := offerMetrics(name); err != nil {
+			return err
+		}
 	}
 	switch {
 	case name == controlplane.Host:
@@ -103,24 +111,40 @@ func (c component) runKWOK(ctx context.Context) error {
 	if !c.record.Embedded() {
 		return kwok.Run(ctx, config, controller)
 	}
+	shared, err := c.clock(controller.Name)
+	if err != nil {
+		return err
+	} else if shared != nil {
+		controller.Clock = shared
+		config.Wrap(shared.HoldForRequests)
+	}
 	client, err := kube.New(config)
+	if err == nil && c.host == nil {
+		err = offerMetrics(controller.Name)
+	}
 	if err != nil {
 		return err
 	}
+	controller.EventsFile = string(controlplane.KubeletEvents)
+	controller.NoRealNodes = true
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return kwok.Run(ctx, config, controller) })
 	group.Go(func() error { return storage.Provision(ctx, client.Typed) })
 	return group.Wait()
 }
 
-// parseFlags does for a component's options what upstream's command does before it runs.
-func (c component) parseFlags(sets cliflag.NamedFlagSets, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
-	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+func mergeFlags(component string, sets cliflag.NamedFlagSets) *pflag.FlagSet {
+	flags := pflag.NewFlagSet(component, pflag.ContinueOnError)
 	flags.Usage = func() {}
 	for _, set := range sets.FlagSets {
 		flags.AddFlagSet(set)
 	}
-	if err := flags.Parse(c.args); err != nil {
+	return flags
+}
+
+// parseFlags does for a component's options what upstream's command does before it runs.
+func (c component) parseFlags(sets cliflag.NamedFlagSets, globals compatibility.ComponentGlobalsRegistry, logging *logs.Options) error {
+	if err := mergeFlags(c.name, sets).Parse(c.args); err != nil {
 		return err
 	}
 	// The rest holds for a whole process, so in a host the API server does it for all.

@@ -136,6 +136,12 @@ func Topology(pool plan.Pool, index int) map[string]string {
 	return nodeLabels
 }
 
+// HealthTaints follow from a node's state of health. People give taints of their own the same prefix.
+var HealthTaints = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeOutOfService,
+	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,
+}
+
 // Adopt makes a fake node of one from the user's input. It keeps what decides
 // where pods go, and loses the old machine's addresses and state of health.
 func (f Fleet) Adopt(given *corev1.Node, ip string, controllerLabels map[string]string) *corev1.Node {
@@ -150,7 +156,7 @@ func (f Fleet) Adopt(given *corev1.Node, ip string, controllerLabels map[string]
 
 	node.Spec.PodCIDR, node.Spec.PodCIDRs = "", nil
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") && t.Key != corev1.TaintNodeUnschedulable
+		return slices.Contains(HealthTaints, t.Key)
 	})
 
 	node.Status = f.Node(plan.Pool{}, 0, ip, nil).Status

@@ -15,7 +15,12 @@ import (
 // Confine keeps an object's pods on fake nodes with a label, by giving every
 // pod template in it the toleration and a node selector.
 func Confine(object *unstructured.Unstructured, label, value string) {
-	manifest.PodTemplates(object.Object, func(_, spec map[string]any) {
+	content := object.Object
+	// A controller replaces the pods of a revision that is not like its own template.
+	if object.GetKind() == "ControllerRevision" {
+		content, _ = content["data"].(map[string]any)
+	}
+	manifest.PodTemplates(content, func(_, spec map[string]any) {
 		selector, _ := spec["nodeSelector"].(map[string]any)
 		if selector == nil {
 			selector = map[string]any{}

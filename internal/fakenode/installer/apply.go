@@ -298,3 +298,17 @@ func (in *install) wake(ctx context.Context) error {
 func nudgePatch() []byte {
 	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, time.Now().UnixNano())
 }
+
+// withNodeWrites lets a user's stage label, taint and delete nodes. It is for a
+// cluster with no real ones, since RBAC cannot tell those from the fake.
+func withNodeWrites(access objects) objects {
+	access = slices.Clone(access)
+	for i, object := range access {
+		if rules, ok := object.Object["rules"].([]any); ok && object.GetKind() == "ClusterRole" {
+			access[i] = object.DeepCopy()
+			access[i].Object["rules"] = append(slices.Clone(rules),
+				map[string]any{"apiGroups": []any{""}, "resources": []any{"nodes"}, "verbs": []any{"patch", "delete"}})
+		}
+	}
+	return access
+}

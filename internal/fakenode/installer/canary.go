@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/fakenode/kwok"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 )
@@ -49,7 +50,7 @@ type canary struct {
 	name       string
 	nodeLabels map[string]string
 	ip         string
-	// holder is who took its lease.
+	// holder is the process that took its lease.
 	holder string
 }
 
@@ -172,6 +173,9 @@ func (c *canary) run(ctx context.Context, local, leaseOnly bool, wake func(conte
 		return err
 	}
 	c.holder = holder(lease)
+	if started := lease.Annotations[kwok.StartedAnnotation]; started != "" {
+		c.holder += " (started " + started + ")"
+	}
 	if local && !strings.HasPrefix(c.holder, "scalesim/") {
 		return fmt.Errorf("another KWOK, %s, also drives the fake nodes: stop it, or take this installation down so that it can be reused", holder(lease))
 	}

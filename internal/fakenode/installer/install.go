@@ -199,7 +199,7 @@ func (in *install) converge(ctx context.Context) error {
 func (in *install) sources() (manifest, stages source) {
 	lasting := in.claims.where(func(c claim) bool { return !c.transient })
 	choose := func(installed, given source) source {
-		if !in.options.Transient {
+		if !in.options.Transient && (!in.options.KeepFiles || given.Custom) {
 			return given
 		}
 		if installed.Digest == given.Digest || len(lasting) > 0 && installed.Custom && !given.Custom {
@@ -294,7 +294,11 @@ func (in *install) applyAccess(ctx context.Context) error {
 	if !in.appliesManifest() {
 		return nil
 	}
-	if err := in.ensureAll(ctx, in.bundle.access, partAccess); err != nil {
+	access := in.bundle.access
+	if in.record.Dedicated {
+		access = withNodeWrites(access)
+	}
+	if err := in.ensureAll(ctx, access, partAccess); err != nil {
 		return fmt.Errorf("install KWOK's account: %w", err)
 	}
 	return nil

@@ -49,8 +49,13 @@ func TestRepeatedInstallChangesNothingButRestartsADeadController(t *testing.T) {
 
 	u.addNodes(2)
 	u.addPods(2)
+	// Another user cannot see the process, whose leases have the same holder after a restart.
+	elsewhere := newUser(t, "elsewhere").install(Options{})
+	check(elsewhere.Verify(t.Context()))
 	u.kill()
 	u.install(Options{})
+	wantError(t, elsewhere.Verify(t.Context()), "KWOK restarted", "took over from")
+	check(elsewhere.release(t.Context()))
 	if running := u.local.Running(); len(running) != 1 || running[0] != process.config {
 		t.Errorf("restarted as %+v, was %+v", running, process.config)
 	}

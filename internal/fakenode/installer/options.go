@@ -56,6 +56,8 @@ type Options struct {
 	Owner string
 	// Transient makes the claim expire if this process dies.
 	Transient bool
+	// KeepFiles leaves the manifest and the stages that a user has chosen in place of the bundles.
+	KeepFiles bool
 	// Dedicated says that this owner started the cluster. There is no
 	// preflight, and the simulated StorageClass becomes the default.
 	Dedicated bool

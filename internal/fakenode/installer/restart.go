@@ -23,7 +23,7 @@ var ErrRestarted = errors.New("KWOK restarted or stopped in mid-run, so the run 
 
 // proven identifies the controllers that passed the canary.
 type proven struct {
-	// holders are the shards' names in leases. Stock KWOK takes a new one at each start.
+	// holders are the shards' names in leases. Stock KWOK takes a new one at each start, and a local one adds its time.
 	holders     []string
 	deployments []appsv1.Deployment
 	pods        []corev1.Pod

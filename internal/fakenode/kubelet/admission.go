@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 )
 
@@ -22,9 +24,17 @@ type Demand struct {
 	// requests are in the order in which a kubelet checks them.
 	requests []request
 	ports    []corev1.ContainerPort
-	// affinity is nil for a pod that has been admitted.
-	affinity *nodeaffinity.RequiredNodeAffinity
-	critical bool
+	// place is nil for a pod that has been admitted.
+	place    *place
+	priority int32
+	class    corev1.PodQOSClass
+}
+
+// place is what kind of node a pod needs.
+type place struct {
+	affinity         nodeaffinity.RequiredNodeAffinity
+	tolerations      []corev1.Toleration
+	osLabel, osField string
 }
 
 type request struct {
@@ -49,7 +59,7 @@ func DemandOf(pod *corev1.Pod) *Demand {
 			delete(requests, corev1.ResourceName(mapping.ResourceName))
 		}
 	}
-	d := &Demand{critical: ptr.Deref(pod.Spec.Priority, 0) >= criticalPriority}
+	d := &Demand{priority: ptr.Deref(pod.Spec.Priority, 0), class: pod.Status.QOSClass}
 	d.requests = append(make([]request, 0, 1+len(requests)), request{corev1.ResourcePods, 1})
 	for name, quantity := range requests {
 		d.requests = append(d.requests, request{name, Amount(name, quantity)})
@@ -66,7 +76,10 @@ func DemandOf(pod *corev1.Pod) *Demand {
 		d.addPorts(pod.Spec.Containers[i].Ports)
 	}
 	if IsNew(pod) {
-		d.affinity = new(nodeaffinity.GetRequiredNodeAffinity(pod))
+		d.place = &place{
+			nodeaffinity.GetRequiredNodeAffinity(pod), pod.Spec.Tolerations,
+			pod.Labels[corev1.LabelOSStable], string(ptr.Deref(pod.Spec.OS, corev1.PodOS{}).Name),
+		}
 	}
 	return d
 }
@@ -102,7 +115,11 @@ func Amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
 }
 
 // Refusal says, in a kubelet's words, why a node cannot hold a pod.
-type Refusal struct{ Reason, Message string }
+type Refusal struct {
+	Reason, Message string
+	// Victims, if there are any, make it temporary: the pod fits once they have ended.
+	Victims []types.UID
+}
 
 // Occupancy is the pods that one node holds. The zero value holds none.
 type Occupancy struct {
@@ -137,19 +154,32 @@ func (o *Occupancy) Release(pod types.UID) {
 
 // Admit holds a new pod, or a held one's new size, if the node has room for it.
 func (o *Occupancy) Admit(pod types.UID, d *Demand, node *corev1.Node) *Refusal {
-	refusal := o.checkRoom(cmp.Or(o.pods[pod], &Demand{}), d, node.Status.Allocatable)
-	if refusal == nil && !o.Holds(pod) {
-		refusal = o.checkPlace(d, node)
+	var misplaced *Refusal
+	if !o.Holds(pod) && d.place != nil {
+		if refusal := d.place.checkOS(node); refusal != nil {
+			return refusal
+		}
+		misplaced = o.checkPlace(d, node)
 	}
-	if refusal == nil {
-		o.Hold(pod, d)
+	held := cmp.Or(o.pods[pod], &Demand{})
+	lacking := o.lacking(held, d, node.Status.Allocatable)
+	switch {
+	case len(lacking) > 0 && d.priority < criticalPriority:
+		name := lacking[0].name
+		return &Refusal{Reason: "OutOf" + string(name), Message: fmt.Sprintf("Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d",
+			name, d.of(name), o.used[name]-held.of(name), Amount(name, node.Status.Allocatable[name]))}
+	case misplaced != nil:
+		return misplaced
+	case len(lacking) > 0:
+		return o.preempt(d, lacking)
 	}
-	return refusal
+	o.Hold(pod, d)
+	return nil
 }
 
-func (o *Occupancy) checkRoom(held, d *Demand, allocatable corev1.ResourceList) *Refusal {
+func (o *Occupancy) lacking(held, d *Demand, allocatable corev1.ResourceList) (lacking shortfall) {
 	// A node that states no CPU, such as the installer's canary, stands for no machine.
-	if _, sized := allocatable[corev1.ResourceCPU]; !sized || d.critical {
+	if _, sized := allocatable[corev1.ResourceCPU]; !sized {
 		return nil
 	}
 	for _, r := range d.requests {
@@ -159,27 +189,43 @@ func (o *Occupancy) checkRoom(held, d *Demand, allocatable corev1.ResourceList) 
 		if r.amount <= held.of(r.name) || (extended && !offered) {
 			continue
 		}
-		if used, capacity := o.used[r.name]-held.of(r.name), Amount(r.name, quantity); r.amount > capacity-used {
-			return &Refusal{"OutOf" + string(r.name),
-				fmt.Sprintf("Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", r.name, r.amount, used, capacity)}
+		if free := Amount(r.name, quantity) - (o.used[r.name] - held.of(r.name)); r.amount > free {
+			lacking = append(lacking, request{r.name, r.amount - free})
 		}
+	}
+	return lacking
+}
+
+// checkOS matters even under a sound scheduler, which looks at neither of the two.
+func (p *place) checkOS(node *corev1.Node) *Refusal {
+	switch os := cmp.Or(node.Labels[corev1.LabelOSStable], string(corev1.Linux)); {
+	case cmp.Or(p.osLabel, os) != os:
+		return &Refusal{Reason: "PodOSSelectorNodeLabelDoesNotMatch", Message: "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label"}
+	case cmp.Or(p.osField, os) != os:
+		return &Refusal{Reason: "PodOSNotSupported", Message: "Failed to admit pod as the OS field doesn't match node OS"}
 	}
 	return nil
 }
 
 func (o *Occupancy) checkPlace(d *Demand, node *corev1.Node) *Refusal {
-	if d.affinity != nil {
-		// A term that cannot be read matches nothing, as on a kubelet.
-		if matches, _ := d.affinity.Match(node); !matches {
-			return &Refusal{"NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"}
-		}
+	failed := func(predicate, why string) *Refusal {
+		return &Refusal{Reason: predicate, Message: "Predicate " + predicate + " failed: node(s) " + why}
+	}
+	// A term that cannot be read matches nothing, as on a kubelet.
+	if matches, _ := d.place.affinity.Match(node); !matches {
+		return failed("NodeAffinity", "didn't match Pod's node affinity/selector")
 	}
 	for _, port := range d.ports {
 		for _, other := range o.pods {
 			if slices.ContainsFunc(other.ports, func(taken corev1.ContainerPort) bool { return collide(port, taken) }) {
-				return &Refusal{"NodePorts", "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports"}
+				return failed("NodePorts", "didn't have free ports for the requested pod ports")
 			}
 		}
+	}
+	// Operators that compare are stored only where their gate is on.
+	evicts := func(taint *corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute }
+	if _, found := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, d.place.tolerations, evicts, true); found {
+		return failed("TaintToleration", "had taints that the pod didn't tolerate")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package kubelet
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,7 +35,9 @@ func TestTheLastPodIsRefusedForWhatItsNodeLacks(t *testing.T) {
 		{[]string{"initContainers: [{resources: {requests: {cpu: 2}}}], " + asks("cpu: 1")}, ""},
 		{[]string{"initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 2}}}], " + asks("cpu: 1")}, "OutOfcpu"},
 		{[]string{"overhead: {cpu: 1}, " + asks("cpu: 2")}, "OutOfcpu"},
-		{[]string{"priority: 2000001000, " + asks("cpu: 3"), asks("memory: 1")}, ""},
+		{[]string{"priority: 2000001000, " + asks("cpu: 3")}, "UnexpectedAdmissionError"},
+		{[]string{"os: {name: linux}"}, ""},
+		{[]string{"os: {name: windows}, " + asks("cpu: 3")}, "PodOSNotSupported"},
 		{[]string{"nodeSelector: {disk: ssd}"}, ""},
 		{[]string{"nodeSelector: {disk: hdd}"}, "NodeAffinity"},
 		{[]string{port, port}, "NodePorts"},
@@ -52,6 +55,33 @@ func TestTheLastPodIsRefusedForWhatItsNodeLacks(t *testing.T) {
 			if got != want {
 				t.Errorf("pod %d of %q: refused for %q, want %q", i, test.pods, got, want)
 			}
+		}
+	}
+}
+
+func TestOnlyATaintThatEvictsKeepsAPodOff(t *testing.T) {
+	node := parse[corev1.Node](t, `spec: {taints: [{key: a, effect: NoSchedule}, {key: b, effect: NoExecute}]}`)
+	if refusal := new(Occupancy).Admit("p", demand(t, "tolerations: [{key: a, operator: Exists}]"), node); refusal == nil || refusal.Reason != "TaintToleration" {
+		t.Errorf("a pod that does not tolerate it: %v", refusal)
+	}
+	if refusal := new(Occupancy).Admit("p", demand(t, "tolerations: [{key: b, operator: Exists}]"), node); refusal != nil {
+		t.Errorf("a pod that does: %v", refusal)
+	}
+}
+
+func TestACriticalPodPreemptsTheLeastOfTheLowestClass(t *testing.T) {
+	node := parse[corev1.Node](t, `status: {allocatable: {cpu: 12, pods: 9}}`)
+	var occupancy Occupancy
+	for pod, spec := range map[types.UID]string{"small": asks("cpu: 1"), "large": asks("cpu: 3"), "guaranteed": asks("cpu: 4"), "critical": "priority: 2000000000, " + asks("cpu: 4")} {
+		d := demand(t, spec)
+		if d.class = corev1.PodQOSBurstable; pod == "guaranteed" {
+			d.class = corev1.PodQOSGuaranteed
+		}
+		occupancy.Hold(pod, d)
+	}
+	for cpus, want := range map[int][]types.UID{1: {"small"}, 2: {"large"}, 4: {"large", "small"}, 5: {"guaranteed", "small"}, 9: nil} {
+		if got := occupancy.Admit("new", demand(t, "priority: 2000000000, "+asks(fmt.Sprint("cpu: ", cpus))), node); !slices.Equal(got.Victims, want) {
+			t.Errorf("for %d CPUs: got %v, want %v", cpus, got, want)
 		}
 	}
 }

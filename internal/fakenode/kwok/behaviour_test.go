@@ -20,6 +20,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/manifests"
 )
 
 // TestBehaviour runs one table against each controller that scalesim works with.
@@ -85,17 +86,54 @@ var behaviours = map[string]func(f fleet, node string){
 		name := f.awaitReady(f.addPod(node, annotations{names.RunTime: "1h"})).Name
 		f.deletePod(name)
 	},
+	"init containers run in turn, for KWOK's delay": func(f fleet, node string) {
+		// The last annotation is what selects scalesim's stages beside KWOK's own.
+		with := annotations{"pod-create.stage.kwok.x-k8s.io/delay": "100ms", "pod-init-container-completed.stage.kwok.x-k8s.io/delay": "1s", names.RunTime: "1h"}
+		watch, err := f.Typed.CoreV1().Pods(f.name).Watch(f.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+		f.check(err)
+		defer watch.Stop()
+		begin := time.Now()
+		f.awaitReady(f.addPod(node, with, func(pod *corev1.Pod) {
+			pod.Spec.InitContainers = []corev1.Container{{Name: "a", Image: "i"}, {Name: "b", Image: "i"}}
+		}))
+		equal(f, "waited", time.Since(begin) >= 1100*time.Millisecond, true)
+		var shown []string
+		for event := range watch.ResultChan() {
+			pod, states := event.Object.(*corev1.Pod), ""
+			for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+				switch {
+				case c.State.Waiting != nil:
+					states += "w"
+				case c.State.Running != nil:
+					states += "r"
+				default:
+					states += "t"
+				}
+			}
+			if shown = append(shown, states); isReady(pod) {
+				break
+			}
+		}
+		equal(f, "waiting, running or terminated", strings.Join(slices.Compact(shown), " "), " www rww trw ttw ttr")
+	},
+	"a deleted service ends cleanly, unless it outlasts its grace period": func(f fleet, node string) {
+		for delay, want := range map[string]corev1.PodPhase{"10ms": corev1.PodSucceeded, "1h": corev1.PodFailed} {
+			name := f.awaitReady(f.addPod(node, annotations{"pod-delete.stage.kwok.x-k8s.io/delay": delay}, func(pod *corev1.Pod) {
+				pod.Finalizers = []string{"example.com/hold"}
+			})).Name
+			grace := map[string]int64{"10ms": 3600, "1h": 1}[delay]
+			f.check(f.Typed.CoreV1().Pods(f.name).Delete(f.Context(), name, *metav1.NewDeleteOptions(grace)))
+			equal(f, "phase", f.awaitPod(name, "ended", finished).Status.Phase, want)
+		}
+	},
 	"the start delay survives updates": func(f fleet, node string) {
 		begin := time.Now()
-		name := f.addPod(node, annotations{names.StartDelay: "1500ms", names.StartDelayMax: "2s"})
-		f.setCondition(name, "example.com/other", "True")
-		pod := f.awaitPod(name, "Ready", func(pod *corev1.Pod) bool {
-			time.Sleep(200 * time.Millisecond)
-			f.nudge(name)
-			return isReady(pod)
-		})
+		f.awaitReady(f.addPod(node, annotations{names.StartDelay: "1500ms", names.StartDelayMax: "2s"}))
 		equal(f, "waited", time.Since(begin) >= 1500*time.Millisecond, true)
-		equal(f, "another writer's condition", findCondition(pod, "example.com/other").Status, corev1.ConditionTrue)
+		name := f.addPod(node, annotations{names.StartDelay: "1h"})
+		f.setCondition(name, "example.com/other", "True")
+		f.passAnHour(node, name)
+		equal(f, "another writer's condition", findCondition(f.awaitReady(name), "example.com/other").Status, corev1.ConditionTrue)
 	},
 	"a delayed pod shows ContainerCreating": func(f fleet, node string) {
 		name := f.addPod(node, annotations{names.StartDelay: "1h"})
@@ -104,15 +142,12 @@ var behaviours = map[string]func(f fleet, node string){
 		equal(f, "phase", f.pod(name).Status.Phase, corev1.PodPending)
 	},
 	"the run time survives updates": func(f fleet, node string) {
-		begin := time.Now()
-		name := f.addPod(node, annotations{names.RunTime: "1500ms"}, restartPolicy(corev1.RestartPolicyNever))
-		pod := f.awaitPod(name, "Succeeded", func(pod *corev1.Pod) bool {
-			time.Sleep(200 * time.Millisecond)
-			f.nudge(name)
-			return pod.Status.Phase == corev1.PodSucceeded
-		})
+		begin, never := time.Now(), restartPolicy(corev1.RestartPolicyNever)
+		f.awaitPhase(f.addPod(node, annotations{names.RunTime: "1500ms"}, never), corev1.PodSucceeded)
 		equal(f, "ran long enough", time.Since(begin) >= 1500*time.Millisecond, true)
-		equal(f, "Ready", findCondition(pod, corev1.PodReady).Status, corev1.ConditionFalse)
+		name := f.addPod(node, annotations{names.RunTime: "1h"}, never)
+		f.passAnHour(node, name)
+		equal(f, "Ready", findCondition(f.awaitPhase(name, corev1.PodSucceeded), corev1.PodReady).Status, corev1.ConditionFalse)
 	},
 	"a bare pod fails with its exit code": func(f fleet, node string) {
 		pod := f.awaitPhase(f.addPod(node, annotations{names.ExitCode: "42"}, restartPolicy(corev1.RestartPolicyNever)), corev1.PodFailed)
@@ -295,8 +330,8 @@ var behaviours = map[string]func(f fleet, node string){
 			begin := time.Now()
 			f.patchPod(before.Name, `{"status": {
 				"conditions": [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "False"}],
-				"containerStatuses": [{"name": "app", "image": "example.com/app:1", "ready": false, "restartCount": 1,
-					"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, "status")
+				"containerStatuses": [{"name": "app", "image": "example.com/app:1", "ready": false, "restartCount": 0,
+					"state": {"terminated": {"exitCode": 137}}}]}}`, "status")
 			after := f.awaitReady(before.Name)
 			equal(f, "waited", time.Since(begin) >= delay, true)
 			equal(f, "restarts", after.Status.ContainerStatuses[0].RestartCount, 1)
@@ -357,4 +392,16 @@ var behaviours = map[string]func(f fleet, node string){
 		f.check(err)
 		equal(f, "the claim of another class", claim.Status.Phase, corev1.ClaimPending)
 	},
+}
+
+// passAnHour requires that an update leaves a pod's recorded start alone, and then moves that back.
+// A delay that counted from the latest update would only begin now.
+func (f fleet) passAnHour(node, name string) {
+	f.Helper()
+	since := func(pod *corev1.Pod) string { return pod.Annotations[manifests.SinceAnnotation] }
+	began := since(f.awaitPod(name, "timed", func(pod *corev1.Pod) bool { return since(pod) != "" }))
+	f.nudge(name)
+	f.catchUp(node)
+	equal(f, "the recorded start", since(f.pod(name)), began)
+	f.patchPod(name, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, manifests.SinceAnnotation, time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)))
 }

@@ -348,6 +348,13 @@ subjects: [{kind: ServiceAccount, name: scalesim-kwok, namespace: kube-system}]
 
 	f.check(f.Dynamic.Resource(stagesResource).Delete(t.Context(), "greet", metav1.DeleteOptions{}))
 	f.awaitReady(held.Name)
+
+	f.apply(`{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: agent}, spec: {resourceRef: {apiGroup: "", kind: Node},
+		selector: {matchExpressions: [{key: .status.nodeInfo.bootID, operator: NotIn, values: [agent]}]}, next: {statusTemplate: "nodeInfo: {bootID: agent}"}}}`)
+	f.eventually("a stage with an empty group played", func() (bool, any) {
+		got, err := f.Typed.CoreV1().Nodes().Get(t.Context(), node, metav1.GetOptions{})
+		return err == nil && got.Status.NodeInfo.BootID == "agent", err
+	})
 }
 
 // The short cuts for bundled stages are worthless if the server's defaults hide them.

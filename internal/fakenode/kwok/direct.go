@@ -3,6 +3,7 @@ package kwok
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,13 +16,13 @@ import (
 
 // Two kinds of pod get their status directly, and not from a stage.
 //
-// Nearly every pod of a scale test is plain and meets the bundled pod-ready
-// stage. While the cluster has that stage and no custom one, writing its result
-// spares the controller a template and several JSON conversions, and the API
-// server a patch. A test holds the two results equal.
+// Nearly every pod of a scale test is plain and meets the bundled pod-ready and
+// pod-delete stages. While the cluster has those and no custom one, writing their
+// results spares the controller a template and several JSON conversions, and the
+// API server a patch. A test holds the results equal.
 //
 // And a stage sees nothing but its pod. Whatever depends on the node, on its
-// other pods, or on ConfigMaps and Secrets is decided here, before any stage.
+// other pods, or on volumes, ConfigMaps and Secrets is decided here, before any stage.
 
 // readyStage names the stage that the shortcut stands in for.
 const readyStage = "pod-ready"
@@ -52,9 +53,10 @@ func (p *pods) awaitsReferences(record *podRecord) bool {
 }
 
 // isDirect reports whether a pod's next status comes from writeDirectly.
-func (p *pods) isDirect(record *podRecord, node *corev1.Node, fits bool) bool {
-	return (record.unadmitted && !fits) || record.resizeDeferred == fits || (record.mayStray && kubelet.IsTainted(node)) ||
-		p.awaitsReferences(record) || (record.plain && p.shortcut.Load())
+func (p *pods) isDirect(record *podRecord, node *corev1.Node, refusal *kubelet.Refusal) bool {
+	fits := refusal == nil
+	return (!fits && (record.unadmitted || refusal.Victims != nil)) || record.resizeDeferred == fits || (record.mayStray && kubelet.IsTainted(node)) ||
+		record.heldByVolume || p.conflict(record) != nil || p.awaitsReferences(record) || ((record.plain || record.stops) && p.shortcut.Load())
 }
 
 // workDirectly works through the direct queue until that is shut down.
@@ -88,10 +90,13 @@ func (p *pods) writeDirectly(ctx context.Context, key cache.ObjectName) error {
 			p.feed.addAfter(key, recheckPause)
 		}
 	}
-	now := metav1.Now()
+	now, conflict := p.ctl.now(), p.conflict(record)
 	switch {
 	case err != nil:
 		return final(err)
+	case refusal != nil && refusal.Victims != nil:
+		p.feed.addAfter(key, recheckPause)
+		return p.preempt(ctx, record.node, refusal.Victims)
 	case refusal != nil && record.unadmitted:
 		setRefused(pod, refusal, now)
 		return p.writeAndWarn(ctx, pod, refusal.Reason, refusal.Message)
@@ -100,14 +105,21 @@ func (p *pods) writeDirectly(ctx context.Context, key cache.ObjectName) error {
 		return p.write(ctx, pod)
 	case record.mayStray && kubelet.IsTainted(node):
 		// Without an address it is in no Service, not even one that lists unready pods.
-		return p.keepWaiting(ctx, pod, &corev1.ContainerStateWaiting{Reason: kubelet.StrayReason, Message: kubelet.StrayMessage}, kubelet.StrayReason)
+		return p.keepWaiting(ctx, pod, &corev1.ContainerStateWaiting{Reason: kubelet.StrayReason, Message: kubelet.StrayMessage}, 0, kubelet.StrayReason)
+	case conflict != nil:
+		return p.awaitVolume(ctx, key, record, pod, conflict)
+	case record.heldByVolume:
+		return p.mount(ctx, pod)
 	case p.awaitsReferences(record):
-		return p.checkReferences(ctx, key, pod)
+		return p.checkReferences(ctx, key, record, pod)
+	case record.stops && p.shortcut.Load():
+		return p.stop(ctx, pod)
 	case record.plain && p.shortcut.Load():
 		if err := p.giveAddresses(pod); err != nil {
 			return err
 		}
 		setRunning(pod, now)
+		p.ctl.events.announceFirstStarts(ctx, pod)
 		return p.write(ctx, pod)
 	}
 	p.feed.add(key)
@@ -115,35 +127,31 @@ func (p *pods) writeDirectly(ctx context.Context, key cache.ObjectName) error {
 }
 
 // checkReferences keeps a pod waiting while something that it refers to is missing.
-func (p *pods) checkReferences(ctx context.Context, key cache.ObjectName, pod *corev1.Pod) error {
-	waiting := p.ctl.references.missing(ctx, pod)
+func (p *pods) checkReferences(ctx context.Context, key cache.ObjectName, record *podRecord, pod *corev1.Pod) error {
+	waiting, started := p.ctl.references.missing(ctx, pod)
 	// A stage fails a pod that is past its deadline.
-	if waiting == nil || pastDeadline(pod) {
+	if waiting == nil || record.pastDeadline(p.ctl.now()) {
 		p.referencesFound.Store(pod.UID, true)
 		p.feed.add(key)
 		return nil
 	}
 	p.feed.addAfter(key, recheckPause)
 	if waiting.Reason == containerCreating {
-		setAddresses(pod, p.ctl.nodes.addresses(pod.Spec.NodeName), nil)
-		return p.keepWaiting(ctx, pod, waiting, "FailedMount")
+		return p.awaitMount(ctx, pod, waiting.Message, "FailedMount")
 	}
 	if err := p.giveAddresses(pod); err != nil {
 		return err
 	}
-	return p.keepWaiting(ctx, pod, waiting, "Failed")
+	return p.keepWaiting(ctx, pod, waiting, started, "Failed")
 }
 
-func pastDeadline(pod *corev1.Pod) bool {
-	limit, start := pod.Spec.ActiveDeadlineSeconds, pod.Status.StartTime
-	return limit != nil && start != nil && time.Since(start.Time) >= time.Duration(*limit)*time.Second
-}
-
-func (p *pods) keepWaiting(ctx context.Context, pod *corev1.Pod, waiting *corev1.ContainerStateWaiting, eventReason string) error {
-	if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].State.Waiting != nil && *statuses[0].State.Waiting == *waiting {
+func (p *pods) keepWaiting(ctx context.Context, pod *corev1.Pod, waiting *corev1.ContainerStateWaiting, started int, eventReason string) error {
+	if slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting != nil && *c.State.Waiting == *waiting
+	}) {
 		return nil
 	}
-	setWaiting(pod, waiting, metav1.Now())
+	setWaiting(pod, waiting, started, p.ctl.now())
 	return p.writeAndWarn(ctx, pod, eventReason, waiting.Message)
 }
 

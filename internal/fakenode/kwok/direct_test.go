@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,10 +43,13 @@ func anyPod(t *rapid.T) *corev1.Pod {
 		if chance("image") {
 			container.Image = "example.com/app:0"
 		}
-		if !container.Ready {
-			container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
-		} else {
+		switch {
+		case container.Ready:
 			container.State.Running = &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}
+		case rapid.Bool().Draw(t, "backs off"):
+			container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		default:
+			container.State.Terminated = &corev1.ContainerStateTerminated{ExitCode: rapid.Int32Range(0, 2).Draw(t, "code")}
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{container}
 	}
@@ -88,8 +92,8 @@ func anyPod(t *rapid.T) *corev1.Pod {
 	return pod
 }
 
-// TestShortcutsAgreeWithTheStages checks settled, trimForBundledStages and
-// setRunning against what upstream's engine makes of the bundled stages.
+// TestShortcutsAgreeWithTheStages checks settled, trimForBundledStages, setRunning
+// and setStopped against what upstream's engine makes of the bundled stages.
 func TestShortcutsAgreeWithTheStages(t *testing.T) {
 	bundled, err := bundledStages()
 	if err != nil {
@@ -132,7 +136,7 @@ func TestShortcutsAgreeWithTheStages(t *testing.T) {
 		return patches
 	}
 
-	shortcuts := 0
+	shortcuts, stops := 0, 0
 	for seed := range 1000 {
 		pod := rapid.Custom(anyPod).Example(seed)
 		want := outcomes(pod)
@@ -158,10 +162,26 @@ func TestShortcutsAgreeWithTheStages(t *testing.T) {
 			if diff := cmp.Diff(patched.Status, pod.Status); diff != "" {
 				t.Fatalf("the shortcut differs from pod-ready:\n%s", diff)
 			}
+			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &now, new(int64(30))
+			want = outcomes(pod)
+		}
+		if stopsPlainly(pod) && !finished(pod) {
+			stops++
+			patched := pod.DeepCopy()
+			patched.Status = corev1.PodStatus{StartTime: pod.Status.StartTime}
+			if err := json.Unmarshal([]byte(slices.Collect(maps.Values(want))[0]), patched); err != nil {
+				t.Fatal(err)
+			}
+			setStopped(pod, stopCode(pod), now)
+			setAddresses(patched, hostIPs, podIPs)
+			setAddresses(pod, hostIPs, podIPs)
+			if diff := cmp.Diff(patched.Status, pod.Status, cmpopts.EquateEmpty()); diff != "" {
+				t.Fatalf("the shortcut differs from %v:\n%s", slices.Collect(maps.Keys(want)), diff)
+			}
 		}
 	}
-	if shortcuts == 0 {
-		t.Error("no pod was plain")
+	if shortcuts < 10 || stops < 10 {
+		t.Errorf("%d pods were started by a shortcut, and %d stopped", shortcuts, stops)
 	}
 }
 
@@ -197,7 +217,7 @@ func TestStockKWOKHoldsTheSamePods(t *testing.T) {
 		if _, err := hold.DoSteps(0, nil, pod, renderer, nil, nil, func(patch *lifecycle.Patch) error { return json.Unmarshal(patch.Data, &patched) }, nil); err != nil {
 			t.Fatal(err)
 		}
-		setWaiting(pod, &corev1.ContainerStateWaiting{Reason: kubelet.StrayReason, Message: kubelet.StrayMessage}, now)
+		setWaiting(pod, &corev1.ContainerStateWaiting{Reason: kubelet.StrayReason, Message: kubelet.StrayMessage}, 0, now)
 		if diff := cmp.Diff(patched.Status, pod.Status); diff != "" {
 			t.Fatal(diff)
 		}
@@ -216,6 +236,9 @@ func anyTolerantPod(t *rapid.T) *corev1.Pod {
 		Spec:       podSpec("scalesim-a-0"), Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
 	pod.Spec.NodeSelector = pairs.Draw(t, "selector")
+	if rapid.Bool().Draw(t, "init") {
+		pod.Spec.InitContainers = []corev1.Container{{Name: "side", Image: "s", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}, {Name: "init", Image: "i"}}
+	}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: rapid.SampledFrom([]string{"ReplicaSet", "Job", "DaemonSet"}).Draw(t, "owner")}}
 	pod.Spec.Tolerations = rapid.SliceOfN(rapid.SampledFrom([]corev1.Toleration{
 		{Operator: "Exists"}, {Operator: "Exists", Effect: "NoSchedule"}, {Operator: "Exists", Effect: "NoExecute"}, {Key: names.KWOKNode}, {Key: "gpu", Operator: "Exists"},

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/kwok/pkg/utils/informer"
 	"sigs.k8s.io/kwok/pkg/utils/lifecycle"
 
@@ -39,10 +40,11 @@ type feedItem struct {
 	afresh bool
 }
 
-func newFeed[T object](blank func() T, lookup func(cache.ObjectName) (T, bool), all func(func(cache.ObjectName))) *feed[T] {
+// newFeed takes nil for the real clock.
+func newFeed[T object](clock clock.WithTicker, blank func() T, lookup func(cache.ObjectName) (T, bool), all func(func(cache.ObjectName))) *feed[T] {
 	f := &feed[T]{
 		lookup: lookup, all: all, blank: blank,
-		queue:  workqueue.NewTypedDelayingQueue[feedItem](),
+		queue:  workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[feedItem]{Clock: clock}),
 		events: make(chan informer.Event[T], 64),
 		lost:   make(chan struct{}, 1),
 	}

@@ -227,8 +227,9 @@ func (f fleet) addNodeNamed(name string, edits ...func(*corev1.Node)) {
 		},
 		Status: corev1.NodeStatus{
 			Phase: corev1.NodeRunning, Capacity: capacity, Allocatable: capacity,
-			NodeInfo:  corev1.NodeSystemInfo{KernelVersion: "6.1", OSImage: "Fake: Linux"},
-			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}, {Type: corev1.NodeHostName, Address: name}},
+			DeclaredFeatures: []string{"InPlacePodLevelResourcesVerticalScaling"},
+			NodeInfo:         corev1.NodeSystemInfo{KernelVersion: "6.1", OSImage: "Fake: Linux"},
+			Addresses:        []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}, {Type: corev1.NodeHostName, Address: name}},
 			Conditions: []corev1.NodeCondition{{
 				Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 			}},

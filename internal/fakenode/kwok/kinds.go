@@ -32,7 +32,7 @@ func startOtherKind(ctx context.Context, ctl *controller, ref internalversion.St
 	k.objects = newMirror(keepWhole[*unstructured.Unstructured], func(key cache.ObjectName, _, _ *unstructured.Unstructured) {
 		k.feed.add(key)
 	})
-	k.feed = newFeed(func() *unstructured.Unstructured { return &unstructured.Unstructured{} },
+	k.feed = newFeed(nil, func() *unstructured.Unstructured { return &unstructured.Unstructured{} },
 		func(key cache.ObjectName) (*unstructured.Unstructured, bool) {
 			obj := k.objects.get(key)
 			return obj, obj != nil

@@ -1,11 +1,13 @@
 package kwok
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +51,56 @@ func TestRoomIsCountedAcrossEndsAndRestarts(t *testing.T) {
 	f.deletePod(big)
 	f.awaitPod(small, "resized", func(pod *corev1.Pod) bool { return allocated(pod) == 30 && !deferred(pod) })
 	equal(f, "reason", f.awaitPhase(f.addPod(node, nil, requestsCPU("40")), corev1.PodFailed).Status.Reason, "OutOfcpu")
+
+	whole := f.awaitReady(f.addPod(node, nil, func(pod *corev1.Pod) {
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("1")}}
+	})).Name
+	f.patchPod(whole, `{"spec": {"resources": {"requests": {"cpu": "40"}}}}`, "resize")
+	f.awaitPod(whole, "deferred", deferred)
+
+	f.awaitReady(f.addPod(node, nil, requestsCPU("40"), func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "system-node-critical" }))
+	equal(f, "reason of the pod that made room", f.pod(small).Status.Reason, "Preempting")
+}
+
+func TestAVolumeAttachesToOneNode(t *testing.T) {
+	f := installed(t)
+	stop := f.runLocal(shared.Config, f.config())
+	here, there := f.addNode(), f.addNode()
+	f.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {
+		storageClassName: nfs, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, nfs: {server: nfs.invalid, path: /}}}`, f.name))
+	for name, spec := range map[string]string{
+		"disk": "scalesim, accessModes: [ReadWriteOnce]", "share": "scalesim, accessModes: [ReadWriteMany]", "nfs": "nfs, accessModes: [ReadWriteOnce]",
+	} {
+		f.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {storageClassName: %s, resources: {requests: {storage: 1Gi}}}}`, name, spec))
+	}
+	uses := func(claim string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
+		}
+	}
+	for _, claim := range []string{"share", "nfs"} {
+		f.awaitReady(f.addPod(here, nil, uses(claim)))
+		f.awaitReady(f.addPod(there, nil, uses(claim)))
+	}
+
+	first, second := f.awaitReady(f.addPod(here, nil, uses("disk"))).Name, f.awaitReady(f.addPod(here, nil, uses("disk"))).Name
+	// This one is listed before the pods that have the volume.
+	late := f.addPod(there, annotations{names.StartDelay: "500ms"}, uses("disk"), func(pod *corev1.Pod) { pod.Name = "a" })
+	held := func(pod *corev1.Pod) bool {
+		return strings.HasSuffix(waiting(pod).Message, "ReadWriteOnce, and in use on node "+here)
+	}
+	f.awaitPod(late, "held", held)
+	impatient := f.addPod(there, nil, uses("disk"), func(pod *corev1.Pod) { pod.Spec.ActiveDeadlineSeconds = new(int64(1)) })
+	equal(f, "reason", f.awaitPhase(impatient, corev1.PodFailed).Status.Reason, "DeadlineExceeded")
+	stop()
+	f.runLocal(shared.Config, f.config())
+	f.deletePod(first)
+	f.catchUp(there)
+	equal(f, "held while a pod is left", held(f.pod(late)), true)
+	begin := time.Now()
+	f.deletePod(second)
+	f.awaitReady(late)
+	equal(f, "its start delay came afterwards", time.Since(begin) >= 500*time.Millisecond, true)
 }
 
 func TestWritesOfAPodsLife(t *testing.T) {
@@ -73,7 +125,7 @@ func TestWritesOfAPodsLife(t *testing.T) {
 
 	mu.Lock()
 	defer mu.Unlock()
-	if diff := cmp.Diff(map[string]int{plain + "/status": 1, plain: 1, timed + "/status": 3}, writes); diff != "" {
+	if diff := cmp.Diff(map[string]int{plain + "/status": 2, plain: 1, timed + "/status": 3}, writes); diff != "" {
 		t.Error(diff)
 	}
 }

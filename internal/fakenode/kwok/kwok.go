@@ -3,8 +3,8 @@
 //
 // The controllers are upstream's. What surrounds them is not: they are fed from
 // caches, so an object is looked at again when its node, its lease or a stage
-// arrives, and their clients retry. Leases, admission and the start of plain
-// pods are handled here; leases.go and direct.go say why.
+// arrives, and their clients retry. Leases, admission, volumes and the start and
+// end of plain pods are handled here; leases.go and direct.go say why.
 package kwok
 
 import (
@@ -28,6 +28,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/kwok/pkg/log"
 
 	"github.com/scalesim/scalesim/internal/fakenode/stage"
@@ -63,18 +64,30 @@ type Config struct {
 	Nodes int `json:"nodes,omitempty"`
 	// Events has the controller write a kubelet's Normal events.
 	Events bool `json:"events,omitempty"`
+	// EventsFile, if set, does the same while a file of that name exists.
+	EventsFile string `json:"-"`
+	// NoRealNodes also selects the nodes that lack KWOK's annotation, since no kubelet will come for them.
+	NoRealNodes bool `json:"-"`
+	// Clock, if set, takes the place of real time for pods.
+	Clock clock.WithTicker `json:"-"`
 }
+
+// StartedAnnotation is on a canary's lease, and says when the controller that took it
+// started. Its identity stays the same across restarts, so only this shows one.
+const StartedAnnotation = "scalesim/controller-started"
 
 // controller is what the parts of one Run share.
 type controller struct {
 	config     Config
 	client     *kube.Client
+	login      *rest.Config
 	recorder   record.EventRecorder
 	nodes      *nodes
 	leases     *leases
 	pods       *pods
 	events     *events
 	references *references
+	started    time.Time
 	// background counts the goroutines that Run waits for.
 	background sync.WaitGroup
 }
@@ -116,10 +129,19 @@ func newController(config *rest.Config, c Config) (*controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctl := &controller{config: c, client: client}
-	ctl.events, ctl.references = newEvents(ctl), &references{login: config, kubeconfig: c.Kubeconfig, recent: cache.NewExpiring()}
+	ctl := &controller{config: c, client: client, login: config, started: time.Now()}
+	ctl.events, ctl.references = newEvents(ctl), &references{ctl: ctl, recent: cache.NewExpiring()}
 	ctl.nodes, ctl.leases, ctl.pods = newNodes(ctl, annotations), newLeases(ctl), newPods(ctl, addresses)
 	return ctl, nil
+}
+
+// userClient acts as the user, so that KWOK's account needs no right to read Secrets or storage drivers.
+func (c *controller) userClient() (*kube.Client, error) {
+	login, err := currentLogin(c.login, c.config.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(login)
 }
 
 func (c *controller) run(ctx context.Context) error {

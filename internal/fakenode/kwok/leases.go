@@ -108,6 +108,9 @@ func (l *leases) renew(ctx context.Context, node *corev1.Node) time.Duration {
 		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
 	}
 	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
+	if node.Labels[names.Canary] != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, StartedAnnotation, l.ctl.started.UTC().Format(time.RFC3339Nano))
+	}
 	lease.Spec.HolderIdentity = &config.Identity
 	lease.Spec.LeaseDurationSeconds = new(int32(config.LeaseSeconds))
 	lease.Spec.RenewTime = new(metav1.NowMicro())

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/kwok/pkg/kwok/controllers"
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 const nodeWorkers = 8
@@ -25,9 +26,10 @@ type nodes struct {
 func newNodes(ctl *controller, annotations labels.Selector) *nodes {
 	n := &nodes{ctl: ctl}
 	n.objects = newMirror(func(node *corev1.Node) (*corev1.Node, bool) {
-		return node, annotations.Matches(labels.Set(node.Annotations))
+		_, says := node.Annotations[names.KWOKNode]
+		return node, annotations.Matches(labels.Set(node.Annotations)) || ctl.config.NoRealNodes && !says
 	}, n.changed)
-	n.feed = newFeed(func() *corev1.Node { return &corev1.Node{} },
+	n.feed = newFeed(nil, func() *corev1.Node { return &corev1.Node{} },
 		func(key cache.ObjectName) (*corev1.Node, bool) {
 			node := n.get(key.Name)
 			return node, node != nil && ctl.leases.held(key.Name)

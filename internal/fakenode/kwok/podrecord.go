@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,7 +16,7 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 )
 
-// podRecord is what is kept of a pod. It never changes once made.
+// podRecord is what is kept of a pod. It never changes once made, but for due.
 type podRecord struct {
 	// encoded is the pod as protobuf, a fraction of its decoded size.
 	encoded []byte
@@ -28,23 +29,34 @@ type podRecord struct {
 	terminating       bool
 	// settled says that no bundled stage matches the pod.
 	settled bool
-	// plain says that the shortcut can start the pod.
-	plain bool
+	// plain says that a shortcut can start the pod, and stops that one can end or remove it.
+	plain, stops bool
+	// unmounted says that it has no more use for its claims.
+	claims    []types.NamespacedName
+	unmounted bool
+	// deadline is zero for a pod that has none, or has not been admitted.
+	deadline time.Time
+	// due is when its next stage is, once heldBack has looked. Only the feed's goroutine uses it.
+	due time.Time
 	// These are false for a pod that is being deleted.
-	unadmitted, mayStray, honorsReferences, resizing, resizeDeferred bool
+	unadmitted, mayStray, heldByVolume, honorsReferences, resizing, resizeDeferred bool
 }
 
 func newPodRecord(pod *corev1.Pod) (*podRecord, bool) {
 	encoded, err := pod.Marshal()
 	record := &podRecord{
 		encoded: encoded, uid: pod.UID, node: pod.Spec.NodeName,
-		terminating: pod.DeletionTimestamp != nil, settled: settled(pod), plain: plain(pod),
+		terminating: pod.DeletionTimestamp != nil, settled: settled(pod), plain: plain(pod), stops: stopsPlainly(pod),
+		claims: kubelet.Claims(pod), unmounted: finished(pod) || pod.DeletionTimestamp != nil && pod.Status.Phase == corev1.PodPending,
 	}
 	if !pod.Spec.HostNetwork {
 		record.address, _ = netip.ParseAddr(pod.Status.PodIP) // No address yet is the zero value.
 	}
 	if finished(pod) {
 		return record, err == nil
+	}
+	if limit, start := pod.Spec.ActiveDeadlineSeconds, pod.Status.StartTime; limit != nil && start != nil {
+		record.deadline = start.Add(time.Duration(*limit) * time.Second)
 	}
 	record.demand = kubelet.DemandOf(pod)
 	if !kubelet.IsNew(pod) {
@@ -54,9 +66,11 @@ func newPodRecord(pod *corev1.Pod) (*podRecord, bool) {
 		pending := pod.Status.Phase == corev1.PodPending
 		record.unadmitted = kubelet.IsNew(pod)
 		record.mayStray = pending && kubelet.MayStray(&pod.ObjectMeta, &pod.Spec)
+		record.heldByVolume = pending && heldByVolume(pod)
 		record.honorsReferences = pending && pod.Annotations[names.References] == names.Honor
 		record.resizeDeferred = findCondition(pod, corev1.PodResizePending).Reason == corev1.PodReasonDeferred
-		record.resizing = anyContainer(pod, resized)
+		// No status says what a pod has as a whole, so any new spec may be a new size.
+		record.resizing = anyContainer(pod, resized) || !pending && pod.Spec.Resources != nil && (record.resizeDeferred || specChanged(pod))
 	}
 	if record.resizing {
 		before := pod.DeepCopy()
@@ -69,6 +83,10 @@ func newPodRecord(pod *corev1.Pod) (*podRecord, bool) {
 func (r *podRecord) decode() (*corev1.Pod, error) {
 	pod := &corev1.Pod{}
 	return pod, pod.Unmarshal(r.encoded)
+}
+
+func (r *podRecord) pastDeadline(now metav1.Time) bool {
+	return !r.deadline.IsZero() && !now.Time.Before(r.deadline)
 }
 
 func finished(pod *corev1.Pod) bool {
@@ -130,11 +148,14 @@ func annotated(pod *corev1.Pod) bool {
 
 // plain reports whether a pod is new and nothing about it asks for more than pod-ready.
 func plain(pod *corev1.Pod) bool {
-	hasRules := func(c corev1.Container) bool { return len(c.RestartPolicyRules) > 0 }
 	return kubelet.IsNew(pod) && pod.DeletionTimestamp == nil && !annotated(pod) && pod.Status.PodIP == "" && pod.Status.HostIP == "" &&
-		len(pod.Spec.ReadinessGates) == 0 && len(pod.Spec.EphemeralContainers) == 0 &&
-		!slices.ContainsFunc(pod.Spec.Containers, hasRules) && !slices.ContainsFunc(pod.Spec.InitContainers, hasRules) &&
+		len(pod.Spec.ReadinessGates) == 0 && len(pod.Spec.EphemeralContainers) == 0 && !hasRestartRules(pod) &&
 		!slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodScheduled })
+}
+
+func hasRestartRules(pod *corev1.Pod) bool {
+	hasRules := func(c corev1.Container) bool { return len(c.RestartPolicyRules) > 0 }
+	return slices.ContainsFunc(pod.Spec.Containers, hasRules) || slices.ContainsFunc(pod.Spec.InitContainers, hasRules)
 }
 
 // settled recognises, far more cheaply than their selectors, the common pods
@@ -150,7 +171,7 @@ func settled(pod *corev1.Pod) bool {
 	return ready && !annotated(pod) && pod.Status.Phase == corev1.PodRunning && pod.Spec.ActiveDeadlineSeconds == nil &&
 		!specChanged(pod) && findCondition(pod, corev1.PodResizePending).Status == "" &&
 		!slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "Job" }) &&
-		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running == nil })
 }
 
 // trimForBundledStages drops what no bundled stage reads. Upstream converts a

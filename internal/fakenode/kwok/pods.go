@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,10 +37,14 @@ type pods struct {
 	direct   *workqueue.Typed[cache.ObjectName]
 	// referencesFound has the UID of each Pending pod that need wait no longer for ConfigMaps and Secrets.
 	referencesFound sync.Map
+	// With a Clock, delays has each stage with its delay by name, and skippedAtDeletion a duration by UID.
+	delays, skippedAtDeletion sync.Map
 
 	mu     sync.Mutex
 	onNode map[string]*residents
 	pool   *addressPool
+	// attachments covers the pods of every node, also those of other controllers.
+	attachments kubelet.Attachments
 	// addresses holds what each pod has, or has been promised.
 	addresses map[types.UID]netip.Addr
 }
@@ -57,7 +62,7 @@ func newPods(ctl *controller, pool *addressPool) *pods {
 		addresses: map[types.UID]netip.Addr{},
 	}
 	p.records = newMirror(newPodRecord, p.podChanged)
-	p.feed = newFeed(func() *corev1.Pod { return &corev1.Pod{} }, p.lookup, func(visit func(cache.ObjectName)) {
+	p.feed = newFeed(ctl.config.Clock, func() *corev1.Pod { return &corev1.Pod{} }, p.lookup, func(visit func(cache.ObjectName)) {
 		p.records.each(func(key cache.ObjectName, record *podRecord) {
 			if p.mayMatch(record) {
 				visit(key)
@@ -104,7 +109,10 @@ func (p *pods) setStages(stages lifecycle.Lifecycle, custom bool) {
 	if custom {
 		p.custom.Store(true)
 	}
-	p.shortcut.Store(!custom && slices.ContainsFunc(stages, func(s *lifecycle.Stage) bool { return s.Name() == readyStage }))
+	has := func(name string) bool {
+		return slices.ContainsFunc(stages, func(s *lifecycle.Stage) bool { return s.Name() == name })
+	}
+	p.shortcut.Store(!custom && has(readyStage) && has(deleteStage))
 	p.feed.setStages(stages)
 	p.custom.Store(custom)
 }
@@ -128,7 +136,7 @@ func (p *pods) lookup(key cache.ObjectName) (*corev1.Pod, bool) {
 	if err != nil {
 		return nil, false
 	}
-	if p.isDirect(record, node, refusal == nil) {
+	if p.isDirect(record, node, refusal) {
 		p.direct.Add(key)
 		return nil, false
 	}
@@ -147,7 +155,7 @@ func (p *pods) lookup(key cache.ObjectName) (*corev1.Pod, bool) {
 	if !p.custom.Load() {
 		trimForBundledStages(pod)
 	}
-	return pod, true
+	return pod, p.ctl.config.Clock == nil || !p.heldBack(context.Background(), key, record, pod)
 }
 
 func (p *pods) podChanged(key cache.ObjectName, before, after *podRecord) {
@@ -163,7 +171,7 @@ func (p *pods) podChanged(key cache.ObjectName, before, after *podRecord) {
 	if before != nil && before.honorsReferences && (replaced || !after.honorsReferences) {
 		p.referencesFound.Delete(before.uid)
 	}
-	if p.ctl.config.Events && before != nil && !replaced && p.ctl.nodes.managed(after.node) {
+	if before != nil && !replaced && p.ctl.events.wanted() && p.ctl.nodes.managed(after.node) {
 		p.ctl.events.announceStarts(before, after)
 	}
 	if after == nil || p.mayMatch(after) {
@@ -171,7 +179,7 @@ func (p *pods) podChanged(key cache.ObjectName, before, after *podRecord) {
 	}
 }
 
-// note records a pod's address and the room that it takes. The caller holds mu.
+// note records a pod's address, its claims and the room that it takes. The caller holds mu.
 func (p *pods) note(key cache.ObjectName, record *podRecord) {
 	if record.address.IsValid() {
 		p.setAddress(record.uid, record.address)
@@ -182,6 +190,7 @@ func (p *pods) note(key cache.ObjectName, record *podRecord) {
 		p.onNode[record.node] = here
 	}
 	here.keys[key] = struct{}{}
+	p.noteClaims(record)
 	switch {
 	case record.demand == nil:
 		here.held.Release(record.uid)
@@ -195,8 +204,10 @@ func (p *pods) note(key cache.ObjectName, record *podRecord) {
 // forget undoes note. The caller holds mu.
 func (p *pods) forget(key cache.ObjectName, record *podRecord) {
 	p.setAddress(record.uid, netip.Addr{})
+	p.skippedAtDeletion.Delete(record.uid)
 	here := p.onNode[record.node]
 	here.held.Release(record.uid)
+	p.releaseClaims(record)
 	delete(here.keys, key)
 	if len(here.keys) == 0 {
 		delete(p.onNode, record.node)
@@ -207,7 +218,12 @@ func (p *pods) forget(key cache.ObjectName, record *podRecord) {
 func (p *pods) nodeChanged(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if here := p.onNode[name]; here != nil {
+	p.lookAgain(name)
+}
+
+// lookAgain queues a node's pods. The caller holds mu.
+func (p *pods) lookAgain(node string) {
+	if here := p.onNode[node]; here != nil {
 		for key := range here.keys {
 			p.feed.add(key)
 		}
@@ -265,6 +281,7 @@ func (p *pods) templateFuncs() gotpl.FuncMap {
 	}
 	return gotpl.FuncMap{
 		"Version":    func() string { return Version + manifests.LocalVersion },
+		"Now":        func() string { return p.ctl.now().Format(time.RFC3339Nano) },
 		"PodIPsWith": p.podIPs,
 		"PodIPWith": func(node string, hostNetwork bool, uid, name, namespace string) (string, error) {
 			return first(p.podIPs(node, hostNetwork, uid, name, namespace))

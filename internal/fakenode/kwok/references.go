@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/client-go/rest"
 
 	"github.com/scalesim/scalesim/internal/fakenode/kubelet"
 	"github.com/scalesim/scalesim/internal/kube"
@@ -18,9 +17,7 @@ import (
 
 // references looks up the ConfigMaps and Secrets of pods that ask for it.
 type references struct {
-	// It uses the user's own login, so that KWOK's account needs no right to read Secrets.
-	login      *rest.Config
-	kubeconfig string
+	ctl *controller
 	// recent spares a request for each replica.
 	recent *cache.Expiring
 }
@@ -30,8 +27,8 @@ type objectKeys struct {
 	err  error
 }
 
-// missing returns the state of a pod's containers if it lacks something, or nil.
-func (r *references) missing(ctx context.Context, pod *corev1.Pod) *corev1.ContainerStateWaiting {
+// missing returns the state of a pod's containers if it lacks something, or nil, and how many init containers can run before that.
+func (r *references) missing(ctx context.Context, pod *corev1.Pod) (_ *corev1.ContainerStateWaiting, started int) {
 	for _, reference := range kubelet.References(&pod.Spec) {
 		id := [3]string{reference.Kind, pod.Namespace, reference.Name}
 		found, known := r.recent.Get(id)
@@ -41,18 +38,18 @@ func (r *references) missing(ctx context.Context, pod *corev1.Pod) *corev1.Conta
 		}
 		object := found.(objectKeys)
 		if waiting := reference.Waiting(pod.Namespace, object.keys, object.err); waiting != nil {
-			return waiting
+			inits := pod.Spec.InitContainers
+			for started < len(inits) && !slices.Contains(kubelet.References(&corev1.PodSpec{Containers: inits[started : started+1]}), reference) {
+				started++
+			}
+			return waiting, started
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 func (r *references) read(ctx context.Context, namespace string, reference kubelet.Reference) objectKeys {
-	login, err := currentLogin(r.login, r.kubeconfig)
-	var client *kube.Client
-	if err == nil {
-		client, err = kube.New(login)
-	}
+	client, err := r.ctl.userClient()
 	var keys []string
 	if err == nil {
 		keys, err = readKeys(ctx, client, namespace, reference)

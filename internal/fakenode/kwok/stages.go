@@ -34,7 +34,8 @@ type playable struct {
 	kind     internalversion.StageResourceRef
 	compiled *lifecycle.Stage
 	// bundled says that it acts exactly as a stage of manifests.Stages does.
-	bundled bool
+	bundled    bool
+	definition *internalversion.Stage
 }
 
 // stages follows the cluster's Stage objects and gives each kind its own.
@@ -63,6 +64,9 @@ func (s *stages) run(ctx context.Context) {
 			return nil, false
 		}
 		parsed, err := parseStage(ctx, obj, bundled)
+		if err == nil && parsed.kind == stage.Pods && s.ctl.config.Clock != nil {
+			parsed.compiled, err = s.ctl.pods.takeDelay(ctx, parsed.definition)
+		}
 		if err != nil {
 			log.FromContext(ctx).Error("Ignoring a stage", "stage", obj.GetName(), "err", err)
 		}
@@ -125,6 +129,8 @@ func parseStage(ctx context.Context, obj *unstructured.Unstructured, bundled map
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &external); err != nil {
 		return nil, err
 	}
+	// The server's defaults pass over an apiGroup that is there but empty.
+	v1alpha1.SetObjectDefaults_Stage(&external)
 	internal, err := internalversion.ConvertToInternalStage(&external)
 	if err != nil {
 		return nil, err
@@ -134,7 +140,7 @@ func parseStage(ctx context.Context, obj *unstructured.Unstructured, bundled map
 		return nil, err
 	}
 	twin := bundled[internal.Name]
-	return &playable{internal.Spec.ResourceRef, compiled, twin != nil && reflect.DeepEqual(twin.Spec, internal.Spec)}, nil
+	return &playable{internal.Spec.ResourceRef, compiled, twin != nil && reflect.DeepEqual(twin.Spec, internal.Spec), internal}, nil
 }
 
 func bundledStages() (map[string]*internalversion.Stage, error) {
@@ -150,6 +156,7 @@ func bundledStages() (map[string]*internalversion.Stage, error) {
 		if external.Kind != v1alpha1.StageKind {
 			continue
 		}
+		v1alpha1.SetObjectDefaults_Stage(&external)
 		internal, err := internalversion.ConvertToInternalStage(&external)
 		if err != nil {
 			return nil, fmt.Errorf("stage %s: %w", external.Name, err)

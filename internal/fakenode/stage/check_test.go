@@ -34,6 +34,7 @@ func TestStagesThatCannotBePlayedAreRefused(t *testing.T) {
 		{"selector: {}", "resourceRef: {kind: pod}", `did you mean "Pod"`},
 		{"selector: {}", "resourceRef: {kind: Job}", "it is in apiVersion batch/v1"},
 		{"selector: {}", "resourceRef: {apiGroup: batch, kind: Job}", "holds an apiVersion"},
+		{"selector: {}", "resourceRef: {apiGroup: core/v1, kind: Node}", "such as v1"},
 		{pod, `selector: {matchExpressions: [{cel: {expression: "true"}}, {cel: {expression: "self.status.phase =="}}]}`, "matchExpressions.1: "},
 		{pod, `selector: {matchExpressions: [{cel: {expression: "self.status.phaze == 'a'"}}]}`, "phaze"},
 		{pod, `selector: {matchExpressions: [{jq: {key: ".status[", operator: Exists}}]}`, "matchExpressions.0: "},

@@ -131,7 +131,7 @@ func (c *checker) checkKind() {
 	switch {
 	case c.kind.Kind == "":
 		c.report("resourceRef.kind", errors.New("it is required"))
-	case !apiVersion.MatchString(c.kind.APIGroup):
+	case !apiVersion.MatchString(c.kind.APIGroup) || strings.HasPrefix(c.kind.APIGroup, "core/"):
 		c.report("resourceRef.apiGroup", errors.New("despite its name it holds an apiVersion, such as v1 or apps/v1"))
 	default:
 		c.report("resourceRef.kind", input.CheckKind(schema.FromAPIVersionAndKind(c.kind.APIGroup, c.kind.Kind)))

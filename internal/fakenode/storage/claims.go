@@ -93,8 +93,7 @@ func reviewClaims(claims []corev1.PersistentVolumeClaim, classes []storagev1.Sto
 func awaitsConsumer(claim *corev1.PersistentVolumeClaim, classes []storagev1.StorageClass) bool {
 	return claim.Spec.VolumeName == "" && claim.Annotations[volume.AnnSelectedNode] == "" &&
 		slices.ContainsFunc(classes, func(class storagev1.StorageClass) bool {
-			return class.Name == volume.GetPersistentVolumeClaimClass(claim) && willAsk(&class) &&
-				class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+			return class.Name == volume.GetPersistentVolumeClaimClass(claim) && willAsk(&class) && waitsForPod(&class)
 		})
 }
 

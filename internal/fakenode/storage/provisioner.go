@@ -4,6 +4,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -11,7 +12,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
+	storageinformers "k8s.io/client-go/informers/storage/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -21,11 +24,21 @@ import (
 	"github.com/scalesim/scalesim/internal/names"
 )
 
+type provisioner struct {
+	client  kubernetes.Interface
+	factory informers.SharedInformerFactory
+	storage storageinformers.Interface
+}
+
+// capacities is the item of the queue that stands for every class's capacity. All others are claims.
+var capacities = cache.ObjectName{}
+
 // Provision makes volumes until ctx ends. It leaves scalesim's own class to the
 // stages, which also delete its volumes once they are released. A stage could
 // not do the rest, because it cannot see that a class or a volume is absent.
 func Provision(ctx context.Context, client kubernetes.Interface) error {
 	factory := informers.NewSharedInformerFactory(client, 0)
+	p := &provisioner{client, factory, factory.Storage().V1()}
 	claims := factory.Core().V1().PersistentVolumeClaims()
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]())
 	context.AfterFunc(ctx, queue.ShutDown)
@@ -34,17 +47,28 @@ func Provision(ctx context.Context, client kubernetes.Interface) error {
 	if err != nil {
 		return err
 	}
+	review := func(any) { queue.Add(capacities) }
+	for _, informer := range []cache.SharedIndexInformer{p.storage.StorageClasses().Informer(), p.storage.CSIDrivers().Informer(), p.storage.CSIStorageCapacities().Informer()} {
+		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: review, UpdateFunc: func(_, _ any) { review(nil) }, DeleteFunc: review}); err != nil {
+			return err
+		}
+	}
 	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
 	for {
 		name, ended := queue.Get()
 		if ended {
 			return nil
 		}
-		claim, err := claims.Lister().PersistentVolumeClaims(name.Namespace).Get(name.Name)
-		if err == nil {
-			err = provision(ctx, client, claim)
+		var claim *corev1.PersistentVolumeClaim
+		if name == capacities {
+			err = p.reportCapacity(ctx)
+		} else if claim, err = claims.Lister().PersistentVolumeClaims(name.Namespace).Get(name.Name); err == nil {
+			err = p.provision(ctx, claim)
+		} else {
+			err = nil // It has gone.
 		}
-		if err == nil || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) {
+		if err == nil || apierrors.IsAlreadyExists(err) {
 			queue.Forget(name)
 		} else {
 			klog.ErrorS(err, "Cannot provision a volume", "claim", name)
@@ -54,38 +78,87 @@ func Provision(ctx context.Context, client kubernetes.Interface) error {
 	}
 }
 
-func provision(ctx context.Context, client kubernetes.Interface, claim *corev1.PersistentVolumeClaim) error {
-	needed, err := needsVolume(ctx, client, claim)
-	if err == nil && needed {
-		_, err = client.CoreV1().PersistentVolumes().Create(ctx, volumeFor(claim), metav1.CreateOptions{})
+func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	needed, class, err := needsVolume(ctx, p.client, claim)
+	if err != nil || !needed {
+		return err
 	}
+	made := volumeFor(claim)
+	if class != nil {
+		made.Annotations[driverAnnotation] = class.Provisioner
+		nodes, err := p.nodesFor(ctx, claim, class)
+		if errors.Is(err, errNodeGone) {
+			// As a real provisioner does, have the scheduler choose again.
+			claim = claim.DeepCopy()
+			delete(claim.Annotations, volume.AnnSelectedNode)
+			_, err = p.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+			return err
+		} else if err != nil {
+			return err
+		}
+		if nodes != nil {
+			made.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: nodes}
+		}
+	}
+	_, err = p.client.CoreV1().PersistentVolumes().Create(ctx, made, metav1.CreateOptions{})
 	return err
 }
 
-// needsVolume asks the server, because a cache may lack a class or a volume
-// that was applied just before the claim.
-func needsVolume(ctx context.Context, client kubernetes.Interface, claim *corev1.PersistentVolumeClaim) (bool, error) {
+var errNodeGone = errors.New("the node that was chosen for the claim has gone")
+
+// nodesFor says which nodes can use a claim's volume, or nil for all.
+func (p *provisioner) nodesFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (*corev1.NodeSelector, error) {
+	driver, err := findDriver(ctx, p.client, class.Provisioner)
+	keys := tiedBy(claim, class, driver)
+	if err != nil || keys == nil {
+		return allowed(class), err
+	}
+	if selected := claim.Annotations[volume.AnnSelectedNode]; selected != "" {
+		node, err := p.client.CoreV1().Nodes().Get(ctx, selected, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil, errNodeGone
+		} else if err != nil {
+			return nil, err
+		}
+		return place(claim, class, keys, []*corev1.Node{node}), nil
+	}
+	// Few clusters have such a class, so nodes are watched only from now on.
+	nodes := p.factory.Core().V1().Nodes().Lister()
+	p.factory.Start(ctx.Done())
+	p.factory.WaitForCacheSync(ctx.Done())
+	all, err := nodes.List(labels.Everything())
+	return place(claim, class, keys, all), err
+}
+
+// needsVolume also returns the claim's class, if it has a provisioner. It asks the
+// server, because a cache may lack a class or a volume that was applied just before the claim.
+func needsVolume(ctx context.Context, client kubernetes.Interface, claim *corev1.PersistentVolumeClaim) (bool, *storagev1.StorageClass, error) {
 	className := volume.GetPersistentVolumeClaimClass(claim)
 	if claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || className == names.StorageClass {
-		return false, nil
+		return false, nil, nil
 	}
-	// The volume controller asks once no volume fits and, if the class says so, a pod has a node.
-	if claim.Annotations[volume.AnnStorageProvisioner] != "" {
-		return true, nil
-	}
+	asked := claim.Annotations[volume.AnnStorageProvisioner] != ""
 	if className != "" {
 		class, err := client.StorageV1().StorageClasses().Get(ctx, className, metav1.GetOptions{})
 		if err == nil && willAsk(class) {
-			return false, nil
+			// The volume controller asks once no volume fits and, if the class says so, a pod has a node.
+			return asked && (!waitsForPod(class) || claim.Annotations[volume.AnnSelectedNode] != ""), class, nil
 		} else if err != nil && !apierrors.IsNotFound(err) {
-			return false, err
+			return false, nil, err
 		}
+	}
+	if asked {
+		return true, nil, nil
 	}
 	static, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{LabelSelector: "!" + names.Volume})
 	if err != nil {
-		return false, err
+		return false, nil, err
 	}
-	return !slices.ContainsFunc(static.Items, func(v corev1.PersistentVolume) bool { return isMeantFor(&v, claim) }), nil
+	return !slices.ContainsFunc(static.Items, func(v corev1.PersistentVolume) bool { return isMeantFor(&v, claim) }), nil, nil
+}
+
+func waitsForPod(class *storagev1.StorageClass) bool {
+	return class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
 // willAsk reports whether the volume controller will ask for the volumes of a

@@ -25,6 +25,9 @@ const APIService = "v1beta1.metrics.k8s.io"
 // Annotations names, for each resource, the annotation that says how much a pod uses.
 var Annotations = map[corev1.ResourceName]string{corev1.ResourceCPU: names.CPUUsage, corev1.ResourceMemory: names.MemoryUsage}
 
+// KWOKAnnotations are KWOK's own, which give way to Annotations. As there, the amount is for each regular container.
+var KWOKAnnotations = map[corev1.ResourceName]string{corev1.ResourceCPU: "kwok.x-k8s.io/usage-cpu", corev1.ResourceMemory: "kwok.x-k8s.io/usage-memory"}
+
 // Sample is what the running pods use at one moment.
 type Sample struct {
 	// Pods is sorted by namespace and name. Their timestamps are not set.
@@ -51,9 +54,11 @@ func Measure(pods []*corev1.Pod, loads Loads, lineage func(*corev1.Pod) []types.
 		sample.Nodes[pod.Spec.NodeName] = Idle()
 	}
 	for name := range Annotations {
-		for i, amount := range amounts(name, pods, loads, lineage) {
-			for c, part := range split(amount, weights(name, &pods[i].Spec)) {
+		for i, parts := range amounts(name, pods, loads, lineage) {
+			var amount int64
+			for c, part := range parts {
 				sample.Pods[i].Containers[c].Usage[name] = quantity(name, part)
+				amount += part
 			}
 			node := sample.Nodes[pods[i].Spec.NodeName]
 			node[name] = quantity(name, kubelet.Amount(name, node[name])+amount)
@@ -67,27 +72,40 @@ func Idle() corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: quantity(corev1.ResourceCPU, 0), corev1.ResourceMemory: quantity(corev1.ResourceMemory, 0)}
 }
 
-// amounts says, by index, how much of one resource each pod uses that is known to use any.
-func amounts(name corev1.ResourceName, pods []*corev1.Pod, loads Loads, lineage func(*corev1.Pod) []types.UID) map[int]int64 {
-	used, sharers, loadOf := map[int]int64{}, map[*Load][]int{}, loads.finder(name, lineage)
+// amounts says, by index, how much of one resource each running container uses, in the pods that are known to use any.
+func amounts(name corev1.ResourceName, pods []*corev1.Pod, loads Loads, lineage func(*corev1.Pod) []types.UID) map[int][]int64 {
+	used, sharers, loadOf := map[int][]int64{}, map[*Load][]int{}, loads.finder(name, lineage)
 	for i, pod := range pods {
 		if load := loadOf(pod); load != nil {
-			used[i] = 0
+			used[i] = make([]int64, len(running(&pod.Spec)))
 			if pod.DeletionTimestamp == nil && kubelet.PodReady(pod) {
 				sharers[load] = append(sharers[load], i)
 			}
-		} else if text, given := pod.Annotations[Annotations[name]]; given {
-			if own, err := input.Quantity(text); err == nil && Possible(name, own) {
-				used[i] = kubelet.Amount(name, own)
-			}
+		} else if total, given := annotated(pod, name, Annotations); given {
+			used[i] = split(total, weights(name, &pod.Spec))
+		} else if each, given := annotated(pod, name, KWOKAnnotations); given {
+			sidecars := make([]int64, len(running(&pod.Spec))-len(pod.Spec.Containers))
+			used[i] = append(sidecars, slices.Repeat([]int64{each}, len(pod.Spec.Containers))...)
 		}
 	}
 	for load, indexes := range sharers {
 		for i, part := range split(kubelet.Amount(name, load.Total), make([]int64, len(indexes))) {
-			used[indexes[i]] = part
+			used[indexes[i]] = split(part, weights(name, &pods[indexes[i]].Spec))
 		}
 	}
 	return used
+}
+
+func annotated(pod *corev1.Pod, name corev1.ResourceName, keys map[corev1.ResourceName]string) (amount int64, given bool) {
+	text, given := pod.Annotations[keys[name]]
+	if !given {
+		return 0, false
+	}
+	own, err := input.Quantity(text)
+	if err != nil || !Possible(name, own) {
+		return 0, false
+	}
+	return kubelet.Amount(name, own), true
 }
 
 // running lists the containers of a pod that has started, sidecars included.

@@ -36,6 +36,11 @@ func TestMeasure(t *testing.T) {
 				pod("a5", "deletionTimestamp: '2026-01-01T00:00:00Z'", one, ready) + pod("b1", "", one, ready),
 			"{resource: cpu, total: 1, objects: [a]}", "a1/c:333m a2/c:333m a3/c:334m a4/c:0 a5/c:0 b1/c: node:1",
 		},
+		"KWOK's annotation is for each regular container, and gives way": {
+			pod("a1", "annotations: {kwok.x-k8s.io/usage-cpu: 750m}", "initContainers: [{name: side, restartPolicy: Always}], containers: [{name: c}, {name: d}]", ready) +
+				pod("a2", "annotations: {kwok.x-k8s.io/usage-cpu: 750m, scalesim/cpu-usage: 500m}", one, ready),
+			"", "a1/side:0 a1/c:750m a1/d:750m a2/c:500m node:2",
+		},
 		"the latest load wins": {
 			pod("a1", "", one, ready) + pod("b1", "", one, ready),
 			"{resource: cpu, total: 4, objects: [a, b]}, {resource: cpu, total: 1, objects: [b]}, {resource: memory, total: 1, objects: [a]}", "a1/c:4 b1/c:1 node:5",

@@ -68,6 +68,8 @@ type Comparison struct {
 	Outcome Outcome
 	// Reasons says why the outcome is not Same.
 	Reasons []string
+	// Base and Head are the runs, those that did not pass included.
+	Base, Head []result.Stored
 
 	scenario           string
 	baseRuns, headRuns int
@@ -83,9 +85,12 @@ type Comparison struct {
 // Compare judges head against base.
 func Compare(base, head []result.Stored, o Options) *Comparison {
 	base, head, same := separate(base, head)
-	c := &Comparison{headRuns: len(head)}
+	c := &Comparison{Base: base, Head: head, headRuns: len(head)}
 	if len(head) > 0 {
 		c.scenario = head[0].Scenario
+	}
+	if c.compareAudits(base, head) {
+		return c
 	}
 	varied := variedParams(slices.Concat(base, head))
 	c.versus = len(varied) > 0

@@ -255,7 +255,7 @@ func TestEveryMetricIsShownAndNamesStayText(t *testing.T) {
 	head := side("head", 5, rename, lasting(3))
 	text, markdown := render(t, Compare(side("base", 5, rename), head, Options{}))
 	for _, metric := range metric.Of(&head[0].Steps[0]) {
-		if metric.Value != 0 && (!strings.Contains(text, metric.Name) || !strings.Contains(markdown, metric.Name)) {
+		if metric.Value != 0 && !strings.Contains(text, metric.Name) {
 			t.Errorf("%s is not shown", metric.Name)
 		}
 	}
@@ -275,7 +275,7 @@ func TestWhatChangedComesFirst(t *testing.T) {
 	if err := c.Text(&text, false); err != nil {
 		t.Fatal(err)
 	}
-	_, markdown := render(t, c)
+	all, markdown := render(t, c)
 	open, folded, _ := strings.Cut(markdown, "<details>")
 	for _, lead := range []string{text.String(), open} {
 		if !regexp.MustCompile(`(?s)What changed.*operator.writes.*regressed.*duration.*improved.*cpu.etcd.*higher`).MatchString(lead) ||
@@ -283,7 +283,8 @@ func TestWhatChangedComesFirst(t *testing.T) {
 			t.Errorf("got:\n%s", lead)
 		}
 	}
-	if !strings.Contains(folded, "podReady.p99") || strings.Contains(markdown, "operator.idle") || !strings.Contains(folded, "Zero in every run") {
+	if !strings.Contains(folded, "operator.conflicts") || strings.Contains(markdown, "podReady.p99") || strings.Contains(markdown, "operator.idle") ||
+		!strings.Contains(folded, "Equal on both sides") || !strings.Contains(all, "podReady.p99") || strings.Contains(all, "operator.idle") {
 		t.Errorf("got:\n%s", markdown)
 	}
 }

@@ -23,7 +23,7 @@ const maxUngatedShown = 12
 
 // Text writes the comparison for a terminal, which cannot fold: what did not change is only counted.
 func (c *Comparison) Text(w io.Writer, color bool) error {
-	p, rest := c.opening()
+	p, rest := c.opening(page.Section{})
 	if len(rest) > 0 {
 		p.Sections = append(p.Sections, page.Section{Note: "Not shown: " + text.Plural(len(rest), "metric") + ". `scalesim compare --all` lists those that are not zero."})
 	}
@@ -32,35 +32,44 @@ func (c *Comparison) Text(w io.Writer, color bool) error {
 
 // AllText is Text with every metric. Since that is long, the outcome is repeated after it.
 func (c *Comparison) AllText(w io.Writer, color bool) error {
+	p, rest := c.opening(page.Section{})
 	if len(c.changes) == 0 {
-		return page.WriteText(w, color, c.Page())
+		return page.WriteText(w, color, p)
 	}
-	return page.WriteText(w, color, c.Page(), c.verdict())
+	p.Sections = append(p.Sections, folded(rest, (*change).alwaysZero, "Zero in every run")...)
+	return page.WriteText(w, color, p, c.verdict())
 }
 
 // Markdown writes the comparison for a job summary or a pull request.
-func (c *Comparison) Markdown(w io.Writer) error { return page.WriteMarkdown(w, c.Page()) }
+func (c *Comparison) Markdown(w io.Writer) error {
+	return page.WriteMarkdown(w, c.Page(page.Section{}, page.Section{}))
+}
 
-// Page is the whole comparison, with what did not change folded.
-func (c *Comparison) Page() page.Page {
-	p, rest := c.opening()
+// Page is the whole comparison, with what hardly changed folded and what is equal left out. It finds places for the given sections.
+func (c *Comparison) Page(curves, runs page.Section) page.Page {
+	p, rest := c.opening(curves)
+	p.Sections = slices.Concat(p.Sections, []page.Section{runs}, folded(rest, (*change).equal, "Equal on both sides"))
+	return p
+}
+
+func folded(rest []*change, leftOut func(*change) bool, why string) (sections []page.Section) {
 	var gated, others []*change
 	for _, ch := range rest {
 		switch {
-		case ch.alwaysZero():
+		case leftOut(ch):
 		case ch.Gated:
 			gated = append(gated, ch)
 		default:
 			others = append(others, ch)
 		}
 	}
-	p.Sections = append(p.Sections,
+	sections = append(sections,
 		page.Section{Title: text.Plural(len(gated), "gated metric") + " with no change that counts", Folded: true, Table: table(gated)},
 		page.Section{Title: text.Plural(len(others), "other metric") + ", not gated", Folded: true, Table: table(others)})
-	if zeros := len(rest) - len(gated) - len(others); zeros > 0 {
-		p.Sections = append(p.Sections, page.Section{Note: "Zero in every run, and not listed: " + text.Plural(zeros, "metric") + "."})
+	if n := len(rest) - len(gated) - len(others); n > 0 {
+		sections = append(sections, page.Section{Note: why + ", and not listed: " + text.Plural(n, "metric") + "."})
 	}
-	return p
+	return sections
 }
 
 func (c *Comparison) verdict() page.Page {
@@ -72,7 +81,7 @@ func (c *Comparison) verdict() page.Page {
 }
 
 // opening has the verdict, what changed and the warnings. It also returns the metrics that it left out.
-func (c *Comparison) opening() (p page.Page, rest []*change) {
+func (c *Comparison) opening(curves page.Section) (p page.Page, rest []*change) {
 	p, shown := c.verdict(), c.notable()
 	changed := page.Section{Table: table(shown)}
 	if len(shown) > 0 {
@@ -81,7 +90,8 @@ func (c *Comparison) opening() (p page.Page, rest []*change) {
 	if len(c.changes) > 0 {
 		changed.Note = c.rule(shown)
 	}
-	p.Sections = append(p.Sections, changed, page.Section{Title: "Sides", Items: c.sides}, page.Section{Title: "Warnings", Tone: page.Warn, Items: c.warnings})
+	p.Sections = append(p.Sections, c.explanation(), curves, changed,
+		page.Section{Title: "Sides", Items: c.sides}, page.Section{Title: "Warnings", Tone: page.Warn, Items: c.warnings})
 	return p, slices.DeleteFunc(slices.Clone(c.changes), func(ch *change) bool { return slices.Contains(shown, ch) })
 }
 
@@ -115,11 +125,22 @@ func (c *Comparison) notable() []*change {
 	order := []status{regressed, unclear, missing, added, improved, higher, lower}
 	slices.SortStableFunc(gated, func(a, b *change) int { return slices.Index(order, a.status) - slices.Index(order, b.status) })
 	slices.SortStableFunc(others, func(a, b *change) int { return cmp.Compare(b.excess(), a.excess()) })
-	return append(gated, others[:min(len(others), maxUngatedShown)]...)
+	furthest := others[:min(len(others), maxUngatedShown)]
+	// Back in their own order, each step's rows are together.
+	return append(gated, slices.DeleteFunc(slices.Clone(c.changes), func(ch *change) bool { return !slices.Contains(furthest, ch) })...)
 }
 
 func (c *change) alwaysZero() bool {
 	return !slices.ContainsFunc(slices.Concat(c.base, c.head), func(value float64) bool { return value != 0 })
+}
+
+// equal goes by what a row would show: the same median, or a change of 0%.
+func (c *change) equal() bool {
+	if c.alwaysZero() || len(c.base) == 0 || len(c.head) == 0 {
+		return c.alwaysZero()
+	}
+	from, to := digest.Median(c.base), digest.Median(c.head)
+	return c.Unit.Format(from) == c.Unit.Format(to) || c.delta() == "0%"
 }
 
 // sidesApart stands in for a test of noise, which only gated metrics get: no run of one side is among the other's.

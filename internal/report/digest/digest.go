@@ -223,6 +223,9 @@ func Machine(r *result.Result) string {
 
 // TimeScale writes the run's time scale, which is 1 in results from before there was one.
 func TimeScale(r *result.Result) string {
+	if r.SkipsIdleTime {
+		return "auto"
+	}
 	return strconv.FormatFloat(cmp.Or(r.TimeScale, 1), 'f', -1, 64)
 }
 

@@ -30,13 +30,17 @@ type Batch struct {
 
 // Apply applies namespaces and CRDs first, wherever they stand.
 func (c *Cluster) Apply(ctx context.Context, b Batch) error {
-	return kube.InWaves(ctx, concurrency, b.Objects, func(ctx context.Context, object input.Object) error {
+	err := kube.InWaves(ctx, concurrency, b.Objects, func(ctx context.Context, object input.Object) error {
 		if !b.Paced {
 			c.requests <- struct{}{}
 			defer func() { <-c.requests }()
 		}
 		return c.applyObject(ctx, b, object)
 	})
+	if err != nil {
+		return err
+	}
+	return c.showNodeStages(ctx, b.Objects)
 }
 
 func (c *Cluster) applyObject(ctx context.Context, b Batch, object input.Object) error {

@@ -3,21 +3,24 @@ package cluster
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/fakenode/fleet"
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 )
 
-// CreateNodes creates pools, tells report how far it has come, and returns the nodes' names.
-func (c *Cluster) CreateNodes(ctx context.Context, pools []plan.Pool, report func(done, total int)) ([]string, error) {
+// CreateNodes creates pools, tells report how far it has come, and returns the nodes' names. track, if set, gets each answer.
+func (c *Cluster) CreateNodes(ctx context.Context, pools []plan.Pool, report func(done, total int), track Tracker) ([]string, error) {
 	for _, driver := range plan.Drivers(pools) {
 		if err := c.shareDeviceClass(ctx, driver); err != nil {
 			return nil, Blame(ctx, "DeviceClass "+driver, err)
@@ -30,8 +33,20 @@ func (c *Cluster) CreateNodes(ctx context.Context, pools []plan.Pool, report fun
 			report(i, len(nodes))
 		}
 		created[i] = nodes[i].Name
-		return Blame(ctx, "node "+created[i], c.createNode(ctx, nodes[i]))
+		return Blame(ctx, "node "+created[i], c.createNode(ctx, nodes[i], track))
 	})
+}
+
+// Tracker is told of a node that has been created, and when that was asked for.
+type Tracker func(node *corev1.Node, requested time.Duration) error
+
+// WatchKind follows the run's objects of a kind, whole, for the rest of the run.
+func (c *Cluster) WatchKind(ctx context.Context, kind schema.GroupVersionKind) (kube.Resource, error) {
+	resource, err := c.Client.Resource(ctx, kind)
+	if err != nil {
+		return resource, err
+	}
+	return resource, c.observer.WatchOwned(resource)
 }
 
 // WatchLeases follows, until ctx ends, the leases that show which nodes KWOK drives.
@@ -51,6 +66,7 @@ func (c *Cluster) buildNodes(pools []plan.Pool) []poolNode {
 		// A pool that is added again, by a repeat, is numbered on from its last node.
 		for range pool.Count {
 			node := c.Fleet.Node(pool, c.poolSizes[pool.Name], c.Slots.NodeIP(c.nodesMade), c.Slots.NodeLabels(c.nodesMade))
+			manifest.PadNode(node, pool.Pad)
 			nodes = append(nodes, poolNode{node, &pool})
 			c.poolSizes[pool.Name]++
 			c.nodesMade++
@@ -59,10 +75,14 @@ func (c *Cluster) buildNodes(pools []plan.Pool) []poolNode {
 	return nodes
 }
 
-func (c *Cluster) createNode(ctx context.Context, node poolNode) error {
+func (c *Cluster) createNode(ctx context.Context, node poolNode, track Tracker) error {
+	requested := c.observer.Now()
 	created, err := kube.Create(ctx, c.Client.Typed.CoreV1().Nodes().Create, node.Node)
 	if apierrors.IsAlreadyExists(err) {
 		created, err = c.reuseNode(ctx, node.Node)
+	}
+	if err == nil && track != nil {
+		err = track(created, requested)
 	}
 	if err != nil {
 		return err

@@ -5,14 +5,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/scalesim/scalesim/internal/fakenode/stage"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 )
 
@@ -22,7 +26,7 @@ func (c *Cluster) Nudge(ctx context.Context, pods []judge.Pod) int {
 	if c.hasDelayingStages(ctx) {
 		return 0
 	}
-	body := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, c.observer.Now().Milliseconds())
+	body := c.nudgePatch()
 	_ = Each(ctx, len(pods), func(ctx context.Context, i int) error {
 		// A nudge that fails leaves the pod untouched, which is what gets reported.
 		_, _ = c.Client.Typed.CoreV1().Pods(pods[i].Namespace).Patch(ctx, pods[i].Name, types.MergePatchType, body, metav1.PatchOptions{})
@@ -42,4 +46,34 @@ func (c *Cluster) hasDelayingStages(ctx context.Context) bool {
 		delay, delays, _ := unstructured.NestedFieldNoCopy(stage.Object, "spec", "delay")
 		return kind == "Pod" && delays && !strings.Contains(fmt.Sprint(delay), "scalesim/")
 	})
+}
+
+// stageLag is ample time for KWOK's watch to bring it a stage. Nothing shows when it has.
+const stageLag = time.Second
+
+// showNodeStages updates the run's nodes if a stage for them is among objects. Stock KWOK
+// looks at a node only when it changes, and the next heartbeat may be ten minutes away.
+func (c *Cluster) showNodeStages(ctx context.Context, objects []input.Object) error {
+	if !c.StockKWOK || !slices.ContainsFunc(objects, func(object input.Object) bool {
+		kind, _, _ := unstructured.NestedString(object.Object, "spec", "resourceRef", "kind")
+		return stage.Is(object.GroupVersionKind()) && kind == stage.Nodes.Kind
+	}) {
+		return nil
+	}
+	if err := kube.Sleep(ctx, stageLag); err != nil {
+		return err
+	}
+	nodes := c.Client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	own, err := kube.List(ctx, nodes.List, metav1.ListOptions{LabelSelector: names.Owner + "=" + c.Fleet.Owner})
+	if err == nil {
+		body := c.nudgePatch()
+		err = Each(ctx, len(own.Items), func(ctx context.Context, i int) error {
+			return kube.IgnoreNotFound(kube.MergePatch(ctx, nodes.Patch, own.Items[i].Name, body))
+		})
+	}
+	return Blame(ctx, "show KWOK the nodes of a new Stage", err)
+}
+
+func (c *Cluster) nudgePatch() []byte {
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, names.Nudge, c.observer.Now().Milliseconds())
 }

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/meter"
@@ -36,6 +38,10 @@ type Runner struct {
 	lastID    atomic.Int64
 	// frozen holds the names of the components that are.
 	frozen sync.Map
+	// conditions maps each expression to its timeline.ID.
+	conditions sync.Map
+	// pacing holds the timeline.ID of each step that waits for its next arrival.
+	pacing sync.Map
 
 	// mu guards the judge, and keeps the timeline in order on its way there.
 	mu    sync.Mutex
@@ -48,6 +54,7 @@ type Runner struct {
 
 // New returns a runner.
 func New(env Env, plan *scenario.Plan) *Runner {
+	env.Clock = cmp.Or(env.Clock, clock.New())
 	return &Runner{env: env, plan: plan, processes: &Processes{}, judge: judge.New(), waiting: map[*Step]struct{}{}}
 }
 
@@ -62,7 +69,7 @@ func (r *Runner) Run(ctx context.Context, res *result.Result) (err error) {
 	stopEarly := context.AfterFunc(ctx, stopWatching)
 	env := r.env
 	r.observer, err = observe.New(watching, observe.Options{
-		Client: env.Client, Owner: env.Fleet.Owner, Start: env.Start, Rules: r.plan.Rules, Recorder: env.Recorder,
+		Client: env.Client, Owner: env.Fleet.Owner, Start: env.Start, Clock: env.Clock, Rules: r.plan.Rules, Recorder: env.Recorder,
 	})
 	stopEarly()
 	if err != nil {
@@ -87,13 +94,15 @@ func (r *Runner) Run(ctx context.Context, res *result.Result) (err error) {
 	stopWatching()
 	following.Wait()
 	r.ask(func(j *judge.Judge) { j.Fill(res) })
+	res.Processes = r.processes.results(env.Start)
 	return err
 }
 
 func (r *Runner) describe() timeline.RunStarted {
 	env, p := r.env, r.plan
-	run := timeline.RunStarted{Owner: env.Fleet.Owner, Namespace: env.Namespace, TimeScale: p.TimeScale, Environment: timeline.Environment{
+	run := timeline.RunStarted{Owner: env.Fleet.Owner, Namespace: env.Namespace, TimeScale: p.TimeScale, SkipsIdleTime: p.SkipsIdleTime, Environment: timeline.Environment{
 		Alone: env.Alone, Confined: env.Confined, Operators: len(p.Processes)+len(p.Installed) > 0, Profiles: len(p.Cluster.Scheduler) > 0,
+		Embedded: !env.Real, Stages: len(p.Stages) > 0,
 		Metrics: !env.Real, StockKWOK: env.StockKWOK, Tainted: env.Fleet.Tainted, SharedNodes: p.Nodes == nil, Overhead: env.Overhead, NodeGracePeriod: env.NodeGracePeriod,
 	}}
 	for _, pool := range p.Nodes {
@@ -115,6 +124,9 @@ func (r *Runner) meterOptions() meter.Options {
 	if !r.env.StockKWOK {
 		options.Clients = append(options.Clients, "kwok")
 	}
+	if !r.env.Real {
+		options.Latencies = r.env.Client
+	}
 	// Counting costs the server nothing unless the plan has a use for it.
 	if !r.env.Real && (r.plan.Cluster.APICost || len(r.plan.Processes) > 0) {
 		options.Requests = r.env.Client
@@ -126,9 +138,15 @@ func (r *Runner) runPlan(ctx context.Context) error {
 	root := &sequence{}
 	err := r.setUp(ctx, root)
 	if err == nil {
+		var stop func()
+		stop, err = r.startJumping(ctx)
+		defer stop()
+	}
+	if err == nil {
 		r.meter.Follow(ctx, r.processes.All)
 		root.last, err = r.meter.Read(ctx)
 	}
+	r.processes.closeStarts(ctx, root.last)
 	r.observer.Append(0, timeline.SetupEnded{})
 	if err != nil {
 		r.skip(root, r.plan.Steps)

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"net"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
@@ -32,6 +34,9 @@ type Env struct {
 	VerifyKWOK func() error
 	// RestartControllers, if set, restarts the controller manager and returns its new process, if it has one.
 	RestartControllers func(context.Context) (*proc.Process, error)
+	// Clock, if set, is shared with the components. A plan that skips idle time needs it, and StartClockKeeper.
+	Clock            *clock.Clock
+	StartClockKeeper func() (net.Conn, *proc.Process, error)
 	// Start is time zero of the result.
 	Start time.Time
 	// Recorder and Timeline, if set, save the workloads' frames and every entry.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -28,7 +29,7 @@ func (s *Step) closePeriod(ctx context.Context, period *meter.Period, verdict er
 		s.last, err = r.meter.Read(reading)
 	}
 	cost := r.meter.Close(period, s.last, s.Spec.Limits)
-	cost.Error = News(cluster.CauseOr(ctx, err))
+	cost.Error = News(cluster.CauseOr(ctx, cmp.Or(err, period.Unread(s.last, s.Spec.Limits))))
 	s.Append(cost)
 	if r.env.OutDir != "" {
 		s.saveEvidence(reading, period)

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
@@ -56,29 +55,28 @@ func (s *Step) Paced(ctx context.Context, pace plan.Pace, n int, do func(ctx con
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(pacedConcurrency)
-	start := time.Now()
-	var lag, planned, reported time.Duration
+	clock := s.runner.env.Clock
+	start, reported := clock.Now(), time.Now()
+	var lag, planned time.Duration
 	var late lateness
 	report := func(made int) {
-		if now := time.Since(start); now-reported >= reportInterval {
-			reported = now
+		if time.Since(reported) >= reportInterval {
+			reported = time.Now()
 			s.Report(judge.Progress{Done: made, Total: n, Noun: "requests made"})
 		}
 	}
 	for i, due := range schedule(pace, n, s.Random) {
-		// Progress is shown in a long gap too.
-		for groupCtx.Err() == nil && time.Since(start) < due {
-			_ = kube.Sleep(groupCtx, min(due-time.Since(start), reportInterval))
-			report(i)
-		}
+		s.awaitTurn(groupCtx, start.Add(due), func() { report(i) })
 		if groupCtx.Err() != nil {
 			break
 		}
+		release := clock.Hold()
 		group.Go(func() error {
-			defer func() { late.note(time.Since(start) - due) }()
+			defer release(0)
+			defer func() { late.note(clock.Since(start) - due) }()
 			return do(groupCtx, i)
 		})
-		lag, planned = max(lag, time.Since(start)-due), due
+		lag, planned = max(lag, clock.Since(start)-due), due
 		report(i + 1)
 	}
 	if err := group.Wait(); err != nil {
@@ -89,6 +87,32 @@ func (s *Step) Paced(ctx context.Context, pace plan.Pace, n int, do func(ctx con
 	}
 	s.Append(timeline.FellBehind{Lag: lag, Planned: planned, Trace: pace.Times != nil})
 	return context.Cause(ctx)
+}
+
+// awaitTurn returns at a time of the scenario's, or when ctx ends. The clock may jump to an arrival. Progress is shown in a long gap too.
+func (s *Step) awaitTurn(ctx context.Context, due time.Time, report func()) {
+	r := s.runner
+	left := -r.env.Clock.Since(due)
+	if left <= 0 {
+		return
+	}
+	turn, ticker := r.env.Clock.NewTimer(left), time.NewTicker(reportInterval)
+	defer turn.Stop()
+	defer ticker.Stop()
+	if s.Spec.Traits.Has(plan.Creates) {
+		r.pacing.Store(s.id, true)
+		defer r.pacing.Delete(s.id)
+	}
+	for {
+		select {
+		case <-turn.C():
+			return
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			report()
+		}
+	}
 }
 
 // lateness is the longest that a request took to be answered, counted from when it was due.

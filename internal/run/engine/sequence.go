@@ -26,6 +26,7 @@ type sequence struct {
 
 // runSteps runs steps in order until one does not pass.
 func (r *Runner) runSteps(ctx context.Context, in *sequence, specs []plan.Step) error {
+	defer r.evaluate(specs)()
 	for i, spec := range specs {
 		if spec.LeftOut {
 			r.observer.Append(0, timeline.StepSkipped{Sequence: in.id, Name: spec.Name, Verb: spec.Verb, LeftOut: true})

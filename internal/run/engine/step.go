@@ -9,13 +9,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/meter"
-	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/text"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
@@ -67,6 +65,9 @@ func (r *Runner) newStep(ctx context.Context, in *sequence, spec plan.Step) *Ste
 // Now reads the timeline's clock.
 func (s *Step) Now() time.Duration { return s.runner.observer.Now() }
 
+// Timestamp is the time for a pod's status, which controllers compare with the scenario's clock.
+func (s *Step) Timestamp() time.Time { return s.runner.env.Clock.Now() }
+
 // Append tells the timeline what the step does.
 func (s *Step) Append(events ...timeline.Event) { s.runner.observer.Append(s.id, events...) }
 
@@ -91,11 +92,6 @@ func (s *Step) Watch(ctx context.Context, resource kube.Resource, selector strin
 	return s.runner.observer.WatchMatching(watching, resource, selector, s.id, inNamespace)
 }
 
-// Evaluate has a condition read on some objects or, with none, on those of a later Watch.
-func (s *Step) Evaluate(condition *state.Condition, objects []types.UID) {
-	s.stops = append(s.stops, s.runner.observer.Evaluate(s.id, condition, objects))
-}
-
 // Report shows the user how far the verb's own work has come.
 func (s *Step) Report(progress judge.Progress) {
 	s.Progress.Update(judge.Status{Step: s.Name, Progress: progress, Elapsed: s.Now() - s.began})
@@ -112,10 +108,11 @@ func (s *Step) runSetup(ctx context.Context) error {
 func (s *Step) run(ctx context.Context, last bool) error {
 	r := s.runner
 	period := r.meter.Open(s.last)
-	if judge.AboutQueues(s.Spec, r.plan.TimeScale) {
+	if judge.AboutQueues(s.Spec, r.describe()) {
 		r.observer.LookForDevices(ctx)
 	}
-	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec, Last: last})
+	_, asks := r.conditionOf(s.Spec)
+	s.Append(timeline.StepStarted{Sequence: s.in.id, Spec: s.Spec, Last: last, Asks: asks})
 	err := s.act(ctx)
 	if err == nil {
 		err = s.Await(ctx, timeline.AwaitOthers{})
@@ -129,7 +126,7 @@ func (s *Step) run(ctx context.Context, last bool) error {
 	s.closePeriod(ctx, period, s.supply(s.outer))
 	if s.supply(s.outer) == nil {
 		// The check that runs each second may not have had the time to see one.
-		r.checkPermissions(ctx)
+		r.checkProcesses(ctx)
 	}
 	// It adds a node for a moment, which operators see too, so it is left to a step that may end the run.
 	mayEnd := last && s.in.id == 0 || len(s.Spec.Limits) > 0
@@ -176,6 +173,12 @@ func (s *Step) end(ctx context.Context) (out result.Step, err error) {
 func summarise(out result.Step, traits plan.Traits) string {
 	if deleted := out.Latency.PodDeleted; traits.Has(plan.Removes) && deleted != nil {
 		return fmt.Sprintf("%s: %s gone (%s)", out.Name, text.Plural(deleted.Count, "pod"), metric.Seconds.Format(out.Seconds))
+	}
+	if traits.Has(plan.WritesNodes) && out.Pods == (result.Pods{}) {
+		return fmt.Sprintf("%s: %s (%s)", out.Name, text.Plural(out.Objects, "node"), metric.Seconds.Format(out.Seconds))
+	}
+	if traits.Has(plan.Creates|plan.OnlyWaits) && out.Pods == (result.Pods{}) && out.Objects > 0 {
+		return fmt.Sprintf("%s: %s, no pods (%s)", out.Name, text.Plural(out.Objects, "object"), metric.Seconds.Format(out.Seconds))
 	}
 	line := fmt.Sprintf("%s: %s Ready", out.Name, text.Plural(out.Pods.Ready, "pod"))
 	for i, n := range []int{out.Pods.Completed, out.Pods.Pending, out.Pods.Failed} {

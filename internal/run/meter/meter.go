@@ -39,6 +39,8 @@ type Options struct {
 	PodTotals func() (started, removed int)
 	// Requests, if set, is the way to an API server that counts them.
 	Requests *kube.Client
+	// Latencies, if set, is the way to a control plane that tells its own.
+	Latencies *kube.Client
 	// Clients are those for which no request is a measurement, besides the processes under test.
 	Clients []string
 	Warn    func(format string, args ...any)
@@ -50,6 +52,7 @@ type Meter struct {
 	done    chan struct{}
 	stopped sync.WaitGroup
 	whole   *Period
+	began   time.Time
 	// before is what the cluster had counted before the run's own work.
 	before apicost.Counts
 	// processes has those under test, once they all run.
@@ -58,16 +61,22 @@ type Meter struct {
 	mu      sync.Mutex
 	sources map[string]func() proc.Usage
 	cpu     map[string]float64
+	// last is what each process showed at the latest Sample.
+	last    map[string]proc.Usage
 	periods map[*Period]struct{}
 }
 
 // Reading is every total at one moment.
 type Reading struct {
-	At               time.Duration
+	At time.Duration
+	// real is without the time that the clock has skipped, in which nothing cost anything.
+	real             time.Time
 	cpu              map[string]float64
+	usage            map[string]proc.Usage
 	machine          cpu.TimesStat
 	started, removed int
 	requests         apicost.Counts
+	latencies        latencies
 	// scraped has one for each process under test.
 	scraped []scraped
 }
@@ -76,12 +85,13 @@ type Reading struct {
 type Period struct {
 	from     *Reading
 	peak     map[string]uint64
+	courses  map[string]*course
 	gathered map[*undertest.Process]*gathered
 }
 
 // Start starts to meter scalesim itself and some components.
 func Start(options Options, components []*proc.Process) *Meter {
-	m := &Meter{Options: options, done: make(chan struct{}), sources: map[string]func() proc.Usage{}, cpu: map[string]float64{}, periods: map[*Period]struct{}{}}
+	m := &Meter{Options: options, began: time.Now(), done: make(chan struct{}), sources: map[string]func() proc.Usage{}, cpu: map[string]float64{}, last: map[string]proc.Usage{}, periods: map[*Period]struct{}{}}
 	m.Add(Self, func() proc.Usage { return proc.UsageOf(os.Getpid()) })
 	for _, component := range components {
 		m.Add(component.Name, component.Usage)
@@ -101,7 +111,7 @@ func (m *Meter) Stop(servedEarlier bool) timeline.Metered {
 	if !servedEarlier {
 		clear(m.whole.from.cpu)
 	}
-	return timeline.Metered{From: m.whole.from.At, To: end.At, Machine: machine, Components: m.close(m.whole, end)}
+	return timeline.Metered{From: m.whole.from.At, To: end.At, Skipped: skipped(m.whole.from, end), Machine: machine, Components: m.close(m.whole, end)}
 }
 
 // Add meters a process. One that takes another's name goes on from what that one had used at the last Sample.
@@ -123,8 +133,14 @@ func (m *Meter) Sample() (cpuSeconds map[string]float64) {
 	for name, source := range m.sources {
 		usage := source()
 		m.cpu[name] = max(m.cpu[name], usage.CPUSeconds) // a process that has died reads as zero
+		peak := usage.ResidentBytes
+		if usage.PeakBytes != m.last[name].PeakBytes { // so it was reached since the last look
+			peak = max(peak, usage.PeakBytes)
+		}
+		m.last[name] = usage
 		for open := range m.periods {
-			open.peak[name] = max(open.peak[name], usage.ResidentBytes)
+			open.peak[name] = max(open.peak[name], peak)
+			open.follow(name, look{time.Since(m.began), m.cpu[name], float64(usage.ResidentBytes)})
 		}
 	}
 	return maps.Clone(m.cpu)
@@ -132,7 +148,7 @@ func (m *Meter) Sample() (cpuSeconds map[string]float64) {
 
 // Open starts a period.
 func (m *Meter) Open(from *Reading) *Period {
-	p := &Period{from: from, peak: map[string]uint64{}, gathered: map[*undertest.Process]*gathered{}}
+	p := &Period{from: from, peak: map[string]uint64{}, courses: map[string]*course{}, gathered: map[*undertest.Process]*gathered{}}
 	m.mu.Lock()
 	m.periods[p] = struct{}{}
 	m.mu.Unlock()
@@ -154,7 +170,9 @@ func (m *Meter) close(p *Period, to *Reading) (usages []result.Usage) {
 // Close ends a step's period. Its limits may ask for metrics that the scenario does not list.
 func (m *Meter) Close(p *Period, to *Reading, limits []plan.Limit) timeline.Metered {
 	from := p.from
-	cost := timeline.Metered{From: from.At, To: to.At, Machine: machineTime(from, to), Components: m.close(p, to)}
+	cost := timeline.Metered{From: from.At, To: to.At, Skipped: skipped(from, to), Machine: machineTime(from, to), Components: m.close(p, to)}
+	p.addCourses(cost.Components, to.real.Sub(from.real))
+	cost.ControlPlane = m.controlPlaneSince(to.latencies, from.latencies)
 	if to.requests != nil && from.requests != nil {
 		cost.API, cost.Silent = m.costSince(to.requests, from.requests), m.silent(to.requests)
 		// Requests cannot be told apart by the pods they were for, so all that came meanwhile share them.
@@ -162,12 +180,13 @@ func (m *Meter) Close(p *Period, to *Reading, limits []plan.Limit) timeline.Mete
 	}
 	for i, process := range m.processes {
 		name := process.Name()
-		if outage := to.scraped[i].outage; outage != 0 && outage == from.scraped[i].outage {
-			cost.Components[slices.IndexFunc(cost.Components, func(u result.Usage) bool { return u.Name == name })].Down = true
-		}
+		usage, outage := &cost.Components[slices.IndexFunc(cost.Components, func(u result.Usage) bool { return u.Name == name })], to.scraped[i].outage
+		usage.MemoryBytes, usage.Down = to.usage[name].ResidentBytes, outage != 0 && outage == from.scraped[i].outage
+		usage.HeldMemoryBytes = to.usage[name].HeldBytes
 		if to.scraped[i].current {
 			samples := to.scraped[i].Since(from.scraped[i].Totals)
 			cost.Scraped = append(cost.Scraped, metric.Scraped(name, samples, process.selectors(limits))...)
+			cost.Histograms = append(cost.Histograms, metric.Histograms(name, samples, process.selectors(limits))...)
 			cost.Controllers = append(cost.Controllers, metric.ControllersOf(name, samples, p.of(process.Process).depths)...)
 		}
 	}
@@ -177,11 +196,14 @@ func (m *Meter) Close(p *Period, to *Reading, limits []plan.Limit) timeline.Mete
 // readLocal reads what needs no request.
 func (m *Meter) readLocal() *Reading {
 	now := &Reading{cpu: m.Sample()}
+	m.mu.Lock()
+	now.usage = maps.Clone(m.last)
+	m.mu.Unlock()
 	if machine, err := cpu.Times(false); err == nil && len(machine) > 0 {
 		now.machine = machine[0]
 	}
 	now.started, now.removed = m.PodTotals()
-	now.At = m.Now()
+	now.At, now.real = m.Now(), time.Now()
 	return now
 }
 
@@ -189,10 +211,15 @@ func (m *Meter) readLocal() *Reading {
 func (m *Meter) Read(ctx context.Context) (now *Reading, err error) {
 	now = m.readLocal()
 	now.requests, err = m.readRequests(ctx)
+	now.latencies = m.readLatencies(ctx)
 	for _, process := range m.processes {
 		now.scraped = append(now.scraped, process.read(ctx))
 	}
 	return now, err
+}
+
+func skipped(from, to *Reading) time.Duration {
+	return (to.At - from.At - to.real.Sub(from.real)).Round(time.Second)
 }
 
 func machineTime(from, to *Reading) timeline.MachineTime {

@@ -53,7 +53,7 @@ func (m *Meter) silent(now apicost.Counts) (silent []string) {
 }
 
 // Denials lists the processes that have been refused a request since the run began.
-func (m *Meter) Denials(ctx context.Context, processes []*undertest.Process) (denials []timeline.Event) {
+func (m *Meter) Denials(ctx context.Context, processes []*undertest.Process) (denials []timeline.Denied) {
 	if len(processes) == 0 {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
@@ -93,7 +95,7 @@ func (f *feed) event(object metav1.Object, deleted bool) error {
 
 func (f *feed) note(object metav1.Object) {
 	f.known[object.GetUID()], f.position = object.GetName(), max(f.position, versionOf(object.GetResourceVersion()))
-	if owner := manifest.Owner(object); owner != nil && f.climbs {
+	if owner := manifest.Owner(object); owner != nil && f.climbs && !standsForProcess(object) {
 		f.observer.climb(owner.APIVersion, owner.Kind, owner.UID)
 	}
 	if !f.observer.options.SkipOwners && usesDevices(object) {
@@ -103,9 +105,15 @@ func (f *feed) note(object metav1.Object) {
 
 func (f *feed) emit(entry timeline.Entry, seen []any, gone map[types.UID]string) {
 	entry.Step = f.step
+	// Heartbeats never stop.
+	if f.resource.Resource != "nodes" && f.resource.Resource != "leases" {
+		f.observer.changed = time.Now()
+	}
 	f.observer.emit(entry, func() (events []timeline.Event) {
 		for _, object := range seen {
-			events = append(events, f.seen(object.(metav1.Object))...)
+			if object := object.(metav1.Object); !standsForProcess(object) {
+				events = append(events, f.seen(object)...)
+			}
 		}
 		for uid, name := range gone {
 			if f.gone != nil {
@@ -115,6 +123,8 @@ func (f *feed) emit(entry timeline.Entry, seen []any, gone map[types.UID]string)
 		return events
 	})
 }
+
+func standsForProcess(object metav1.Object) bool { return object.GetLabels()[names.Process] != "" }
 
 // reading makes a feed's seen of a function that reads one type.
 func reading[T metav1.Object, E any](read func(T) E) func(metav1.Object) []timeline.Event {

@@ -6,6 +6,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/state"
@@ -34,6 +36,8 @@ type Options struct {
 	Owner string
 	// Start is time zero.
 	Start time.Time
+	// Clock, if set, may jump.
+	Clock *clock.Clock
 	// Rules reads the states of objects. Recorder, if set, gets every frame of the workloads.
 	Rules    *state.Classifier
 	Recorder Recorder
@@ -51,7 +55,9 @@ type Observer struct {
 
 	mu    sync.Mutex
 	queue []queued
-	feeds map[*feed]struct{}
+	// changed is the real time at which a watch last saw a change.
+	changed time.Time
+	feeds   map[*feed]struct{}
 	// owned and owners start each kind's watch once, and wait until it is in sync.
 	owned  map[schema.GroupVersionResource]func() error
 	owners map[schema.GroupKind]func() error
@@ -66,10 +72,11 @@ type queued struct {
 // New starts to follow pods and nodes, and returns when both watches are in
 // sync, so that nothing caused afterwards is missed.
 func New(ctx context.Context, options Options) (*Observer, error) {
+	options.Clock = cmp.Or(options.Clock, clock.New())
 	o := &Observer{
 		options: options, ctx: ctx, arrived: make(chan struct{}, 1), feeds: map[*feed]struct{}{},
 		owned: map[schema.GroupVersionResource]func() error{}, owners: map[schema.GroupKind]func() error{},
-		reader: reader{rules: options.Rules, recorder: options.Recorder, owned: map[types.UID]*readObject{}, conditions: map[timeline.ID]condition{}},
+		reader: reader{rules: options.Rules, recorder: options.Recorder, owned: map[types.UID]*readObject{}, conditions: map[timeline.ID]*condition{}},
 	}
 	core := options.Client.Typed.CoreV1()
 	err := follow(ctx, o, core.Nodes(), &feed{
@@ -88,7 +95,24 @@ func New(ctx context.Context, options Options) (*Observer, error) {
 }
 
 // Now reads the clock that stamps events.
-func (o *Observer) Now() time.Duration { return time.Since(o.options.Start) }
+func (o *Observer) Now() time.Duration { return o.options.Clock.Since(o.options.Start) }
+
+// LastChange is the real time at which a watch last saw a change, other than of a node or its lease.
+func (o *Observer) LastChange() time.Time {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.changed
+}
+
+// Jump has the clock skip some time, unless a watch has seen a change since the cluster was found asleep.
+func (o *Observer) Jump(asleep time.Time, by time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.changed.Before(asleep) {
+		o.options.Clock.Skip(by)
+		o.emit(timeline.Entry{}, func() []timeline.Event { return []timeline.Event{timeline.Jumped{By: by}} })
+	}
+}
 
 // Arrived signals that there is something to take.
 func (o *Observer) Arrived() <-chan struct{} { return o.arrived }

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/scalesim/scalesim/internal/kube"
@@ -29,7 +28,7 @@ type reader struct {
 	at time.Duration
 	// owned holds the latest version of the run's objects, for the conditions of later steps.
 	owned      map[types.UID]*readObject
-	conditions map[timeline.ID]condition
+	conditions map[timeline.ID]*condition
 }
 
 type readObject struct {
@@ -37,10 +36,10 @@ type readObject struct {
 	facts   timeline.Object
 }
 
-// condition is a step's question about some of the run's objects, or about those of its own watch.
+// condition is read for as long as it has users.
 type condition struct {
 	*state.Condition
-	objects sets.Set[types.UID]
+	users int
 }
 
 // object reads what the run's own watch or request has brought or, with a query, that step's watch.
@@ -58,10 +57,8 @@ func (r *reader) object(query timeline.ID, resource kube.Resource, content *unst
 		r.owned[latest.facts.UID] = latest
 	}
 	events := []timeline.Event{event(latest.facts)}
-	for step, c := range r.conditions {
-		if query != 0 && c.objects == nil || c.objects.Has(latest.facts.UID) {
-			events = append(events, timeline.ConditionOf(step, c.Condition, latest.content))
-		}
+	for id, c := range r.conditions {
+		events = append(events, timeline.ConditionOf(id, c.Condition, latest.content))
 	}
 	return events
 }
@@ -81,27 +78,26 @@ func (o *Observer) AppendObject(step timeline.ID, resource kube.Resource, conten
 	o.appendRead(step, func() []timeline.Event { return o.reader.object(0, resource, content, event) })
 }
 
-// Evaluate reads a step's condition on each version of some of the run's objects, until stop
-// is called. With none, it is read on the objects of the step's own watch, which is yet to start.
-func (o *Observer) Evaluate(step timeline.ID, c *state.Condition, objects []types.UID) (stop func()) {
+// Evaluate reads a condition on each version of the run's objects, and of those of steps' own watches, until stop is called.
+func (o *Observer) Evaluate(id timeline.ID, c *state.Condition) (stop func()) {
 	r := &o.reader
-	o.appendRead(step, func() (events []timeline.Event) {
-		asked := condition{Condition: c}
-		if len(objects) > 0 {
-			asked.objects = sets.New(objects...)
-		}
-		r.conditions[step] = asked
-		for _, uid := range objects {
-			if latest := r.owned[uid]; latest != nil {
-				events = append(events, timeline.ConditionOf(step, c, latest.content))
+	o.appendRead(0, func() (events []timeline.Event) {
+		if r.conditions[id] == nil {
+			r.conditions[id] = &condition{Condition: c}
+			for _, latest := range r.owned {
+				events = append(events, timeline.ConditionOf(id, c, latest.content))
 			}
 		}
+		r.conditions[id].users++
 		return events
 	})
 	return func() {
 		o.appendRead(0, func() []timeline.Event {
-			delete(r.conditions, step)
-			return nil
+			if r.conditions[id].users--; r.conditions[id].users > 0 {
+				return nil
+			}
+			delete(r.conditions, id)
+			return []timeline.Event{timeline.ConditionEnded{Asks: id}}
 		})
 	}
 }

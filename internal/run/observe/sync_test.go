@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/scalesim/scalesim/internal/controlplane/clock"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
@@ -34,7 +35,7 @@ func TestAWatchIsCurrentOnlyWithEveryChangeOfTheList(t *testing.T) {
 }
 
 func TestARelistFindsDeletionsAndStampsWithoutAReader(t *testing.T) {
-	o := &Observer{options: Options{Start: time.Now()}, arrived: make(chan struct{}, 1), feeds: map[*feed]struct{}{}}
+	o := &Observer{options: Options{Start: time.Now(), Clock: clock.New()}, arrived: make(chan struct{}, 1), feeds: map[*feed]struct{}{}}
 	f := &feed{
 		observer: o, synced: make(chan struct{}),
 		seen: reading(metav1.Object.GetName),

@@ -125,19 +125,18 @@ func (p *Process) awaitPermissions(ctx context.Context) {
 	}
 }
 
-// grantOf returns one request that a binding allows the account, or nil if the
-// object is no such binding or its role is not spelt out in the manifests.
-func (in *installation) grantOf(object input.Object) *authorizationv1.ResourceAttributes {
+// rulesOf returns what a binding allows an account, and in which namespace if not in all. It has
+// no rules if the object is no such binding or its role is not spelt out in the manifests.
+func (in *installation) rulesOf(object input.Object, account types.NamespacedName) (rules []rbacv1.PolicyRule, namespace string) {
 	var binding rbacv1.RoleBinding // a ClusterRoleBinding has the same fields
 	if object.GroupVersionKind().Group != rbacv1.GroupName || !strings.HasSuffix(object.GetKind(), "Binding") || decode(object, &binding) != nil {
-		return nil
+		return nil, ""
 	}
-	var namespace string
 	if object.GetKind() == "RoleBinding" {
 		namespace = cmp.Or(binding.Namespace, in.namespace)
 	}
 	isAccount := func(s rbacv1.Subject) bool {
-		return s.Kind == rbacv1.ServiceAccountKind && s.Name == in.account.Name && cmp.Or(s.Namespace, namespace) == in.account.Namespace
+		return s.Kind == rbacv1.ServiceAccountKind && s.Name == account.Name && sameNamespace(cmp.Or(s.Namespace, namespace), account.Namespace)
 	}
 	roleName := types.NamespacedName{Name: binding.RoleRef.Name}
 	if binding.RoleRef.Kind == "Role" {
@@ -146,9 +145,29 @@ func (in *installation) grantOf(object input.Object) *authorizationv1.ResourceAt
 	var role rbacv1.ClusterRole // and so has a Role
 	roleObject, ok := in.find(schema.GroupKind{Group: rbacv1.GroupName, Kind: binding.RoleRef.Kind}, roleName)
 	if !ok || !slices.ContainsFunc(binding.Subjects, isAccount) || decode(roleObject, &role) != nil || role.AggregationRule != nil {
-		return nil
+		return nil, ""
 	}
-	for _, rule := range role.Rules {
+	return role.Rules, namespace
+}
+
+// mayCreate reports whether the manifests allow an account to create a source of the pod's.
+func (in *installation) mayCreate(account types.NamespacedName, what source) bool {
+	has := func(list []string, item string) bool {
+		return slices.Contains(list, item) || slices.Contains(list, "*")
+	}
+	allows := func(rule rbacv1.PolicyRule) bool {
+		return has(rule.Verbs, "create") && has(rule.APIGroups, "") && has(rule.Resources, strings.ToLower(what.kind)+"s")
+	}
+	return slices.ContainsFunc(in.objects, func(object input.Object) bool {
+		rules, namespace := in.rulesOf(object, account)
+		return sameNamespace(namespace, in.pod.Namespace) && slices.ContainsFunc(rules, allows)
+	})
+}
+
+// grantOf returns one request that a binding allows the process, or nil.
+func (in *installation) grantOf(object input.Object) *authorizationv1.ResourceAttributes {
+	rules, namespace := in.rulesOf(object, in.account)
+	for _, rule := range rules {
 		if len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 {
 			resource, subresource, _ := strings.Cut(rule.Resources[0], "/")
 			return &authorizationv1.ResourceAttributes{
@@ -162,15 +181,15 @@ func (in *installation) grantOf(object input.Object) *authorizationv1.ResourceAt
 
 // SharesAccount names another process that the API server cannot tell from the named one, if there is one.
 func SharesAccount(specs []scenario.Process, name string) (other string) {
-	accounts := make([]string, len(specs))
-	for i, spec := range specs {
-		if install, err := readInstallation(spec, ""); err == nil { // Check reports the error
-			accounts[i] = install.account.String()
+	accounts := map[string]types.NamespacedName{}
+	for _, group := range Installs(specs) {
+		installations, _ := readInstallations(group, "") // CheckManifests reports the error
+		for i, in := range installations {
+			accounts[group[i].Name] = in.account
 		}
 	}
-	own := accounts[slices.IndexFunc(specs, func(spec scenario.Process) bool { return spec.Name == name })]
-	for i, spec := range specs {
-		if own != "" && accounts[i] == own && spec.Name != name {
+	for _, spec := range specs {
+		if own, known := accounts[name]; known && accounts[spec.Name] == own && spec.Name != name {
 			return spec.Name
 		}
 	}

@@ -14,24 +14,24 @@ import (
 // notYetMade stands in for a process's private directory before it exists.
 const notYetMade = "/scalesim-process"
 
-// Check reports what is wrong with a process, as far as that can be known without a cluster.
-func Check(spec scenario.Process, embedded bool) error {
-	return errors.Join(CheckManifests(spec, embedded), CheckProgram(spec))
-}
-
-// CheckManifests is the part of Check that does not need the program to be built.
-func CheckManifests(spec scenario.Process, embedded bool) (err error) {
-	p := Process{spec: spec, env: Env{Embedded: embedded}}
-	if p.install, err = readInstallation(spec, ""); err == nil {
-		_, err = p.fixedWebhookPort()
-		if embedded {
-			err = errors.Join(err, p.checkWebhookRoutes())
+// CheckManifests reports what is wrong with the manifests of processes, as far as that can be known without a cluster.
+func CheckManifests(specs []scenario.Process, embedded bool) error {
+	var problems []error
+	for _, group := range Installs(specs) {
+		install, err := newInstall(Env{Embedded: embedded}, group)
+		problems = append(problems, err)
+		for _, p := range install {
+			_, err := p.fixedWebhookPort()
+			problems = append(problems, p.wrap(err))
+		}
+		if err == nil && embedded { // the hooks that nobody answers are the same for all
+			problems = append(problems, install[0].wrap(install[0].checkWebhookRoutes()))
 		}
 	}
-	return p.wrap(err)
+	return errors.Join(problems...)
 }
 
-// CheckProgram is the rest of Check.
+// CheckProgram reports why a process's program could not be run.
 func CheckProgram(spec scenario.Process) error {
 	launch, err := spec.Launch(sampleRuntime(spec, 1))
 	if err == nil {

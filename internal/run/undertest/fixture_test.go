@@ -2,6 +2,7 @@ package undertest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -127,6 +128,31 @@ func script(text string) scenario.Process {
 			Files:   map[string]string{"script": text},
 		}, nil
 	}}
+}
+
+// Start, Check and readInstallation are for an install of one process.
+
+func Start(ctx context.Context, env Env, spec scenario.Process) (*Process, error) {
+	install, err := NewInstall(env, []scenario.Process{spec})
+	if err == nil {
+		err = install.Start(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return install[0], nil
+}
+
+func Check(spec scenario.Process, embedded bool) error {
+	return errors.Join(CheckManifests([]scenario.Process{spec}, embedded), CheckProgram(spec))
+}
+
+func readInstallation(spec scenario.Process, namespace string) (*installation, error) {
+	all, err := readInstallations([]scenario.Process{spec}, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return all[0], nil
 }
 
 func start(t *testing.T, env Env, spec scenario.Process) *Process {

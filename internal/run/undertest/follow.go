@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -130,7 +131,7 @@ func (p *Process) followVolumes(ctx context.Context) error {
 				written[volume.Name] = files
 				changes++
 			}
-			if err != nil && (mustExist || !errors.Is(err, errAbsent)) {
+			if absent, isAbsent := errors.AsType[absentError](err); err != nil && (!isAbsent || mustExist && !slices.Contains(pod.selfMade, absent.source)) {
 				problems = errors.Join(problems, err)
 			}
 		}
@@ -140,6 +141,9 @@ func (p *Process) followVolumes(ctx context.Context) error {
 		if err := os.MkdirAll(filepath.Join(p.volumesDir(), volume.Name), 0o755); err != nil {
 			return err
 		}
+	}
+	if err := p.awaitSources(ctx); err != nil {
+		return err
 	}
 	if err := update(ctx, true); err != nil {
 		return err
@@ -165,6 +169,31 @@ func (p *Process) followVolumes(ctx context.Context) error {
 		}
 	})
 	return nil
+}
+
+// awaitSources waits, as a kubelet does, for the ConfigMaps and Secrets that another process is to create.
+func (p *Process) awaitSources(ctx context.Context) error {
+	pod := p.install.pod
+	if len(pod.awaited) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, p.startTimeout(), fmt.Errorf("%w after %s", ErrNotReady, p.startTimeout()))
+	defer cancel()
+	return kube.RetryWhile(ctx, 0, func(error) bool { return true }, func() error {
+		read := p.liveReader(ctx)
+		_, err := pod.variables(read, nil, p.launch.Env)
+		problems := []error{err}
+		for _, volume := range pod.mountedVolumes() {
+			_, err := pod.files(volume, read, func(string) (string, error) { return "", nil })
+			problems = append(problems, err)
+		}
+		for _, err := range problems {
+			if absent, isAbsent := errors.AsType[absentError](err); isAbsent && !slices.Contains(pod.selfMade, absent.source) {
+				return fmt.Errorf("its pod needs %s, which no process has created", absent.source)
+			}
+		}
+		return nil
+	})
 }
 
 // changeSignal is a store that only signals that something changes.

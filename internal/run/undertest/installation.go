@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 )
@@ -29,86 +32,146 @@ var (
 	accountKind    = schema.GroupKind{Kind: "ServiceAccount"}
 )
 
-// installation is what a process's manifests say about it.
-type installation struct {
-	// objects are copies, without the replaced Deployment.
+// sharedManifests are the objects of one install, which its processes share.
+type sharedManifests struct {
+	// objects are copies, without the replaced Deployments.
 	objects []input.Object
 	// namespace is that of objects that name none, and empty when not yet known.
 	namespace string
-	// replaced is nil if the manifests have no Deployment.
-	replaced       *appsv1.Deployment
-	replacedSource string
-	// pod is set for a binary.
-	pod     *pod
-	account types.NamespacedName
-	// served are the hooks that the process answers, and foreign the other
-	// hooks that point at a Service. Both refer into objects.
-	served, foreign []hook
-	// aggregated names the process's APIServices, which are not among objects.
-	aggregated []string
+	// foreign are the hooks that point at a Service, and that no process answers. They refer into objects.
+	foreign []hook
+	// accounts are those of the processes.
+	accounts []types.NamespacedName
 	// applied says that objects are in the cluster, and are this run's.
 	applied bool
 }
 
-func readInstallation(spec scenario.Process, namespace string) (*installation, error) {
-	in := &installation{namespace: namespace}
-	for _, object := range spec.Manifests {
-		object.Unstructured = object.DeepCopy()
-		in.objects = append(in.objects, object)
-	}
-	if err := in.takeDeployment(spec.Replaces); err != nil {
-		return nil, err
-	}
-	if err := in.findAccount(spec.ServiceAccount); err != nil {
-		return nil, err
-	}
-	for _, h := range serviceHooks(in.objects) {
-		switch {
-		case in.replaced != nil && !in.selects(in.serviceOf(h)):
-			in.foreign = append(in.foreign, h)
-		case h.kind == aggregatedAPI:
-			in.aggregated = append(in.aggregated, h.object.GetName())
-			in.objects = slices.DeleteFunc(in.objects, func(object input.Object) bool { return object.Unstructured == h.object.Unstructured })
-		default:
-			in.served = append(in.served, h)
-		}
-	}
-	if spec.AsShipped {
-		return in, in.readPod(spec)
-	}
-	return in, nil
+// installation is what the manifests say about one process.
+type installation struct {
+	*sharedManifests
+	// replaced is nil if the manifests have no Deployment. shipped is the same, as it was written.
+	replaced *appsv1.Deployment
+	shipped  input.Object
+	// pod is set for a binary.
+	pod     *pod
+	account types.NamespacedName
+	// served are the hooks that the process answers. They refer into objects.
+	served []hook
+	// aggregated names the process's APIServices, which are not among objects.
+	aggregated []string
 }
 
-func (in *installation) takeDeployment(replaces string) error {
+// objectKey tells apart the objects of several sets of manifests.
+type objectKey struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func keyOf(object input.Object) objectKey {
+	return objectKey{object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName()}
+}
+
+// readInstallations pools the manifests of an install's processes. Where several have an object, the last one's counts.
+func readInstallations(specs []scenario.Process, namespace string) ([]*installation, error) {
+	shared, all := &sharedManifests{namespace: namespace}, make([]*installation, len(specs))
+	each := func(do func(*installation, scenario.Process) error) (problems error) {
+		for i, spec := range specs {
+			problems = errors.Join(problems, named(spec.Name, do(all[i], spec)))
+		}
+		return problems
+	}
+	for i, spec := range specs {
+		all[i] = &installation{sharedManifests: shared}
+		own := map[objectKey]bool{}
+		for _, object := range spec.Manifests {
+			own[keyOf(object)] = true
+		}
+		shared.objects = slices.DeleteFunc(shared.objects, func(earlier input.Object) bool { return own[keyOf(earlier)] })
+		for _, object := range spec.Manifests {
+			object.Unstructured = object.DeepCopy()
+			shared.objects = append(shared.objects, object)
+		}
+	}
+	err := each(func(in *installation, spec scenario.Process) error {
+		if err := in.takeDeployment(spec); err != nil {
+			return err
+		}
+		err := in.findAccount(spec.ServiceAccount)
+		shared.accounts = append(shared.accounts, in.account)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range serviceHooks(shared.objects) {
+		answered := false
+		for _, in := range all {
+			answered = in.takeHook(h) || answered
+		}
+		if !answered {
+			shared.foreign = append(shared.foreign, h)
+		}
+	}
+	return all, each(func(in *installation, spec scenario.Process) error {
+		if !spec.AsShipped {
+			return nil
+		}
+		return in.readPod(spec)
+	})
+}
+
+// takeHook reports whether a hook is the process's to answer.
+func (in *installation) takeHook(h hook) bool {
+	switch {
+	case in.replaced != nil && !in.selects(in.serviceOf(h)):
+		return false
+	case h.kind == aggregatedAPI:
+		in.aggregated = append(in.aggregated, h.object.GetName())
+		in.objects = slices.DeleteFunc(in.objects, func(object input.Object) bool { return object.Unstructured == h.object.Unstructured })
+	default:
+		in.served = append(in.served, h)
+	}
+	return true
+}
+
+// replacedBy finds the Deployment that a process stands in for, if its manifests have any.
+func replacedBy(spec scenario.Process) (deployment input.Object, found bool, err error) {
 	var all []string
-	var matches []int
-	for i, object := range in.objects {
+	var matches []input.Object
+	for _, object := range spec.Manifests {
 		if object.GroupVersionKind().GroupKind() != deploymentKind {
 			continue
 		}
 		name := strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
 		all = append(all, name)
-		if replaces == "" || replaces == name || replaces == object.GetName() {
-			matches = append(matches, i)
+		if spec.Replaces == "" || spec.Replaces == name || spec.Replaces == object.GetName() {
+			matches = append(matches, object)
 		}
 	}
 	switch {
-	case len(all) == 0 && replaces == "":
-		return nil
-	case len(all) == 0:
-		return fmt.Errorf("it replaces %q, but its manifests have no Deployment", replaces)
-	case len(matches) == 0:
-		return fmt.Errorf("it replaces %q, but its manifests have only these Deployments: %s", replaces, strings.Join(all, ", "))
+	case len(matches) == 1:
+		return matches[0], true, nil
 	case len(matches) > 1:
-		return fmt.Errorf("its manifests have several Deployments: set replaces to one of %s", strings.Join(all, ", "))
+		err = fmt.Errorf("its manifests have several Deployments: set replaces to one of %s", strings.Join(all, ", "))
+	case len(all) > 0:
+		err = fmt.Errorf("it replaces %q, but its manifests have only these Deployments: %s", spec.Replaces, strings.Join(all, ", "))
+	case spec.Replaces != "":
+		err = fmt.Errorf("it replaces %q, but its manifests have no Deployment", spec.Replaces)
 	}
-	object := in.objects[matches[0]]
-	in.replaced, in.replacedSource = &appsv1.Deployment{}, object.Source
+	return input.Object{}, false, err
+}
+
+func (in *installation) takeDeployment(spec scenario.Process) error {
+	object, found, err := replacedBy(spec)
+	if !found {
+		return err
+	}
+	in.replaced, in.shipped = &appsv1.Deployment{}, object
 	if err := decode(object, in.replaced); err != nil {
 		return err
 	}
 	in.replaced.Namespace = cmp.Or(in.replaced.Namespace, in.namespace)
-	in.objects = slices.Delete(in.objects, matches[0], matches[0]+1)
+	in.objects = slices.DeleteFunc(in.objects, func(other input.Object) bool { return keyOf(other) == keyOf(object) })
 	return nil
 }
 
@@ -176,19 +239,20 @@ func decode(object input.Object, into any) error {
 // both of which scalesim does for a process itself.
 var optionalGroups = []string{"cert-manager.io", "monitoring.coreos.com"}
 
-// applyManifests applies the admission webhooks last: until the process is up
+// applyManifests applies the admission webhooks last: until the processes are up
 // they refuse whatever they match, which may be the rest of the manifests.
-func (p *Process) applyManifests(ctx context.Context) error {
-	if err := p.adaptManifests(ctx); err != nil {
+func (install Install) applyManifests(ctx context.Context) error {
+	if err := install.each(func(p *Process) error { return p.adaptManifests(ctx) }); err != nil {
 		return err
 	}
+	p := install[0]
 	var first, last []input.Object
 	var leftOut []string
 	for _, object := range p.install.objects {
 		absent, err := p.isForAbsentAddOn(ctx, object)
 		switch {
 		case err != nil:
-			return err
+			return p.wrap(err)
 		case absent:
 			leftOut = append(leftOut, kube.Describe(object.Unstructured))
 		case isAdmissionConfiguration(object):
@@ -200,17 +264,48 @@ func (p *Process) applyManifests(ctx context.Context) error {
 	if len(leftOut) > 0 {
 		p.env.Warn(fmt.Sprintf("process %s: left out what the cluster has no CRD for: %s", p.spec.Name, strings.Join(leftOut, ", ")))
 	}
-	for _, objects := range [][]input.Object{first, last} {
-		if len(objects) == 0 {
-			continue
-		}
-		if err := p.env.Apply(ctx, objects); err != nil {
-			return err
-		}
+	if err := p.env.Apply(ctx, first); err != nil {
+		return p.wrap(err)
+	}
+	p.awaitCaches(ctx)
+	for _, p := range install {
+		p.appear(ctx)
+	}
+	if err := p.env.Apply(ctx, last); err != nil {
+		return p.wrap(err)
 	}
 	p.install.applied = true
 	return nil
 }
+
+// awaitCaches has the API server fill its cache of each new kind. It does that at the first request, and answers
+// watches with 429 meanwhile, which a process that starts at once would get. It gives up quietly: a cache may need the process's conversion webhook.
+func (p *Process) awaitCaches(ctx context.Context) {
+	var paths []string
+	for _, object := range p.install.objects {
+		if !kube.IsCRD(object.Unstructured) || !p.env.Embedded {
+			continue
+		}
+		spec := field[map[string]any](object.Object, "spec")
+		for _, version := range field[[]any](spec, "versions") {
+			if field[bool](version, "served") {
+				paths = append(paths, path.Join("/apis", field[string](spec, "group"), field[string](version, "name"), field[string](spec, "names", "plural")))
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, cacheWindow)
+	defer cancel()
+	_ = kube.Each(ctx, 16, len(paths), func(ctx context.Context, i int) error {
+		_ = kube.RetryWhile(ctx, 0, apierrors.IsTooManyRequests, func() error {
+			// Only the cache answers this, and the selector keeps the answer empty.
+			return p.env.Client.Typed.Discovery().RESTClient().Get().AbsPath(paths[i]).
+				Param("resourceVersion", "0").Param("labelSelector", names.Process).MaxRetries(0).Do(ctx).Error()
+		})
+		return nil
+	})
+}
+
+const cacheWindow = 5 * time.Second
 
 // adaptManifests leads the API server's calls to the process.
 func (p *Process) adaptManifests(ctx context.Context) error {
@@ -244,7 +339,7 @@ func (p *Process) ensureNamespace(ctx context.Context) error {
 	}
 	_, err := p.env.Client.Typed.CoreV1().Namespaces().Get(ctx, in.pod.Namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		in.addCoreObject(accountKind.Kind, in.account, in.replacedSource)
+		in.addCoreObject(accountKind.Kind, in.account, in.shipped.Source)
 	}
 	return kube.IgnoreNotFound(err)
 }

@@ -18,16 +18,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/kubectl/pkg/util/fieldpath"
 	resourceutil "k8s.io/kubectl/pkg/util/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/text"
 )
 
-// pod is what the replaced Deployment would have run. It is never created.
+// pod is what the replaced Deployment would have run.
 type pod struct {
 	corev1.Pod
 	// container is the one that a binary stands in for.
 	container *corev1.Container
+	// awaited are the sources that the manifests lack, and another process may create.
+	// selfMade are those that this one may.
+	awaited, selfMade []source
 }
 
 // source names a ConfigMap or a Secret in the pod's namespace.
@@ -41,7 +45,10 @@ func secret(name string) source    { return source{"Secret", name} }
 // reader returns a source's data, which is nil only if there is no such source.
 type reader func(source) (map[string][]byte, error)
 
-var errAbsent = errors.New("is not in the manifests")
+// absentError says that a source does not exist.
+type absentError struct{ source }
+
+func (e absentError) Error() string { return e.String() + " is not in the manifests" }
 
 // data returns what a source holds under the keys, or all of it if none is given.
 func (read reader) data(from source, optional *bool, keys ...string) (map[string][]byte, error) {
@@ -50,7 +57,7 @@ func (read reader) data(from source, optional *bool, keys ...string) (map[string
 		return data, err
 	}
 	if data == nil {
-		return nil, fmt.Errorf("%s %w", from, errAbsent)
+		return nil, absentError{from}
 	}
 	for _, key := range keys {
 		if _, found := data[key]; !found {
@@ -108,6 +115,9 @@ func (p *pod) omissions() (notes []string) {
 	if probe := p.probe(); probe != nil && probe.Exec != nil {
 		notes = append(notes, "its probe is a command of the image, and is not run: set ready to a URL")
 	}
+	if probe := p.container.LivenessProbe; probe != nil && !p.canProbe(probe) {
+		notes = append(notes, "its liveness probe is a command of the image or asks another container, and is not run")
+	}
 	return notes
 }
 
@@ -115,9 +125,9 @@ func (p *pod) probe() *corev1.Probe {
 	return cmp.Or(p.container.ReadinessProbe, p.container.StartupProbe)
 }
 
-// probePort is 0 if there is no probe that has one.
-func (p *pod) probePort() (int, error) {
-	switch probe := p.probe(); {
+// probePort is 0 if the probe, which may be nil, has none.
+func (p *pod) probePort(probe *corev1.Probe) (int, error) {
+	switch {
 	case probe == nil:
 	case probe.HTTPGet != nil:
 		return p.port(probe.HTTPGet.Port)
@@ -127,6 +137,29 @@ func (p *pod) probePort() (int, error) {
 		return p.port(intstr.FromInt32(probe.GRPC.Port))
 	}
 	return 0, nil
+}
+
+func (p *pod) canProbe(probe *corev1.Probe) bool {
+	port, _ := p.probePort(probe) // a bad one has been refused
+	return port != 0 && p.checkOwnPort(port) == nil
+}
+
+// limit is the lower of the container's and the pod's. It is zero if neither has one.
+func (p *pod) limit(name corev1.ResourceName) *resource.Quantity {
+	own, whole := p.container.Resources.Limits[name], p.podLimits()[name]
+	if own.IsZero() || !whole.IsZero() && whole.Cmp(own) < 0 {
+		return &whole
+	}
+	return &own
+}
+
+func (p *pod) podLimits() corev1.ResourceList {
+	return ptr.Deref(p.Spec.Resources, corev1.ResourceRequirements{}).Limits
+}
+
+func (p *pod) hasReadOnlyRoot() bool {
+	security := p.container.SecurityContext
+	return security != nil && ptr.Deref(security.ReadOnlyRootFilesystem, false)
 }
 
 func (p *pod) port(port intstr.IntOrString) (int, error) {
@@ -230,13 +263,19 @@ func (p *pod) amount(selector *corev1.ResourceFieldSelector) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// A request defaults to its limit, and a limit to what the node has.
+	// A request defaults to its limit, and a limit to the pod's, or else to what the node has.
 	given := containers[i].Resources
 	full := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{
 		corev1.ResourceCPU:    *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
 		corev1.ResourceMemory: *resource.NewQuantity(int64(memory.Total), resource.BinarySI),
 	}}
-	maps.Copy(full.Limits, given.Limits)
+	for _, limits := range []corev1.ResourceList{p.podLimits(), given.Limits} {
+		for name, limit := range limits {
+			if !limit.IsZero() {
+				full.Limits[name] = limit
+			}
+		}
+	}
 	maps.Copy(full.Requests, given.Limits)
 	maps.Copy(full.Requests, given.Requests)
 	return resourceutil.ExtractContainerResourceValue(selector, &corev1.Container{Resources: full})

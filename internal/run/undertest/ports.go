@@ -142,8 +142,10 @@ func (p *Process) forwardPorts() (inside, outside map[string]int, err error) {
 	in := p.install
 	inside, outside = map[string]int{webhookPort: defaultWebhookPort}, map[string]int{}
 	var shipped []int
-	if port, _ := in.pod.probePort(); port != 0 { // it has been checked
-		shipped = append(shipped, port)
+	for _, probe := range []*corev1.Probe{in.pod.probe(), in.pod.container.StartupProbe, in.pod.container.LivenessProbe} {
+		if port, _ := in.pod.probePort(probe); port != 0 { // it has been checked
+			shipped = append(shipped, port)
+		}
 	}
 	for _, h := range slices.Backward(in.served) {
 		if port, err := in.targetOf(h); err == nil {
@@ -247,12 +249,19 @@ func (in *installation) targetOf(h hook) (int, error) {
 
 func (p *pod) target(port corev1.ServicePort) (int, error) {
 	number, err := p.port(cmp.Or(port.TargetPort, intstr.FromInt32(port.Port)))
-	for _, other := range p.Spec.Containers {
-		if other.Name != p.container.Name && slices.ContainsFunc(other.Ports, func(c corev1.ContainerPort) bool { return int(c.ContainerPort) == number }) {
-			return 0, fmt.Errorf("port %d is that of container %s, which is not run", number, other.Name)
-		}
+	if err := p.checkOwnPort(number); err != nil {
+		return 0, err
 	}
 	return number, err
+}
+
+func (p *pod) checkOwnPort(number int) error {
+	for _, other := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers) {
+		if other.Name != p.container.Name && slices.ContainsFunc(other.Ports, func(c corev1.ContainerPort) bool { return int(c.ContainerPort) == number }) {
+			return fmt.Errorf("port %d is that of container %s, which is not run", number, other.Name)
+		}
+	}
+	return nil
 }
 
 // routeServices notes on each Service that selects the pod where its ports lead, for

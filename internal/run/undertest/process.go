@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/scalesim/scalesim/internal/controlplane/certs"
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -53,6 +52,8 @@ type Process struct {
 	died    chan error
 	dieOnce sync.Once
 	denials denialLog
+	// supervising is closed once no limit or probe is to end the process any more.
+	supervising <-chan struct{}
 
 	// lifecycle serialises Interrupt and Stop.
 	lifecycle sync.Mutex
@@ -66,50 +67,22 @@ type Process struct {
 	replaced int
 	// earlierCPU is what the earlier children used.
 	earlierCPU float64
+	// supervisor is the latest child's, if it stands in for a container.
+	supervisor *supervisor
+	// starting is set from a launch until the process is ready. lastStart is nil from a stop until then.
+	starting  bool
+	lastStart *Startup
+	killed    *kill
 }
 
-// Start applies a process's manifests and runs it. It returns when the process's
-// ready URL and webhooks answer and the API server calls those webhooks. An
-// exit before then is a *proc.ExitError.
-func Start(ctx context.Context, env Env, spec scenario.Process) (*Process, error) {
-	if proc.Find(env.Dir, spec.Name) != nil {
-		return nil, fmt.Errorf("process %s: the cluster already runs a process of that name; choose another", spec.Name)
-	}
-	if env.Warn == nil {
-		env.Warn = func(string) {}
-	}
-	dir, err := filepath.Abs(env.Dir)
-	if err != nil {
-		return nil, err
-	}
-	env.Dir = dir
-	p := &Process{env: env, spec: spec, died: make(chan error, 1)}
-	if err := p.start(ctx); err != nil {
-		return nil, errors.Join(p.wrap(err), p.Stop())
-	}
-	return p, nil
+// Startup is how a launch went.
+type Startup struct {
+	Took  time.Duration
+	Ready bool
 }
 
-func (p *Process) start(ctx context.Context) (err error) {
-	if p.install, err = readInstallation(p.spec, p.env.Namespace); err != nil {
-		return err
-	}
-	if err := p.checkWebhookRoutes(); err != nil {
-		return err
-	}
-	if err := p.prepare(); err != nil {
-		return err
-	}
-	if !p.env.Embedded {
-		// A loopback address may be a tunnel or a container's published port. Find
-		// that out before any webhook can refuse the cluster's other users.
-		if err := p.probeAdmission(ctx); err != nil {
-			return err
-		}
-	}
-	if err := p.applyManifests(ctx); err != nil {
-		return err
-	}
+// launchOnce starts a process whose manifests are in the cluster, and returns when the API server calls its webhooks.
+func (p *Process) launchOnce(ctx context.Context) error {
 	if err := p.writeKubeconfig(ctx); err != nil {
 		return err
 	}
@@ -119,14 +92,14 @@ func (p *Process) start(ctx context.Context) (err error) {
 		}
 	}
 	p.awaitPermissions(ctx)
-	if err := p.run(ctx); err != nil {
+	if err := p.timeStart(func() error { return p.run(ctx) }); err != nil {
 		return err
 	}
 	return p.probeAdmission(ctx)
 }
 
 // prepare makes the process's private directory, without what an earlier run left.
-func (p *Process) prepare() (err error) {
+func (p *Process) prepare(certificate *servingCertificate) (err error) {
 	if err := errors.Join(os.RemoveAll(p.privateDir()), os.RemoveAll(p.logPath())); err != nil {
 		return err
 	}
@@ -136,10 +109,9 @@ func (p *Process) prepare() (err error) {
 		CertDir: filepath.Join(p.tempDir(), "k8s-webhook-server", "serving-certs"),
 		Dir:     filepath.Join(p.privateDir(), "files"),
 	}
-	inside, dnsNames := p.runtime, []string(nil)
+	inside := p.runtime
 	if p.spec.AsShipped {
 		p.chooseIsolation()
-		dnsNames = p.install.dnsNames()
 		inside.Ports, p.runtime.Ports, err = p.forwardPorts()
 	} else {
 		p.runtime.Ports, err = p.pickPorts()
@@ -151,7 +123,7 @@ func (p *Process) prepare() (err error) {
 	if p.launch, err = p.spec.Launch(inside); err != nil {
 		return err
 	}
-	if p.ca, err = certs.WriteServing(p.runtime.CertDir, dnsNames...); err != nil {
+	if p.ca, err = certificate.writeTo(p.runtime.CertDir); err != nil {
 		return err
 	}
 	if err := errors.Join(p.makeHome(), os.Mkdir(p.runtime.Dir, 0o700)); err != nil {
@@ -205,7 +177,8 @@ func (p *Process) runChild(ctx context.Context) error {
 		p.replaced++
 		p.earlierCPU += p.child.GuardedUsage().CPUSeconds
 	}
-	p.child = child
+	p.child, p.supervisor = child, p.supervise(child)
+	watcher := p.supervisor
 	p.mu.Unlock()
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -217,7 +190,33 @@ func (p *Process) runChild(ctx context.Context) error {
 		}
 		cancel(child.Err())
 	}()
-	return p.awaitReady(ctx)
+	if err := p.awaitReady(ctx); err != nil {
+		return err
+	}
+	watcher.ready(ctx)
+	return watcher.checkMemory()
+}
+
+func (p *Process) timeStart(start func() error) error {
+	p.mu.Lock()
+	p.starting = true
+	earlier := p.child
+	p.mu.Unlock()
+	began := time.Now()
+	err := start()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.starting = false; p.child != earlier {
+		p.lastStart = &Startup{Took: time.Since(began), Ready: err == nil}
+	}
+	return err
+}
+
+// LastStart is nil if the process has not been launched, or not since it was interrupted.
+func (p *Process) LastStart() *Startup {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastStart
 }
 
 func (p *Process) reportDeath(err error) {
@@ -227,14 +226,16 @@ func (p *Process) reportDeath(err error) {
 }
 
 // wrap names the process in an error. An exit names it already.
-func (p *Process) wrap(err error) error {
+func (p *Process) wrap(err error) error { return named(p.spec.Name, err) }
+
+func named(process string, err error) error {
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok {
 		return exit
 	}
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("process %s: %w", p.spec.Name, err)
+	return fmt.Errorf("process %s: %w", process, err)
 }
 
 // Name is the process's name in the scenario.
@@ -271,6 +272,7 @@ func (p *Process) stopChild() error {
 	if p.child == nil {
 		return nil
 	}
+	p.supervisor.stop()
 	p.Usage()            // notes the guard's own share, which the total at its exit includes
 	if p.child.Ended() { // stopping it now would pass its exit off as intended
 		p.reportDeath(p.child.Err())
@@ -295,6 +297,9 @@ func (p *Process) current() *proc.Process {
 func (p *Process) Usage() proc.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.child == nil {
+		return proc.Usage{}
+	}
 	usage := p.child.GuardedUsage()
 	usage.CPUSeconds += p.earlierCPU
 	return usage

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
 	"github.com/scalesim/scalesim/internal/kube"
 )
@@ -43,7 +45,12 @@ func (p *Process) awaitReady(ctx context.Context) error {
 			return err
 		})
 	} else if p.standIn != nil {
-		err = await(p.checkProbe)
+		err = await(func(ctx context.Context) error {
+			if err := p.checkProbe(ctx, p.install.pod.probe()); err != nil {
+				return fmt.Errorf("its probe: %w", err)
+			}
+			return nil
+		})
 	}
 	for _, h := range p.install.served {
 		if err == nil && !h.unused {
@@ -57,23 +64,23 @@ func (p *Process) awaitReady(ctx context.Context) error {
 }
 
 // checkProbe judges as a kubelet does, except that an open port is enough for a gRPC probe.
-func (p *Process) checkProbe(ctx context.Context) error {
-	port, err := p.install.pod.probePort()
+func (p *Process) checkProbe(ctx context.Context, probe *corev1.Probe) error {
+	port, err := p.install.pod.probePort(probe)
 	if port == 0 {
 		return err
 	}
-	get := p.install.pod.probe().HTTPGet
+	get := probe.HTTPGet
 	if get == nil {
 		connection, err := p.Dial(ctx, port)
 		if err != nil {
-			return fmt.Errorf("its probe: %w", err)
+			return err
 		}
 		return connection.Close()
 	}
 	address := strings.ToLower(string(cmp.Or(get.Scheme, "HTTP"))) + "://" + loopbackAddress(port) + "/" + strings.TrimPrefix(get.Path, "/")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return fmt.Errorf("its probe: %w", err)
+		return err
 	}
 	for _, header := range get.HTTPHeaders {
 		request.Header.Add(header.Name, header.Value)
@@ -81,11 +88,11 @@ func (p *Process) checkProbe(ctx context.Context) error {
 	request.Host = request.Header.Get("Host")
 	response, err := loopbackClient(&tls.Config{InsecureSkipVerify: true}, p.dialAddress).Do(request)
 	if err != nil {
-		return fmt.Errorf("its probe: %w", err)
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("its probe: %s answers %s", address, response.Status)
+		return fmt.Errorf("%s answers %s", address, response.Status)
 	}
 	return nil
 }

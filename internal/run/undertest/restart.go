@@ -29,6 +29,8 @@ type Outage struct {
 	Downtime time.Duration
 	// Binary, if set, is the program from now on.
 	Binary string
+	// ReleaseLeases spares the new process the wait for its predecessor's to run out.
+	ReleaseLeases bool
 	// Around, if set, is given the stop to call, and so can act just before it.
 	Around func(stop func(context.Context) error) error
 }
@@ -65,23 +67,31 @@ func (p *Process) Interrupt(ctx context.Context, outage Outage) error {
 	if err != nil {
 		return p.wrap(err)
 	}
+	if outage.ReleaseLeases {
+		p.releaseLeases(ctx, held)
+	}
 	gone := time.Now()
 	// If the run ends meanwhile, the process is still started: the cleanup may need it to remove finalizers.
 	cutShort := kube.Sleep(ctx, outage.Downtime)
 	p.launch.Args[0] = cmp.Or(outage.Binary, p.launch.Args[0])
-	if err := cmp.Or(cutShort, p.run(ctx)); err != nil {
-		return p.wrap(err)
-	}
-	p.setDown(false)
-	return p.wrap(p.awaitLeases(ctx, held, gone))
+	return p.wrap(p.timeStart(func() error {
+		if err := cmp.Or(cutShort, p.run(ctx)); err != nil {
+			return err
+		}
+		p.setDown(false)
+		return p.awaitLeases(ctx, held, gone)
+	}))
 }
 
 func (p *Process) halt(signal syscall.Signal) error {
-	p.Usage()                                    // notes the guard's own share, which the total at its exit includes
-	if p.child.Ended() && p.child.Err() != nil { // a restart must not hide a crash
-		return p.child.Err()
+	p.Usage()                         // notes the guard's own share, which the total at its exit includes
+	if err := p.Fault(); err != nil { // a restart must not hide a crash
+		return err
 	}
-	p.setDown(true)
+	p.supervisor.stop()
+	p.mu.Lock()
+	p.down, p.lastStart = true, nil
+	p.mu.Unlock()
 	if err := p.child.End(signal, p.grace()); err != nil {
 		return err
 	}
@@ -143,6 +153,25 @@ func (p *Process) heldLeases(ctx context.Context) ([]coordinationv1.Lease, error
 	return slices.DeleteFunc(list.Items, func(lease coordinationv1.Lease) bool {
 		return !isHeldBy(lease.Spec, time.Now(), host, name)
 	}), nil
+}
+
+// releaseLeases does what a leader does that steps down. A Lease that has passed to another holder is left alone.
+func (p *Process) releaseLeases(ctx context.Context, held []coordinationv1.Lease) {
+	for _, old := range held {
+		leases := p.env.Client.Typed.CoordinationV1().Leases(old.Namespace)
+		err := kube.RetryWhile(ctx, attemptTimeout, func(err error) bool { return apierrors.IsConflict(err) || kube.Transient(err) }, func() error {
+			lease, err := leases.Get(ctx, old.Name, metav1.GetOptions{})
+			if err != nil || !ptr.Equal(lease.Spec.HolderIdentity, old.Spec.HolderIdentity) {
+				return kube.IgnoreNotFound(err)
+			}
+			lease.Spec.HolderIdentity = new("")
+			_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+			return err
+		})
+		if err != nil && ctx.Err() == nil {
+			p.env.Warn(fmt.Sprintf("process %s: Lease %s/%s was not released, so it has to run out: %v", p.spec.Name, old.Namespace, old.Name, err))
+		}
+	}
 }
 
 // isHeldBy goes by the convention that a holder is named after its host or pod, with an optional suffix.

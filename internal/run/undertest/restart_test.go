@@ -117,4 +117,17 @@ func TestRestartWaitsForTheLease(t *testing.T) {
 	if err := <-restarted; err != nil {
 		t.Error(err)
 	}
+
+	old = p.current()
+	go func() { restarted <- p.Interrupt(t.Context(), Outage{Signal: syscall.SIGKILL, ReleaseLeases: true}) }()
+	holderOf := func(name string) string {
+		held = must(leases.Get(t.Context(), name, metav1.GetOptions{}))(t)
+		return *held.Spec.HolderIdentity
+	}
+	eventually(t, "the release", func() bool { return p.current() != old && holderOf("leader") == "" })
+	held.Spec = lease("", host+"_3", 0).Spec
+	must(leases.Update(t.Context(), held, metav1.UpdateOptions{}))(t)
+	if err := <-restarted; err != nil || holderOf("anothers") != "elsewhere_1" {
+		t.Errorf("got %v, and another's lease is held by %q", err, holderOf("anothers"))
+	}
 }

@@ -58,7 +58,7 @@ func (s *Scraper) MayHaveQueues() bool {
 func (p *Process) Metrics() []string { return p.spec.Metrics }
 
 // Scrape returns the series of the metrics that the scenario names, and those of
-// controller-runtime. Histograms and summaries go by their _count and _sum names.
+// controller-runtime. Histograms and summaries go by their _bucket, _count and _sum names.
 // If read is false with no error, the process is down or has no metrics.
 func (s *Scraper) Scrape(ctx context.Context) (samples []metric.Sample, read bool, err error) {
 	p := s.process
@@ -92,7 +92,10 @@ func (s *Scraper) wants(name string) bool {
 }
 
 func (s *Scraper) isNamed(name string) bool {
-	return slices.ContainsFunc(s.process.spec.Metrics, func(selector string) bool { return metric.BaseName(selector) == name })
+	return slices.ContainsFunc(s.process.spec.Metrics, func(selector string) bool {
+		base := metric.BaseName(selector)
+		return name == base || name == base+metric.BucketSuffix
+	})
 }
 
 // readGiven falls back on the process's own token, which is all there is on a user's cluster.
@@ -215,6 +218,12 @@ func parseSamples(page []byte, wanted func(name string) bool) (samples []metric.
 				histogram := series.GetHistogram()
 				add(name+"_count", max(float64(histogram.GetSampleCount()), histogram.GetSampleCountFloat()), true)
 				add(name+"_sum", histogram.GetSampleSum(), true)
+				for _, bucket := range histogram.GetBucket() {
+					if wanted(name + metric.BucketSuffix) {
+						add(name+metric.BucketSuffix, max(float64(bucket.GetCumulativeCount()), bucket.GetCumulativeCountFloat()), true)
+						samples[len(samples)-1].Labels[metric.BoundLabel] = fmt.Sprint(bucket.GetUpperBound())
+					}
+				}
 			case dto.MetricType_SUMMARY:
 				add(name+"_count", float64(series.GetSummary().GetSampleCount()), true)
 				add(name+"_sum", series.GetSummary().GetSampleSum(), true)

@@ -7,16 +7,18 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/scalesim/scalesim/internal/controlplane/proc"
@@ -33,6 +35,7 @@ type standIn struct {
 	noSandbox error
 	// ownNetwork says that it sees nothing but its own loopback and the API server.
 	ownNetwork bool
+	readOnly   bool
 	// forwards gives the machine's port for each of the process's.
 	forwards map[int]int
 	// refresh brings the volumes up to date, and returns how often one has changed.
@@ -60,13 +63,15 @@ func (in *installation) readPod(spec scenario.Process) (err error) {
 	problems := []error{err, in.issueCertificates(nil)}
 	variables, err := in.pod.variables(in.read, nil, launch.Env)
 	_, mountsErr := in.pod.mounts("", variables)
-	problems = append(problems, err, mountsErr)
+	problems = append(problems, in.expect(err, false), mountsErr)
 	for _, volume := range in.pod.mountedVolumes() {
 		_, err := in.pod.files(volume, in.read, func(string) (string, error) { return "", nil })
-		problems = append(problems, err)
+		problems = append(problems, in.expect(err, true))
 	}
-	if _, err := in.pod.probePort(); err != nil {
-		problems = append(problems, fmt.Errorf("its probe: %w", err))
+	for _, probe := range []*corev1.Probe{in.pod.container.ReadinessProbe, in.pod.container.StartupProbe, in.pod.container.LivenessProbe} {
+		if _, err := in.pod.probePort(probe); err != nil {
+			problems = append(problems, fmt.Errorf("its probe: %w", err))
+		}
 	}
 	for _, h := range in.served {
 		if _, err := in.targetOf(h); err != nil && !h.unused {
@@ -74,7 +79,28 @@ func (in *installation) readPod(spec scenario.Process) (err error) {
 		}
 	}
 	if err := errors.Join(problems...); err != nil {
-		return fmt.Errorf("its Deployment %s (%s) could not start: %w", in.replaced.Name, in.replacedSource, err)
+		return fmt.Errorf("its Deployment %s (%s) could not start: %w", in.replaced.Name, in.shipped.Source, err)
+	}
+	return nil
+}
+
+// expect drops the error of a source that the manifests lack, if a process may create it.
+// A process can do that for itself only if the source is mounted, since variables come first.
+func (in *installation) expect(err error, mounted bool) error {
+	absent, isAbsent := errors.AsType[absentError](err)
+	byOther := func(account types.NamespacedName) bool {
+		return account != in.account && in.mayCreate(account, absent.source)
+	}
+	shared := len(slices.DeleteFunc(slices.Clone(in.accounts), func(account types.NamespacedName) bool { return account != in.account })) > 1
+	switch {
+	case !isAbsent:
+		return err
+	case mounted && in.mayCreate(in.account, absent.source):
+		in.pod.selfMade = append(in.pod.selfMade, absent.source)
+	case slices.ContainsFunc(in.accounts, byOther) || shared && in.mayCreate(in.account, absent.source):
+		in.pod.awaited = append(in.pod.awaited, absent.source)
+	default:
+		return err
 	}
 	return nil
 }
@@ -103,6 +129,12 @@ func (p *Process) chooseIsolation() {
 		}
 	} else if !s.ownNetwork {
 		notes = append(notes, "the API server is not on loopback, so "+sharedNetwork)
+	}
+	if s.readOnly = p.install.pod.hasReadOnlyRoot() && s.noSandbox == nil && proc.CanBeReadOnly(); !s.readOnly && p.install.pod.hasReadOnlyRoot() {
+		notes = append(notes, "its root is writable, since a read-only one needs namespaces and Linux 5.12")
+	}
+	for _, made := range p.install.pod.selfMade {
+		notes = append(notes, fmt.Sprintf("it starts without %s, which it may create. A kubelet would wait for that, unless the volume is optional", made))
 	}
 	for _, note := range notes {
 		p.env.Warn("process " + p.spec.Name + ": " + note)
@@ -150,16 +182,22 @@ func (p *Process) containerSpec(ctx context.Context, spec *proc.Spec) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	pod, env := p.install.pod, p.inheritedEnvironment()
-	base := map[string]string{"HOSTNAME": pod.Name}
+	// These come from the container runtime and the cgroup, so $(NAME) does not see them.
+	env["HOSTNAME"] = pod.Name
+	if limit := pod.limit(corev1.ResourceCPU); !limit.IsZero() {
+		env["GOMAXPROCS"] = strconv.Itoa(maxProcs(limit, runtime.NumCPU()))
+	}
+	links, err := p.serviceLinks(ctx)
+	if err != nil {
+		return err
+	}
 	if p.standIn.noSandbox == nil {
-		base["KUBERNETES_SERVICE_HOST"], base["KUBERNETES_SERVICE_PORT"], _ = net.SplitHostPort(p.serverAddress())
-		base["KUBERNETES_SERVICE_PORT_HTTPS"] = base["KUBERNETES_SERVICE_PORT"]
 		delete(env, "TMPDIR")
 		if p.env.Embedded { // another cluster's address may need more than a host, a port and a CA
 			delete(env, "KUBECONFIG")
 		}
 	}
-	variables, err := pod.variables(p.liveReader(ctx), base, p.launch.Env)
+	variables, err := pod.variables(p.liveReader(ctx), links, p.launch.Env)
 	if err != nil {
 		return err
 	}
@@ -179,7 +217,7 @@ func (p *Process) containerSpec(ctx context.Context, spec *proc.Spec) error {
 	if p.standIn.noSandbox == nil {
 		spec.Sandbox = &proc.Sandbox{
 			Root: p.rootDir(), Mounts: mounts, Keep: []string{p.privateDir(), cmp.Or(p.launch.Dir, "/"), program},
-			WorkDir: cmp.Or(workDir, "/"), Hostname: pod.Name,
+			WorkDir: cmp.Or(workDir, "/"), Hostname: pod.Name, ReadOnly: p.standIn.readOnly,
 		}
 		if p.standIn.ownNetwork {
 			spec.Sandbox.Gateway = p.serverAddress()
@@ -199,6 +237,10 @@ func (p *Process) containerSpec(ctx context.Context, spec *proc.Spec) error {
 		err = linkMounts(p.rootDir(), mounts)
 	}
 	maps.Copy(env, variables)
+	// A JVM sizes its heap by the cgroup. With the machine's, it would pass the limit before it first collects.
+	if limit := pod.limit(corev1.ResourceMemory); limit.Sign() > 0 {
+		env["JAVA_TOOL_OPTIONS"] = strings.TrimSpace(fmt.Sprintf("-XX:MaxRAM=%d %s", limit.Value(), env["JAVA_TOOL_OPTIONS"]))
+	}
 	spec.Args, spec.Env = proc.Guarded(append([]string{program}, args...)...), entries(env)
 	return err
 }
@@ -212,7 +254,7 @@ func (p *Process) placeVolumes(variables map[string]string) ([]proc.Mount, error
 		}
 	}
 	if !p.install.pod.mountsCertificate() {
-		mounts = append(mounts, proc.Mount{Source: p.runtime.CertDir, Target: defaultCertDir})
+		mounts = append(mounts, proc.Mount{Source: p.runtime.CertDir, Target: defaultCertDir, ReadOnly: p.standIn.readOnly && !p.isMounted(defaultCertDir)})
 	}
 	return mounts, err
 }

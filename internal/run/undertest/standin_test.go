@@ -168,6 +168,7 @@ func forgetOperator(t *testing.T, env Env) {
 		ctx := context.WithoutCancel(t.Context())
 		_, err := env.Client.Dynamic.Resource(kube.CRDs).Patch(ctx, "widgets.example.com", types.MergePatchType,
 			[]byte(`{"spec": {"conversion": {"strategy": "None", "webhook": null}}}`), metav1.PatchOptions{})
+		err = errors.Join(err, env.Client.Typed.AppsV1().Deployments("widget-system").Delete(ctx, "widget-operator", metav1.DeleteOptions{}))
 		if err := errors.Join(err, env.Client.Typed.CoreV1().Secrets("widget-system").Delete(ctx, "serving", metav1.DeleteOptions{})); err != nil {
 			t.Error(err)
 		}
@@ -176,17 +177,10 @@ func forgetOperator(t *testing.T, env Env) {
 
 func TestOperatorThatExpectsCertManager(t *testing.T) {
 	needNamespaces(t)
-	env, spec := newEnv(t), shippedOperator(t, "", aggregated+`
+	env, spec := newEnv(t), certifiedOperator(t, "\n---\n"+aggregated+`
 ---
-{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: self, namespace: widget-system}}
----
-{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: widget-webhooks, namespace: widget-system},
-  spec: {secretName: serving, dnsNames: [widget-webhooks.widget-system.svc]}}`)
-	for _, h := range serviceHooks(spec.Manifests) {
-		annotate(h.object, "cert-manager.io/inject-ca-from", "widget-system/widget-webhooks")
-	}
+{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: self, namespace: widget-system}}`)
 	warnings := collectWarnings(&env)
-	forgetOperator(t, env)
 	p := start(t, env, spec)
 	checkWebhooks(t, env)
 	wantError(t, errors.New(warnings()), "left out APIService v1.api.example.com")

@@ -157,6 +157,9 @@ func (p *Process) liveBundle(ctx context.Context, h hook) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.injectCA(ctx, resource, live); err != nil {
+		return nil, err
+	}
 	for _, current := range hooksOf(input.Object{Unstructured: live}) {
 		if bundle := field[string](current.config, "caBundle"); current.name == h.name && bundle != "" {
 			return base64.StdEncoding.DecodeString(bundle)

@@ -3,6 +3,11 @@ package verb
 import (
 	"context"
 	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
@@ -23,8 +28,23 @@ func readAddNodes(d *scenario.Draft, keys *scenario.PoolKeys) engine.Action {
 
 // Do implements engine.Action.
 func (a *AddNodes) Do(ctx context.Context, s *engine.Step) error {
-	_, err := addNodes(ctx, s, a.Pool)
-	return err
+	resource, err := trackNodes(ctx, s)
+	if err != nil {
+		return err
+	}
+	track := func(node *corev1.Node, requested time.Duration) error {
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(node)
+		if err == nil {
+			answer := &unstructured.Unstructured{Object: content}
+			answer.SetGroupVersionKind(nodeKind)
+			trackNode(s, resource, answer, requested)
+		}
+		return err
+	}
+	if _, err := addNodes(ctx, s, track, a.Pool); err != nil {
+		return err
+	}
+	return s.Await(ctx, timeline.AwaitGoal{Requested: true})
 }
 
 // Preflight implements engine.Preflighter.
@@ -33,8 +53,8 @@ func (a *AddNodes) Preflight(ctx context.Context, c *cluster.Cluster, _ *scenari
 }
 
 // addNodes creates pools, and returns once KWOK holds a lease for each node and pods can be bound to it.
-func addNodes(ctx context.Context, s *engine.Step, pools ...plan.Pool) (made int, err error) {
-	nodes, err := s.Cluster.CreateNodes(ctx, pools, func(done, total int) { s.Report(judge.Progress{Done: done, Total: total, Noun: "nodes created"}) })
+func addNodes(ctx context.Context, s *engine.Step, track cluster.Tracker, pools ...plan.Pool) (made int, err error) {
+	nodes, err := s.Cluster.CreateNodes(ctx, pools, func(done, total int) { s.Report(judge.Progress{Done: done, Total: total, Noun: "nodes created"}) }, track)
 	s.Append(timeline.ActsOn{Objects: len(nodes)})
 	if err != nil {
 		return 0, err
@@ -67,7 +87,7 @@ type firstNodes []plan.Pool
 // Do implements engine.Action.
 func (pools firstNodes) Do(ctx context.Context, s *engine.Step) error {
 	began := s.Now()
-	made, err := addNodes(ctx, s, pools...)
+	made, err := addNodes(ctx, s, nil, pools...)
 	if err == nil && made > 0 {
 		s.Progress.Phase(fmt.Sprintf("%s Ready (%s)", text.Plural(made, "node"), metric.Seconds.Format((s.Now() - began).Seconds())))
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/undertest"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
+	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/outcome"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
@@ -32,11 +33,13 @@ type Apply struct {
 	Pace plan.Pace
 	// PodSelector, if set, picks the step's pods in place of owner references.
 	PodSelector map[string]string
+	// Earlier holds what earlier commands have applied from charts.
+	Earlier []judge.Object
 }
 
 func readApply(d *scenario.Draft, keys *applyKeys) engine.Action {
 	copies := d.Copies(keys.CopiesKeys, keys.Written)
-	apply := &Apply{copies, d.Arrivals(copies, keys.PaceKeys, keys.Written), keys.PodSelector}
+	apply := &Apply{Copies: copies, Pace: d.Arrivals(copies, keys.PaceKeys, keys.Written), PodSelector: keys.PodSelector}
 	d.CheckLabels(keys.Written, "podSelector", keys.PodSelector)
 	if len(keys.PodSelector) > 0 {
 		d.Subject.Podless, d.Subject.Endless, d.Subject.PodSelector = false, false, keys.PodSelector
@@ -80,6 +83,9 @@ func (a *Apply) Do(ctx context.Context, s *engine.Step) error {
 	})
 	countObjects(s)
 	if err != nil {
+		return err
+	}
+	if err := a.deleteDropped(ctx, s, first); err != nil {
 		return err
 	}
 	// A fault can hit the Nodes among them only once KWOK drives them.

@@ -2,7 +2,6 @@ package verb
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,37 +23,39 @@ func readCrashPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
 // Do implements engine.Action.
 func (a *crashPods) Do(ctx context.Context, s *engine.Step) error {
 	return a.disrupt(ctx, s, func(ctx context.Context, pods []judge.Pod) error {
-		return cluster.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s.Cluster, pods[i]) })
+		return cluster.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s, pods[i]) })
 	})
 }
 
 // crashPod writes what a kubelet would of a crash. A stage restarts the pod.
-func crashPod(ctx context.Context, c *cluster.Cluster, ref judge.Pod) error {
-	pods := c.Client.Typed.CoreV1().Pods(ref.Namespace)
-	restartsBefore := int32(-1)
+func crashPod(ctx context.Context, s *engine.Step, ref judge.Pod) error {
+	pods := s.Cluster.Client.Typed.CoreV1().Pods(ref.Namespace)
+	crashesBefore := int32(-1)
 	return cluster.Blame(ctx, "crash pod "+ref.Name, kube.IgnoreNotFound(kube.RetryConflicts(ctx, func() error {
 		pod, err := pods.Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil || pod.UID != ref.UID || len(pod.Status.ContainerStatuses) == 0 {
 			return err
 		}
 		// A write whose answer was lost must not crash the pod twice.
-		var restarts int32
+		var crashes int32
 		for _, container := range pod.Status.ContainerStatuses {
-			restarts += container.RestartCount
+			crashes += container.RestartCount
+			if container.State.Running == nil {
+				crashes++
+			}
 		}
-		if restartsBefore >= 0 && restarts > restartsBefore {
+		if crashesBefore >= 0 && crashes > crashesBefore {
 			return nil
 		}
-		restartsBefore = restarts
-		markCrashed(pod)
+		crashesBefore = crashes
+		markCrashed(pod, metav1.NewTime(s.Timestamp()))
 		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 		return err
 	})))
 }
 
-func markCrashed(pod *corev1.Pod) {
+func markCrashed(pod *corev1.Pod, now metav1.Time) {
 	const killed = 137
-	now, restarted := metav1.Now(), kubelet.Restarted(&pod.Spec, killed)
 	for i, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
 			pod.Status.Conditions[i] = corev1.PodCondition{
@@ -62,20 +63,16 @@ func markCrashed(pod *corev1.Pod) {
 			}
 		}
 	}
-	exited := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: killed, Reason: "Error", FinishedAt: now}}
 	for i := range pod.Status.ContainerStatuses {
 		container := &pod.Status.ContainerStatuses[i]
-		if container.State.Terminated != nil {
-			continue
-		}
-		container.Ready, container.Started, container.State = false, new(false), exited
-		if slices.Contains(restarted, container.Name) {
-			container.RestartCount++
-			container.LastTerminationState = exited
-			container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+		if running := container.State.Running; running != nil {
+			container.Ready, container.Started = false, new(false)
+			container.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+				ExitCode: killed, Reason: "Error", ContainerID: container.ContainerID, StartedAt: running.StartedAt, FinishedAt: now,
+			}}
 		}
 	}
-	if len(restarted) == 0 {
+	if len(kubelet.Restarted(&pod.Spec, killed)) == 0 {
 		pod.Status.Phase = corev1.PodFailed
 	}
 }

@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestACrashFollowsTheRestartPolicy(t *testing.T) {
 	for policy, want := range map[corev1.RestartPolicy]string{
-		corev1.RestartPolicyAlways:    "Running, 3 restarts, CrashLoopBackOff after 137",
-		corev1.RestartPolicyOnFailure: "Running, 3 restarts, CrashLoopBackOff after 137",
+		corev1.RestartPolicyAlways:    "Running, 2 restarts, exited with 137",
+		corev1.RestartPolicyOnFailure: "Running, 2 restarts, exited with 137",
 		corev1.RestartPolicyNever:     "Failed, 2 restarts, exited with 137",
 	} {
 		pod := &corev1.Pod{
@@ -23,15 +24,10 @@ func TestACrashFollowsTheRestartPolicy(t *testing.T) {
 		for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady, corev1.ContainersReady} {
 			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue})
 		}
-		markCrashed(pod)
+		markCrashed(pod, metav1.Now())
 
 		app, done := pod.Status.ContainerStatuses[0], pod.Status.ContainerStatuses[1]
-		got := fmt.Sprintf("%s, %d restarts, ", pod.Status.Phase, app.RestartCount)
-		if app.State.Waiting != nil {
-			got += fmt.Sprint(app.State.Waiting.Reason, " after ", app.LastTerminationState.Terminated.ExitCode)
-		} else {
-			got += fmt.Sprint("exited with ", app.State.Terminated.ExitCode)
-		}
+		got := fmt.Sprintf("%s, %d restarts, exited with %d", pod.Status.Phase, app.RestartCount, app.State.Terminated.ExitCode)
 		if got != want || app.Ready {
 			t.Errorf("%s: got %s (ready: %t), want %s", policy, got, app.Ready, want)
 		}

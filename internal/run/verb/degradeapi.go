@@ -21,6 +21,7 @@ type degradeAPIKeys struct {
 	ErrorPercent    scenario.Share  `json:"errorPercent" doc:"The share of requests that fail with 500."`
 	ConflictPercent scenario.Share  `json:"conflictPercent" doc:"The share of writes that name a resourceVersion which fail with 409."`
 	WatchDelay      scenario.Delay  `json:"watchDelay" doc:"How late each watch event arrives."`
+	MayMiss         bool            `json:"mayMiss" doc:"Pass even if the process made no request that was hit."`
 }
 
 // DegradeAPI makes the API server slow, failing or stale for one process.
@@ -29,6 +30,7 @@ type DegradeAPI struct {
 	// Duration is zero for as long as the steps beside it run.
 	Duration   time.Duration
 	Conditions degrade.Conditions
+	MayMiss    bool
 }
 
 func readDegradeAPI(d *scenario.Draft, keys *degradeAPIKeys) engine.Action {
@@ -47,7 +49,7 @@ func readDegradeAPI(d *scenario.Draft, keys *degradeAPIKeys) engine.Action {
 		d.Problem(keys.At(), "degradeAPI needs latency, errorPercent, conflictPercent or watchDelay above zero")
 	}
 	d.Lasts = time.Duration(keys.Duration)
-	return &DegradeAPI{keys.Process, d.Lasts, conditions}
+	return &DegradeAPI{keys.Process, d.Lasts, conditions, keys.MayMiss}
 }
 
 // Do implements engine.Action.
@@ -61,7 +63,7 @@ func (a *DegradeAPI) Do(ctx context.Context, s *engine.Step) error {
 	err = s.Linger(ctx, a.Duration)
 	hits, endErr := end()
 	if hits.Process = a.Process; endErr == nil {
-		s.Append(timeline.Degraded{Hits: hits, Asked: map[string]bool{
+		s.Append(timeline.Degraded{Hits: hits, MayMiss: a.MayMiss, Asked: map[string]bool{
 			"errorPercent": conditions.ErrorPercent > 0, "conflictPercent": conditions.ConflictPercent > 0,
 			"latency": conditions.Latency > 0, "watchDelay": conditions.WatchDelay > 0,
 		}})

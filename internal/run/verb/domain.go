@@ -15,13 +15,30 @@ import (
 	"github.com/scalesim/scalesim/internal/text"
 )
 
-// checkDomain refuses a domain that no node is in, where the pools alone decide that.
+// checkDomain refuses a domain that no node is in, where the pools and the manifests alone decide that.
 func checkDomain(d *scenario.Draft, keys *nodeFaultKeys, pools []plan.Pool) {
-	if !d.OnlyPoolsLabelNodes() || strings.HasPrefix(keys.Domain, "scalesim/") || keys.Domain == corev1.LabelHostname {
+	given := d.GivenNodes()
+	// A host goes by its node's name too, which on some clouds is not its label.
+	if node := given[keys.Labels[corev1.LabelHostname]]; node != nil {
+		keys.Labels[corev1.LabelHostname] = node[corev1.LabelHostname]
+	}
+	// The names of a pool's nodes depend on the cluster.
+	if !d.OnlyPoolsLabelNodes() || strings.HasPrefix(keys.Domain, "scalesim/") || keys.Domain == corev1.LabelHostname && len(pools) > 0 {
 		checkNodeLabel(d, keys.Domain, pools, keys.At("domain"))
 		return
 	}
 	values := map[string]map[string]bool{}
+	note := func(labels map[string]string) {
+		for label, value := range labels {
+			if values[label] == nil {
+				values[label] = map[string]bool{}
+			}
+			values[label][value] = true
+		}
+	}
+	for _, labels := range given {
+		note(labels)
+	}
 	for _, pool := range pools {
 		// Nodes are dealt out in turn, so the first ones are in every domain.
 		domains := 1
@@ -29,12 +46,7 @@ func checkDomain(d *scenario.Draft, keys *nodeFaultKeys, pools []plan.Pool) {
 			domains = min(domains*level.Count, pool.Count)
 		}
 		for i := range min(pool.Count, max(domains, 3)) {
-			for label, value := range (fleet.Fleet{}).Node(pool, i, "", nil).Labels {
-				if values[label] == nil {
-					values[label] = map[string]bool{}
-				}
-				values[label][value] = true
-			}
+			note((fleet.Fleet{}).Node(pool, i, "", nil).Labels)
 		}
 	}
 	known := slices.Sorted(maps.Keys(values[keys.Domain]))

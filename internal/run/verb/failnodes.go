@@ -2,12 +2,12 @@ package verb
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scalesim/scalesim/internal/kube"
 	"github.com/scalesim/scalesim/internal/names"
@@ -35,17 +35,31 @@ func (a *failNodes) Do(ctx context.Context, s *engine.Step) error {
 		s.Cluster.Warn("this cluster takes %s to notice a silent node; a run on a cluster of its own can shorten that", grace)
 	}
 	set.hitPods(false)
-	return disrupt(ctx, s, func(ctx context.Context) error {
-		const tenYears = 10 * 365 * 24 * 3600
-		return set.patchLeases(ctx, fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":%d}}`, names.FaultHolder, tenYears))
-	}, set.detect)
+	return disrupt(ctx, s, set.handOverLeases, set.detect)
 }
 
-func (n *nodeSet) patchLeases(ctx context.Context, leasePatch string) error {
+// handOverLeases gives the nodes' leases to the fault, or frees them if the nodes are healed.
+func (n *nodeSet) handOverLeases(ctx context.Context) error {
+	const tenYears = 10 * 365 * 24 * 3600
 	c, down := n.step.Cluster, n.change == timeline.NodesFailed
 	leases := c.Client.Typed.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	return n.each(ctx, func(ctx context.Context, node judge.Node) error {
-		err := kube.MergePatch(ctx, leases.Patch, node.Name, []byte(leasePatch))
+		err := kube.RetryConflicts(ctx, func() error {
+			lease, err := leases.Get(ctx, node.Name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			if lease.Spec.HolderIdentity = nil; down {
+				lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(names.FaultHolder), new(int32(tenYears))
+			}
+			// From Kubernetes 1.37, a lease that changes without being renewed makes the
+			// node controller take its cache for stale, and it then marks no node as down.
+			if renewed := lease.Spec.RenewTime; renewed != nil {
+				renewed.Time = renewed.Add(time.Microsecond)
+			}
+			_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+			return err
+		})
 		if apierrors.IsNotFound(err) && !slices.ContainsFunc(ask(n.step, judge.View.Nodes), func(now judge.Node) bool { return now.UID == node.UID }) {
 			return nil // An autoscaler may delete a node at any time.
 		}

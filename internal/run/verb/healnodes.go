@@ -21,5 +21,5 @@ func (a *healNodes) Do(ctx context.Context, s *engine.Step) error {
 	if err != nil {
 		return err
 	}
-	return disrupt(ctx, s, func(ctx context.Context) error { return set.patchLeases(ctx, `{"spec":{"holderIdentity":null}}`) }, set.awaitChange)
+	return disrupt(ctx, s, set.handOverLeases, set.awaitChange)
 }

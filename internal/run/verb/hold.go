@@ -11,7 +11,7 @@ import (
 
 type holdKeys struct {
 	scenario.Written
-	Target   string          `json:"target" doc:"An earlier apply step. Default: everything."`
+	Target   string          `json:"target" doc:"An earlier apply, addNodes or patchNodes step. Default: everything."`
 	Duration scenario.Period `json:"duration" jsonschema:"required"`
 }
 

@@ -76,7 +76,7 @@ func workloadsIn(objects []input.Object) (workloads []plannedPods) {
 			pods := plannedPods{kind: object.GetKind(), name: object.GetName(), spec: spec}
 			annotations, _ := metadata["annotations"].(map[string]any)
 			for name, key := range usage.Annotations {
-				if annotations[key] != nil {
+				if annotations[key] != nil || annotations[usage.KWOKAnnotations[name]] != nil {
 					pods.used = append(pods.used, name)
 				}
 			}

@@ -23,6 +23,7 @@ type nodeFaultKeys struct {
 	Pool   string            `json:"pool"`
 	Labels map[string]string `json:"labels"`
 	Domain string            `json:"domain" doc:"A topology label: pick whole domains rather than nodes."`
+	Each   bool              `json:"each" doc:"With domain: run the scenario once for each one, until one fails."`
 	amountKeys
 }
 
@@ -42,6 +43,12 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 	if keys.Domain != "" {
 		d.CheckLabelKey("domain", keys.Domain, keys.At("domain"))
 	}
+	if keys.Each {
+		if keys.Domain == "" || choice.Amount != (amount{}) {
+			d.Problem(keys.At("each"), "each needs a domain, and takes neither count nor percent")
+		}
+		d.RunForEach(keys.At("each"))
+	}
 	if d.Pools() == nil {
 		return choice
 	}
@@ -59,14 +66,18 @@ func readNodeChoice(d *scenario.Draft, keys *nodeFaultKeys) nodeChoice {
 	for _, pool := range pools {
 		available += pool.Count
 	}
+	given := len(d.GivenNodes())
+	if keys.Pool == "" {
+		available += given
+	}
 	if keys.Domain != "" {
 		checkDomain(d, keys, pools)
-		if domains, known := countDomains(keys.Domain, pools); known {
+		if domains, known := countDomains(keys.Domain, pools); known && given == 0 {
 			available, unit = domains, "domain"
 		}
 	}
 	// A command or a process may create any number of nodes.
-	mayGrow := len(d.Processes()) > 0 || d.Follows("exec")
+	mayGrow := len(d.Processes()) > 0 || d.Follows("exec") || given > 0 && !d.OnlyPoolsLabelNodes()
 	if keys.Count > available && available > 0 && (keys.Pool != "" || !mayGrow) {
 		d.Problem(keys.At("count"), "count is %d, but there can be only %s to pick from", keys.Count, text.Plural(available, unit))
 	}
@@ -146,6 +157,13 @@ func (c nodeChoice) among(s *engine.Step, all []judge.Node, canChange func(judge
 	fresh := slices.DeleteFunc(slices.Clone(candidates), func(domain string) bool { return !slices.ContainsFunc(domains[domain], spared) })
 	if n := howMany.of(len(candidates)); howMany != (amount{}) && (n <= len(fresh) || s.Spec.Traits.Has(plan.Gradual)) {
 		candidates, howMany = fresh, amount{Count: n}
+	}
+	if each := s.Spec.Each; each != nil && len(candidates) > 0 {
+		each.Domains = nil
+		for _, domain := range candidates {
+			each.Domains = append(each.Domains, c.Domain+"="+domain)
+		}
+		candidates = candidates[min(each.Turn, len(candidates)):min(each.Turn+1, len(candidates))]
 	}
 	picked, err := pick(s, candidates, howMany, noun)
 	for _, domain := range picked {

@@ -2,23 +2,22 @@ package verb
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/scenario/input"
 	"github.com/scalesim/scalesim/internal/state"
-	"github.com/scalesim/scalesim/internal/verdict/judge"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type waitKeys struct {
 	scenario.Written
-	Target     string             `json:"target" doc:"An earlier apply step."`
+	Target     string             `json:"target" doc:"An earlier apply, addNodes or patchNodes step."`
 	APIVersion string             `json:"apiVersion"`
 	Kind       string             `json:"kind"`
 	Namespace  string             `json:"namespace" doc:"Default: the run's namespaces."`
@@ -26,6 +25,8 @@ type waitKeys struct {
 	Count      *int               `json:"count" jsonschema:"minimum=0" doc:"Exactly how many objects must match."`
 	State      scenario.StateName `json:"state"`
 	Condition  string             `json:"condition" doc:"A CEL condition on each object."`
+
+	NodesStableFor scenario.Period `json:"nodesStableFor" doc:"In place of the other keys: wait until no node has come, gone or changed for this long."`
 }
 
 type wait struct {
@@ -44,6 +45,9 @@ type wait struct {
 }
 
 func readWait(d *scenario.Draft, keys *waitKeys) engine.Action {
+	if keys.Has("nodesStableFor") {
+		return readStableNodes(d, keys)
+	}
 	action := &wait{Target: keys.Target, Namespace: keys.Namespace, Selector: keys.Selector, Count: keys.Count, State: state.State(keys.State)}
 	d.SaysGoal = keys.State != "" || keys.Condition != ""
 	d.Exclusive("wait", keys.Written, true, "target", "kind")
@@ -92,20 +96,41 @@ func awaitedKind(d *scenario.Draft, keys *waitKeys) schema.GroupVersionKind {
 	return kind
 }
 
+// Asks implements engine.Asker.
+func (a *wait) Asks() string {
+	if a.Condition == nil {
+		return ""
+	}
+	return a.Condition.String()
+}
+
+// AwaitedKind is empty for a wait on a target.
+func (a *wait) AwaitedKind() string { return a.Kind.Kind }
+
+// stableNodes is the wait until the nodes have stopped changing.
+type stableNodes struct{ For time.Duration }
+
+func readStableNodes(d *scenario.Draft, keys *waitKeys) engine.Action {
+	for _, field := range keys.Node.Fields {
+		if field.Key != "nodesStableFor" {
+			d.Problem(field.Position, "%.40s does not go with nodesStableFor; put it into a wait of its own", field.Key)
+		}
+	}
+	if quiet := time.Duration(keys.NodesStableFor); d.Step.Timeout > 0 && d.Step.Timeout <= quiet {
+		d.Problem(keys.At("nodesStableFor"), "the step's timeout must be longer than %s", quiet)
+	}
+	return &stableNodes{time.Duration(keys.NodesStableFor)}
+}
+
+// Do implements engine.Action.
+func (a *stableNodes) Do(ctx context.Context, s *engine.Step) error {
+	return s.Await(ctx, timeline.AwaitStableNodes{For: a.For})
+}
+
 // Do implements engine.Action.
 func (a *wait) Do(ctx context.Context, s *engine.Step) error {
 	s.Append(timeline.Targeted{Target: a.Target})
-	goal := timeline.AwaitGoal{State: a.State, Count: a.Count, Kind: a.Kind.Kind, Insists: true}
-	if a.Condition != nil {
-		var uids []types.UID
-		if a.Target != "" {
-			for _, object := range ask(s, judge.View.Objects) {
-				uids = append(uids, object.UID)
-			}
-		}
-		goal.Condition = a.Condition.String()
-		s.Evaluate(a.Condition, uids)
-	}
+	goal := timeline.AwaitGoal{State: a.State, Count: a.Count, Kind: a.Kind.Kind, Insists: true, Condition: a.Asks()}
 	if a.Target == "" {
 		if err := a.watch(ctx, s); err != nil {
 			return err

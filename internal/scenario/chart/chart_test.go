@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -119,6 +120,27 @@ func TestRender(t *testing.T) {
 			files: files{"templates/a.yaml": "---\n{{- if true -}}\n" + showing("first") + "  v: last\n{{ end }}", "templates/empty.yaml": "# nothing\n"},
 			want:  []string{"ConfigMap default/widget last"},
 		},
+		"an indented first line": {files: files{"templates/a.yaml": "  " + showing("a") + "---\n\n\t" + hook("Secret", "b", "")[4:]}, want: []string{"ConfigMap default/widget a", "Secret default/b"}},
+		"rendered twice":         {files: files{"templates/a.yaml": showing("a"), "templates/b.yaml": showing("a")}, want: []string{"ConfigMap default/widget a"}},
+		"rendered twice and differently": {
+			files: files{"templates/a.yaml": showing("a"), "templates/b.yaml": showing("b")}, want: []string{"ConfigMap default/widget b"}, warning: "is rendered twice",
+		},
+		"a CRD that is a hook": {
+			files: files{"templates/a.yaml": strings.Replace(crd, `a: "{{ raw }}"`, "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded", 1) + "\n" +
+				hook("Secret", "unknown", `helm.sh/hook: "pre-install,crd-install"`)},
+			want: []string{theCRD},
+		},
+		"a subchart without its dependency": {
+			files: files{"charts/db/Chart.yaml": chartFile("db") + "dependencies: [{name: deep}]", "charts/db/templates/a.yaml": showing("a")},
+			want:  []string{"ConfigMap default/db a"}, warning: "the dependency deep is not in charts/",
+		},
+		"a subchart with its parent's library": {
+			files: files{
+				"charts/db/Chart.yaml": chartFile("db") + "dependencies: [{name: lib}]", "charts/db/templates/a.yaml": showing(`{{ include "v" . }}`),
+				"charts/lib/Chart.yaml": chartFile("lib") + "type: library", "charts/lib/templates/_v.tpl": `{{ define "v" }}shared{{ end }}`,
+			},
+			want: []string{"ConfigMap default/db shared"},
+		},
 		"saved on Windows": {
 			files: files{"values.yaml": "\uFEFFv: é\r\n", "templates/a.yaml": utf16(strings.ReplaceAll(showing("{{ .Values.v }}"), "\n", "\r\n"))},
 			want:  []string{"ConfigMap default/widget é"},
@@ -176,12 +198,11 @@ func TestErrorsNameThePlace(t *testing.T) {
 		"c/charts/db/templates/a.yaml:1:":                                      {"charts/db/Chart.yaml": chartFile("db"), "charts/db/templates/a.yaml": "{{ end }}"},
 		`; the line has the key "b"`:                                           {"templates/a.yaml": "a: 1\nb: c: {{ 1 }}\n"},
 		`c/templates/a.yaml (rendered):7:1: ConfigMap: unknown field "dta"`:    {"templates/a.yaml": showing("") + "dta: {}"},
-		"is given twice":                                                       {"templates/a.yaml": showing(""), "templates/b.yaml": showing("")},
 		"c/crds/w.yaml:2:":                                                     {"crds/w.yaml": "a: 1\nb: c: d"},
 		"c/values.yaml:2:":                                                     {"values.yaml": "a: 1\n\tb: 2"},
 		"c: validation: chart.metadata.version":                                {"Chart.yaml": "apiVersion: v2\nname: widget"},
 		"c/Chart.yaml: the dependency db 1.x is not in charts/":                {"Chart.yaml": chartFile("widget") + "dependencies: [{name: db, version: 1.x}]"},
-		"c/charts/db/Chart.yaml: the dependency deep":                          {"charts/db/Chart.yaml": chartFile("db") + "dependencies: [{name: deep}]"},
+		`c/templates/a.yaml (rendered):12:1: ConfigMap: unknown field "dta"`:   {"templates/a.yaml": "\n---\n# nothing\n---\n\n  " + showing("") + "dta: {}"},
 		`kubeVersion is ">=1.34", and the cluster is Kubernetes v1.33.0`:       {"Chart.yaml": chartFile("widget") + `kubeVersion: ">=1.34"`},
 		"c/values.schema.json: the values do not fit: at '/size': got string":  {"values.yaml": "size: big", "values.schema.json": schema},
 		"c/charts/db/values.schema.json: the values do not fit: at '/size': g": {"values.yaml": "db: {size: big}", "charts/db/Chart.yaml": chartFile("db"), "charts/db/values.schema.json": schema},
@@ -256,6 +277,37 @@ func TestRandomOutputIsDrawnOnce(t *testing.T) {
 	first, again, other := must(read(r, "c", Release{}))(t), must(read(r, "c", Release{}))(t), must(read(r, "c", Release{Name: "other"}))(t)
 	if !slices.Equal(first, again) || slices.Equal(first, other) {
 		t.Errorf("got %q, then %q, and %q for another release", first, again, other)
+	}
+}
+
+func TestLookups(t *testing.T) {
+	asked, refused := 0, errors.New("forbidden")
+	render := func(template string) ([]string, *Renderer, error) {
+		inFolder(t, files{"templates/a.yaml": showing(template)})
+		r := NewRenderer(func() (Cluster, error) {
+			return Cluster{Version: "v1.34.0", Installed: func(id ID) (bool, error) { return id == ID{"default", "widget"}, nil }, Lookup: func(l Lookup) ([]unstructured.Unstructured, error) {
+				if asked++; l.Kind == "Node" {
+					return nil, refused
+				}
+				return []unstructured.Unstructured{{Object: map[string]any{"data": map[string]any{"key": "hunter2-secret"}, "n": int64(1)}}}, nil
+			}}, nil
+		})
+		got, err := read(r, "c", Release{})
+		return got, r, err
+	}
+	const secret = `(lookup "v1" "Secret" "default" "a")`
+	got, _, err := render(`{{ .Release.IsUpgrade }} {{ $_ := set ` + secret + ` "n" 2 }}{{ ` + secret + `.n }} {{ tpl "{{ kindOf (lookup ` + "`v1` `Secret` `default` `a`" + `).n }}" . }}`)
+	if want := []string{"ConfigMap default/widget true 1 int64"}; !slices.Equal(got, want) || asked != 1 {
+		t.Errorf("got %q, %v after %d requests", got, err, asked)
+	}
+	if _, _, err := render(`{{ fail (print "bad " ` + secret + `.data.key) }}`); err == nil || !strings.Contains(err.Error(), "bad (hidden)") {
+		t.Errorf("a value that was looked up: %v", err)
+	}
+	if _, r, err := render(`{{ lookup "v1" "Node" "" "" }}`); err == nil || !errors.Is(r.ClusterErr(), refused) {
+		t.Errorf("a refusal: %v", err)
+	}
+	if _, _, err := render(`{{ range until 2000 }}{{ $_ := lookup "v1" "Secret" "a" (print .) }}{{ end }}`); err == nil || !strings.Contains(err.Error(), "limit of 1,000") {
+		t.Errorf("lookups without end: %v", err)
 	}
 }
 

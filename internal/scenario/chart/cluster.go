@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	baseversion "k8s.io/component-base/version"
@@ -22,6 +23,9 @@ type Cluster struct {
 	APIs []string
 	// Namespace takes a release that names none. Empty means "default".
 	Namespace string
+	// Lookup is nil unless the cluster runs, and Installed unless an earlier command's releases are this one's too.
+	Lookup    func(Lookup) ([]unstructured.Unstructured, error)
+	Installed func(ID) (bool, error)
 }
 
 // Serve adds a kind and its API version.
@@ -37,14 +41,33 @@ func Embedded(version string, switches map[string]bool) (Cluster, error) {
 		return Cluster{}, fmt.Errorf("the Kubernetes version: %w", err)
 	}
 	c := Cluster{Version: fmt.Sprintf("v%d.%d.%d", release.Major(), release.Minor(), release.Patch())}
-	c.Serve("kwok.x-k8s.io/v1alpha1", "Stage")
+	for version, kinds := range addedKinds {
+		for _, kind := range kinds {
+			c.Serve(version, kind)
+		}
+	}
 	for _, kind := range input.KindsOf(int(release.Minor())) {
-		if isOn(kind.GroupVersion(), switches) {
-			c.Serve(kind.GroupVersion().String(), kind.Kind)
+		if version := kind.GroupVersion().String(); isOn(kind.GroupVersion(), switches) && !slices.Contains(noResource, version+"/"+kind.Kind) {
+			for _, served := range append([]string{kind.Kind}, subresourceKinds[kind.GroupKind().String()]...) {
+				c.Serve(version, served)
+			}
 		}
 	}
 	return c, nil
 }
+
+var (
+	// addedKinds are what scalesim serves besides Kubernetes' own.
+	addedKinds = map[string][]string{"kwok.x-k8s.io/v1alpha1": {"Stage"}, "metrics.k8s.io/v1beta1": {"NodeMetrics", "PodMetrics"}}
+	// subresourceKinds are listed under the API version of the kind that they belong to.
+	subresourceKinds = map[string][]string{
+		"Pod":  {"Eviction", "PodAttachOptions", "PodExecOptions", "PodPortForwardOptions", "PodProxyOptions"},
+		"Node": {"NodeProxyOptions"}, "Service": {"ServiceProxyOptions"}, "ServiceAccount": {"TokenRequest"},
+		"ReplicationController": {"Scale"}, "Deployment.apps": {"Scale"},
+	}
+	// noResource kinds are stored or sent, but are not served under their own API version.
+	noResource = []string{"v1/RangeAllocation", "v1/PodStatusResult", "autoscaling/v1/Scale", "policy/v1/Eviction", "authentication.k8s.io/v1/TokenRequest"}
+)
 
 // isOn goes by the most specific switch. Without one, only stable versions are served.
 func isOn(version schema.GroupVersion, switches map[string]bool) bool {

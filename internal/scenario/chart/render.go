@@ -2,16 +2,16 @@ package chart
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -20,6 +20,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scalesim/scalesim/internal/scenario/input"
@@ -71,6 +72,26 @@ type rendering struct {
 	problems input.Problems
 	// values are those of the release and its charts together.
 	values map[string]any
+	// ask has the parent process answer, and found holds its answers to lookups.
+	ask   func(query) reply
+	found map[Lookup]string
+	// revision is 1 for an installation, and more for an upgrade.
+	revision int
+}
+
+func (r *rendering) id() ID { return ID{r.release.Namespace, r.release.Name} }
+
+// lookup is the template function. Each call gets an object of its own, since templates can change one.
+func (r *rendering) lookup(apiVersion, kind, namespace, name string) (object map[string]any, err error) {
+	l := Lookup{apiVersion, kind, namespace, name}
+	if _, asked := r.found[l]; !asked {
+		if len(r.found) == maxLookups {
+			return nil, errors.New("the chart makes more than the limit of " + text.Number(maxLookups) + " different lookups")
+		}
+		r.found[l] = r.ask(query{Lookup: l}).JSON
+	}
+	err = json.Unmarshal([]byte(r.found[l]), &object)
+	return object, err
 }
 
 // render takes Helm's own steps, in Helm's order. It stops after the first that has problems.
@@ -96,7 +117,8 @@ func (r *rendering) render() []*input.Node {
 		r.problems.Add(at, "the chart's kubeVersion is %q, and the cluster is Kubernetes %s", wanted, r.cluster.Version)
 		return nil
 	}
-	options := common.ReleaseOptions{Name: r.release.Name, Namespace: r.release.Namespace, Revision: 1, IsInstall: true}
+	r.revision = r.ask(query{Release: r.id()}).Revision + 1
+	options := common.ReleaseOptions{Name: r.release.Name, Namespace: r.release.Namespace, Revision: r.revision, IsInstall: r.revision == 1, IsUpgrade: r.revision > 1}
 	top, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, r.release.Values.tree, options, capabilities, true)
 	r.problems.Include(at, err)
 	if values, ok := top["Values"].(common.Values); ok {
@@ -106,8 +128,8 @@ func (r *rendering) render() []*input.Node {
 	if len(r.problems) > 0 {
 		return nil
 	}
-	// This engine has neither a client for lookup nor DNS for getHostByName.
-	files, err := engine.Render(r.chart, top)
+	// This engine has no DNS for getHostByName.
+	files, err := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": r.lookup}}.RenderWithContext(context.Background(), r.chart, top)
 	if err != nil {
 		r.reportTemplateError(err)
 		return nil
@@ -135,20 +157,29 @@ func (r *rendering) nameRelease() {
 	}
 }
 
-// prepare requires the dependencies that are switched on, and makes text of every template.
+// has looks for a dependency at any depth.
+func has(c *helm.Chart, name string) bool {
+	return slices.ContainsFunc(c.Dependencies(), func(sub *helm.Chart) bool { return sub.Name() == name || has(sub, name) })
+}
+
+// prepare requires the top chart's dependencies that are switched on, and makes text of every template.
+// A subchart may do without its own, since all charts share their named templates.
 func (r *rendering) prepare(c *helm.Chart) {
 	for _, wanted := range c.Metadata.Dependencies {
-		if !slices.ContainsFunc(c.Dependencies(), func(have *helm.Chart) bool { return have.Name() == wanted.Name }) {
-			r.problems.Add(input.Position{File: r.pathOf(c.ChartFullPath() + "/" + input.ChartFile)},
-				"the dependency %s is not in charts/, and nothing is downloaded: run `helm dependency build` first", strings.TrimSpace(wanted.Name+" "+wanted.Version))
+		at, named := input.Position{File: r.pathOf(c.ChartFullPath() + "/" + input.ChartFile)}, strings.TrimSpace(wanted.Name+" "+wanted.Version)
+		switch {
+		case c == r.chart && !slices.ContainsFunc(c.Dependencies(), func(sub *helm.Chart) bool { return sub.Name() == wanted.Name }):
+			r.problems.Add(at, "the dependency %s is not in charts/, and nothing is downloaded: run `helm dependency build` first", named)
+		case !has(r.chart, wanted.Name):
+			r.warn("%s: the dependency %s is not in charts/, so it is left out, as Helm would", at, named)
 		}
 	}
-	for _, template := range c.Templates {
+	for _, file := range c.Templates {
 		// Notes may have a terminal's escapes in them.
-		if !strings.HasSuffix(template.Name, notesFile) {
-			text, err := input.Text(r.pathOf(c.ChartFullPath()+"/"+template.Name), template.Data)
+		if !strings.HasSuffix(file.Name, notesFile) {
+			text, err := input.Text(r.pathOf(c.ChartFullPath()+"/"+file.Name), file.Data)
 			r.problems.Include(input.Position{}, err)
-			template.Data = text
+			file.Data = text
 		}
 	}
 	for _, dependency := range c.Dependencies() {
@@ -172,32 +203,6 @@ func (r *rendering) crds() (documents []*input.Node) {
 	return documents
 }
 
-// gluedSeparator matches a "---" that {{- has joined to the next line, which Helm forgives.
-var gluedSeparator = regexp.MustCompile(`(?m)^---[ \t]*([^\s-])`)
-
-var lineKey = regexp.MustCompile(`^[\s-]*([\w./-]+):(?:\s|$)`)
-
-func (r *rendering) parse(files map[string]string) (documents []*input.Node) {
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if strings.HasSuffix(name, notesFile) {
-			continue
-		}
-		text := gluedSeparator.ReplaceAllString(files[name], "---\n$1")
-		found, err := input.Rendered(r.pathOf(name)+" (rendered)", []byte(text))
-		for _, p := range input.ProblemsIn(input.Position{}, err) {
-			// The user cannot open the rendered text to find the line.
-			if lines := strings.Split(text, "\n"); p.Line > 0 && p.Line <= len(lines) {
-				if key := lineKey.FindStringSubmatch(lines[p.Line-1]); key != nil {
-					p.Message += fmt.Sprintf("; the line has the key %.80q", key[1])
-				}
-			}
-			r.problems = append(r.problems, p)
-		}
-		documents = append(documents, input.Unpack(found)...)
-	}
-	return documents
-}
-
 // templateError finds the first place in any of the forms that Helm gives an error.
 var templateError = regexp.MustCompile(`(?s)^(?:(?:parse|execution) error at \(|template: )?([^\n]+?):(\d+)(?::(\d+))?\)?:?\s(.*)$`)
 
@@ -216,58 +221,12 @@ func (r *rendering) reportTemplateError(err error) {
 func (r *rendering) withoutValues(message string) string {
 	var secrets redact.Secrets
 	secrets.Learn(r.values)
+	for _, found := range r.found {
+		var object map[string]any
+		if json.Unmarshal([]byte(found), &object) == nil {
+			secrets.Learn(object)
+		}
+	}
 	secrets.Allow(r.chart.Name())
 	return text.OneLine(redact.Message(secrets.Hide(message)))
-}
-
-// installed picks what an installation leaves in the cluster, and puts it into the release's namespace.
-func (r *rendering) installed(crds, templated []*input.Node) []*input.Node {
-	var ordinary, hooks []*input.Node
-	var notRun []string
-	for _, document := range templated {
-		switch kind := document.TextAt("kind"); {
-		case document.Get("metadata", "annotations", "helm.sh/hook") == nil:
-			ordinary = append(ordinary, document)
-		case !lists(document, "helm.sh/hook", "pre-install", "post-install"):
-		case kind == "Job" || kind == "Pod":
-			notRun = append(notRun, kind+" "+cmp.Or(document.TextAt("metadata", "name"), document.TextAt("metadata", "generateName")))
-		case !lists(document, "helm.sh/hook-delete-policy", "hook-succeeded"):
-			hooks = append(hooks, document)
-		}
-	}
-	if len(notRun) > 0 {
-		r.warn("chart %s: no container runs on a fake node, so these install hooks are left out, and what they would do is not done: %s", r.path, text.Few(notRun))
-	}
-
-	// Helm skips a CRD that exists, and replaces a hook. An ordinary object that is given twice stays an error.
-	var documents []*input.Node
-	seen := map[[3]string]bool{}
-	for i, document := range slices.Concat(ordinary, crds, hooks) {
-		document = r.inNamespace(document)
-		id := [3]string{document.TextAt("kind"), document.TextAt("metadata", "namespace"), document.TextAt("metadata", "name")}
-		if i < len(ordinary) || !seen[id] || id[2] == "" {
-			computed := *document
-			computed.Computed = true
-			documents = append(documents, &computed)
-		}
-		seen[id] = true
-	}
-	return documents
-}
-
-// lists reports whether an annotation has one of the words among its commas.
-func lists(document *input.Node, annotation string, wanted ...string) bool {
-	return slices.ContainsFunc(strings.Split(document.TextAt("metadata", "annotations", annotation), ","), func(word string) bool {
-		return slices.Contains(wanted, strings.ToLower(strings.TrimSpace(word)))
-	})
-}
-
-// inNamespace may give one to a custom kind that takes none, which loses it again when it is applied.
-func (r *rendering) inNamespace(document *input.Node) *input.Node {
-	metadata, namespace := document.Get("metadata"), document.Get("metadata", "namespace")
-	named := namespace != nil && namespace.Kind != input.Null && namespace.Value != ""
-	if named || metadata == nil || metadata.Kind != input.Mapping || slices.Contains(input.ClusterScoped, document.TextAt("kind")) {
-		return document
-	}
-	return document.WithText(r.release.Namespace, "metadata", "namespace")
 }

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -38,6 +39,8 @@ const (
 	maxStack = 8 << 20
 	// maxMessage cuts short an error that names each of those levels.
 	maxMessage = 2000
+	// maxLookups bounds the requests that a chart makes of a cluster.
+	maxLookups = 1000
 )
 
 // request and response pass as gob, which keeps integers apart from floats.
@@ -47,7 +50,10 @@ type request struct {
 	Cluster               Cluster
 }
 
+// response is a question, which the parent replies to, or else the worker's last word.
 type response struct {
+	Query     *query
+	Release   ID
 	Documents []*input.Node
 	Problems  input.Problems
 	Warnings  []string
@@ -65,14 +71,24 @@ func init() {
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // Helm's remarks
 	debug.SetMaxStack(maxStack)
+	in, out := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
 	var asked request
-	err := gob.NewDecoder(os.Stdin).Decode(&asked)
+	err := in.Decode(&asked)
 	if err == nil {
+		replies := make(chan reply)
 		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // which ends with the parent, however that ends
-			os.Exit(1)
+			for {
+				var next reply
+				if in.Decode(&next) != nil { // stdin ends with the parent, however that ends
+					os.Exit(1)
+				}
+				replies <- next
+			}
 		}()
-		err = gob.NewEncoder(os.Stdout).Encode(asked.answer())
+		err = out.Encode(asked.answer(func(q query) reply {
+			_ = out.Encode(response{Query: &q}) // a parent that has gone ends stdin too
+			return <-replies
+		}))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -81,16 +97,17 @@ func init() {
 	os.Exit(0)
 }
 
-func (q request) answer() (a response) {
+func (q request) answer(ask func(query) reply) (a response) {
 	loaded, err := load(q.Path)
 	if err != nil {
 		a.Problems.Include(input.Position{File: q.Path}, err)
 		return a
 	}
 	restoreEmptyLists(q.Values)
-	one := rendering{path: q.Path, chart: loaded, release: Release{q.Name, q.Namespace, Values{q.Values}}, cluster: q.Cluster}
+	one := rendering{path: q.Path, chart: loaded, release: Release{Name: q.Name, Namespace: q.Namespace, Values: Values{q.Values}}, cluster: q.Cluster, ask: ask, found: map[Lookup]string{}}
 	one.warn = func(format string, args ...any) { a.Warnings = append(a.Warnings, fmt.Sprintf(format, args...)) }
 	a.Documents = one.render()
+	a.Release = one.id()
 	for _, problem := range one.problems {
 		if whole := []rune(problem.Message); len(whole) > maxMessage {
 			problem.Message = string(whole[:maxMessage/4]) + " ... " + string(whole[len(whole)-maxMessage/4:])
@@ -122,27 +139,51 @@ var exhausted = regexp.MustCompile(`out of memory|cannot allocate memory|pthread
 
 const limitHint = "look for a very long loop, a value that includes itself, or large files and nested archives"
 
+// converse sends the request, and replies to the worker until it has its response. An error is the replier's:
+// if the worker breaks off, its exit tells why.
+func converse(to io.Writer, from io.Reader, q request, replyTo func(query) (reply, error)) (*response, error) {
+	out, in := gob.NewEncoder(to), gob.NewDecoder(from)
+	for sent := out.Encode(q) == nil; sent; {
+		var a response
+		if in.Decode(&a) != nil {
+			break
+		}
+		if a.Query == nil {
+			return &a, nil
+		}
+		answer, err := replyTo(*a.Query)
+		if err != nil {
+			return nil, err
+		}
+		sent = out.Encode(answer) == nil
+	}
+	return nil, nil
+}
+
 // ask has a worker answer the request.
-func (l limits) ask(q request) (a response, err error) {
+func (l limits) ask(q request, replyTo func(query) (reply, error)) (a response, err error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return a, err
 	}
-	var stdout, stderr bytes.Buffer
-	cmd := &exec.Cmd{Path: binary, Args: []string{workerName}, Stdout: &stdout, Stderr: &stderr}
+	var stderr bytes.Buffer
+	cmd := &exec.Cmd{Path: binary, Args: []string{workerName}, Stderr: &stderr}
 	// The limits must mean the same on any machine, and Ctrl-C is the parent's to answer.
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), "GOMAXPROCS=2", "GOGC=100"), &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := cmd.StdinPipe()
-	if err == nil {
+	stdout, outErr := cmd.StdoutPipe()
+	if err = cmp.Or(err, outErr); err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
 		return a, fmt.Errorf("start a process to render the chart: %w", err)
 	}
 	ended := make(chan error)
+	var last *response
+	var replyErr error
 	go func() {
-		if gob.NewEncoder(stdin).Encode(q) != nil {
-			_ = stdin.Close() // the worker's exit tells the rest
+		if last, replyErr = converse(stdin, stdout, q, replyTo); last == nil {
+			_ = stdin.Close() // which ends a worker that waits for a reply
 		}
 		ended <- cmd.Wait()
 	}()
@@ -155,9 +196,10 @@ func (l limits) ask(q request) (a response, err error) {
 			}
 		case err := <-ended:
 			switch {
-			case err == nil:
-				err = gob.NewDecoder(&stdout).Decode(&a)
-				return a, err
+			case replyErr != nil:
+				return a, replyErr
+			case last != nil:
+				return *last, nil
 			case bytes.Contains(stderr.Bytes(), []byte("stack overflow")):
 				return a, errors.New("the chart's templates nest deeper than the limit of about 1,000 levels: look for a tpl value or a template that includes itself")
 			case exhausted.Match(stderr.Bytes()):

@@ -8,6 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/scalesim/scalesim/internal/kube/manifest"
+	"github.com/scalesim/scalesim/internal/names"
+	"github.com/scalesim/scalesim/internal/text"
 )
 
 // identity is what makes two objects the same one to an API server.
@@ -24,7 +28,10 @@ func identityOf(object Object) identity {
 // get` exports it removes what the old cluster added, including whole objects
 // that a controller will make again. It refuses an object given twice, and
 // unknown or mistyped fields of built-in kinds. Errors are Problems.
-func ForApply(objects []Object) ([]Object, error) {
+func ForApply(objects []Object) ([]Object, error) { return ForApplyWarning(objects, func(string) {}) }
+
+// ForApplyWarning is ForApply, and says what it has left out that the user may miss.
+func ForApplyWarning(objects []Object, warn func(string)) ([]Object, error) {
 	var problems Problems
 	sources := make(map[identity]string, len(objects))
 	for _, object := range objects {
@@ -35,28 +42,66 @@ func ForApply(objects []Object) ([]Object, error) {
 		}
 		sources[id] = object.Source
 	}
+	wanted := slices.DeleteFunc(slices.Clone(objects), func(object Object) bool { return isExport(object) && isMadeAgain(object, sources) })
 	var kept []Object
-	for _, object := range objects {
+	var ended, newer []string
+	for _, object := range wanted {
 		exported := isExport(object)
-		if exported && isMadeAgain(object, sources) {
+		if hasEnded(object) && !isTemplateJob(object, wanted) {
+			ended = append(ended, object.GetKind()+" "+object.GetName())
 			continue
 		}
 		object.Unstructured = object.DeepCopy()
 		removeServerFields(object)
 		// Checked before list items are removed, while indexes still match the file.
-		problems = append(append(problems, checkFields(object)...), checkMetadata(object)...)
+		checked := checkFields(object, exported)
+		problems, newer = append(append(problems, checked.problems...), checkMetadata(object)...), append(newer, checked.leftOut...)
 		if exported {
 			removeAllocations(object)
 		}
 		kept = append(kept, object)
 	}
-	if len(kept) == 0 && len(objects) > 0 {
+	if len(kept) == 0 && len(ended) > 0 {
+		problems.Add(wanted[0].Position(), "nothing is left to apply: the pods and Jobs had ended when they were exported; remove their status to run them again")
+	} else if len(kept) == 0 && len(objects) > 0 {
 		problems.Add(objects[0].Position(), "nothing is left to apply: every object is one that a cluster makes by itself")
 	}
 	if len(problems) > 0 {
 		return nil, problems.Err()
 	}
+	if len(ended) > 0 {
+		warn("these had ended when they were exported, and are not started again: " + text.Few(ended))
+	}
+	if slices.Sort(newer); len(newer) > 0 {
+		warn("the export has fields that are newer than this Kubernetes, which are left out: " + text.Few(slices.Compact(newer)))
+	}
 	return kept, nil
+}
+
+// hasEnded knows a pod or Job that had finished, or was being deleted. Without its status it would run again.
+func hasEnded(object Object) bool {
+	status := mapAt(object.Object, "status")
+	switch object.GroupVersionKind().GroupKind().String() {
+	case "Pod":
+		return status["phase"] == "Succeeded" || status["phase"] == "Failed" || object.GetDeletionTimestamp() != nil
+	case "Job.batch":
+		return object.GetDeletionTimestamp() != nil || slices.ContainsFunc(mapsIn(status, "conditions"), func(condition map[string]any) bool {
+			return condition["status"] == "True" && slices.Contains([]any{"Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"}, condition["type"])
+		})
+	}
+	return false
+}
+
+// isTemplateJob knows a Job that was exported by itself, to be run, and not as part of a picture of a cluster.
+func isTemplateJob(job Object, all []Object) bool {
+	return job.GetKind() == "Job" && !slices.ContainsFunc(all, func(other Object) bool {
+		if other.Unstructured == job.Unstructured {
+			return false
+		}
+		runsPods := other.GetKind() == "Node"
+		manifest.PodTemplates(other.DeepCopy().Object, func(_, _ map[string]any) { runsPods = true })
+		return runsPods
+	})
 }
 
 // isExport tells a stored object from a written one, in which a nodeName or
@@ -121,6 +166,7 @@ func removeServerFields(object Object) {
 // removeAllocations removes what tied an export to its old cluster.
 func removeAllocations(object Object) {
 	metadata, spec := mapAt(object.Object, "metadata"), mapAt(object.Object, "spec")
+	deleteEntries(metadata, "labels", names.Release)
 	switch object.GroupVersionKind().GroupKind().String() {
 	case "Service":
 		if spec["clusterIP"] != "None" {

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -26,8 +27,8 @@ func IsBuiltin(kind schema.GroupVersionKind) bool { return builtinScheme().Recog
 // checkFields compares an object with its Go type; of a custom resource only
 // the metadata is known. The scheme's strict decoder would stop at the first
 // mistyped field, and gives no line.
-func checkFields(object Object) Problems {
-	c := fieldChecker{kind: object.GetKind(), object: object}
+func checkFields(object Object, exported bool) fieldChecker {
+	c := fieldChecker{kind: object.GetKind(), object: object, isExport: exported}
 	kind := object.GroupVersionKind()
 	if err := CheckKind(kind); err != nil {
 		c.problems.Include(object.Position("kind"), err)
@@ -36,7 +37,7 @@ func checkFields(object Object) Problems {
 	} else {
 		c.checkChild("metadata", object.Object["metadata"], reflect.TypeFor[metav1.ObjectMeta]())
 	}
-	return c.problems
+	return c
 }
 
 // CheckPatch refuses unknown and mistyped fields in a merge patch for a
@@ -71,7 +72,10 @@ const maxFieldProblems = 1000
 type fieldChecker struct {
 	kind string
 	// isPatch allows directives such as $patch.
-	isPatch  bool
+	isPatch bool
+	// isExport has newer fields removed from the object, and leftOut names those that are worth a warning.
+	isExport bool
+	leftOut  []string
 	object   Object
 	path     []string
 	problems Problems
@@ -197,12 +201,20 @@ func (c *fieldChecker) checkMapping(value any, goType reflect.Type) {
 			c.checkChild(key, child, childType)
 			continue
 		}
+		names := slices.Collect(maps.Keys(known))
+		hint := Suggest(key, names)
+		if c.isExport {
+			leftOut, why := c.leaveOutNewer(fields, key, names)
+			if hint = cmp.Or(why, hint); leftOut {
+				continue
+			}
+		}
 		at := c.object.Position(c.path...)
 		if parent := c.object.node.Get(c.path...); parent != nil {
 			at = parent.KeyAt(key)
 		}
 		c.problems.Add(at, "%s: unknown field %q%s", c.kind,
-			strings.Join(append(slices.Clip(c.path), redact.Key(key)), "."), Suggest(key, slices.Collect(maps.Keys(known))))
+			strings.Join(append(slices.Clip(c.path), redact.Key(key)), "."), hint)
 	}
 }
 

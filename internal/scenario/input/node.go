@@ -35,6 +35,9 @@ type Node struct {
 	Text   string
 	Items  []*Node
 	Fields []Field
+
+	// cell is set for a trace's cell, whose type depends on where it is used.
+	cell *Cell
 }
 
 // Field is an entry of a mapping. Its position is the key's.
@@ -214,16 +217,20 @@ func (n *Node) withDefault(key, value string) *Node {
 	return n.WithText(value, key)
 }
 
-// WithText returns a copy of a mapping that has the text at path, whose parents must exist.
+// WithText returns a copy of a mapping that has the text at path. Parents that are
+// missing are added, and one that is no mapping leaves it as it is, for a later check to find.
 func (n *Node) WithText(text string, path ...string) *Node {
 	if len(path) == 0 {
 		return &Node{Position: n.Position, Kind: Scalar, Value: text, Text: text}
 	}
+	if n.Kind != Mapping && n.Kind != Null {
+		return n
+	}
 	changed := *n
-	changed.Fields = slices.Clone(n.Fields)
+	changed.Kind, changed.Fields = Mapping, slices.Clone(n.Fields)
 	i := slices.IndexFunc(n.Fields, func(field Field) bool { return field.Key == path[0] })
 	if i < 0 {
-		i, changed.Fields = len(n.Fields), append(changed.Fields, Field{n.Position, path[0], n})
+		i, changed.Fields = len(n.Fields), append(changed.Fields, Field{n.Position, path[0], &Node{Position: n.Position}})
 	}
 	changed.Fields[i].Value = changed.Fields[i].Value.WithText(text, path[1:]...)
 	return &changed

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +34,10 @@ type Table struct {
 	separator rune
 	// written is Rows in the file's order.
 	written []*Row
+	// orders are those of day, month and year that the column of times can be in.
+	orders []dateOrder
+	// decimalCommas says that the file may be from a country where 1.234 is a thousand and more.
+	decimalCommas func() bool
 }
 
 // Row is one below the header that is not empty.
@@ -64,7 +66,8 @@ func ParseTable(name string, data []byte, timeColumn string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{File: name}
+	t := &Table{File: name, orders: dateOrders}
+	t.decimalCommas = sync.OnceValue(t.findDecimalCommas)
 	head, err := t.findHeader(text, timeColumn)
 	if err != nil {
 		return nil, err
@@ -91,8 +94,8 @@ func ParseTable(name string, data []byte, timeColumn string) (*Table, error) {
 	if len(t.written) == 0 {
 		return nil, ProblemAt(Position{name, head.Line, 1}, "there are no rows below the header")
 	}
-	if row, column := t.findTotal(); row != nil {
-		return nil, column.problem(row, "this looks like a row of totals; remove it")
+	if err := t.checkRows(len(head.cells)); err != nil {
+		return nil, err
 	}
 	if err := times.readTimes(); err != nil {
 		return nil, err
@@ -154,7 +157,7 @@ type header struct {
 // findHeader takes the first row that names the column, and the separator that makes it do so.
 func (t *Table) findHeader(line []byte, column string) (found header, err error) {
 	var widest []string
-	for _, separator := range []rune{',', ';', '\t'} {
+	for _, separator := range []rune{',', ';', '\t', '|'} {
 		if bytes.Count(line, []byte{byte(separator)}) > maxCells {
 			return found, ProblemAt(Position{File: t.File}, "the file has more than the limit of %s cells", text.Number(maxCells))
 		}
@@ -237,41 +240,4 @@ func (t *Table) readRows(line []byte, from int64) error {
 		}
 		t.written = append(t.written, row)
 	}
-}
-
-var totalLabel = regexp.MustCompile(`(?i)(^| )((sub)?totals?|sum|summe|gesamt):?$`)
-
-// findTotal finds a last row with two of the three signs of a total: such a label, a gap in a
-// column that has no other, and a sum of the cells above. Any one alone is common in real rows.
-func (t *Table) findTotal() (*Row, *Column) {
-	above, last := t.written[:len(t.written)-1], t.written[len(t.written)-1]
-	first := func(shows func(c *Column, cell string) bool) *Column {
-		if i := slices.IndexFunc(t.Columns, func(c *Column) bool { return shows(c, last.cells[c.index]) }); i >= 0 {
-			return t.Columns[i]
-		}
-		return nil
-	}
-	label := first(func(_ *Column, cell string) bool { return totalLabel.MatchString(cell) })
-	gap := first(func(c *Column, cell string) bool {
-		return cell == "" && !slices.ContainsFunc(above, func(row *Row) bool { return row.cells[c.index] == "" })
-	})
-	if len(above) < 2 || label == nil && gap == nil {
-		return nil, nil
-	}
-	sum := first(func(c *Column, _ string) bool {
-		total, err := c.number(last)
-		if err != nil || total == 0 {
-			return false
-		}
-		rest := total
-		for _, row := range above {
-			value, _ := c.number(row)
-			rest -= value
-		}
-		return math.Abs(rest/total) < 1e-6
-	})
-	if sum == nil && (label == nil || gap == nil) {
-		return nil, nil
-	}
-	return last, cmp.Or(label, sum)
 }

@@ -2,6 +2,7 @@ package input
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,14 +36,22 @@ func (n *notation) read(cell string) (value float64, ok bool) {
 	return value, err == nil
 }
 
+func (t *Table) findDecimalCommas() bool {
+	return t.separator == ';' || slices.ContainsFunc(t.written, func(row *Row) bool {
+		return slices.ContainsFunc(row.cells, func(cell string) bool {
+			// Where commas separate the cells, 1,250 in quotes is how thousands are written.
+			return strings.Contains(cell, ",") && decimalComma.syntax.MatchString(cell) && (t.separator != ',' || !decimalPoint.syntax.MatchString(cell))
+		})
+	})
+}
+
 // readings gives a cell's value in each notation that it may be in.
 func (c *Column) readings(cell string) (point, comma float64, isPoint, isComma bool) {
 	point, isPoint = decimalPoint.read(cell)
 	if !strings.ContainsAny(cell, ".,") {
 		return point, point, isPoint, isPoint
 	}
-	// Only a file with semicolons suggests a country where 1.234 is a thousand and more.
-	if !isPoint || c.table.separator == ';' || strings.Contains(cell, ",") {
+	if !isPoint || strings.Contains(cell, ",") || c.table.decimalCommas() {
 		comma, isComma = decimalComma.read(cell)
 	}
 	return point, comma, isPoint, isComma
@@ -69,7 +78,7 @@ func (c *Column) findStyle() numberStyle {
 		if !isPoint && !isComma {
 			if _, err := Quantity(cell); err == nil && strings.ContainsAny(cell, "0123456789") {
 				quantities++
-			} else if cell != "" {
+			} else if shapeOf(cell) != blank {
 				texts++
 			}
 			continue
@@ -99,9 +108,9 @@ func (c *Column) number(row *Row) (float64, error) {
 	point, comma, isPoint, isComma := c.readings(cell)
 	switch {
 	case cell == "":
-		return 0, c.problem(row, "the cell is empty, and the others hold numbers")
+		return 0, c.problem(row, "the cell is empty")
 	case !isPoint && !isComma:
-		return 0, c.problem(row, "%.60q is not a number, and the others are", cell)
+		return 0, c.problem(row, "%.60q is not a number", cell)
 	case isPoint && isComma && point != comma && (style.points > 0) == (style.commas > 0):
 		return 0, c.problem(row, "%.60q could be %v or %v; write it without a thousands separator, or with a fourth decimal", cell, min(point, comma), max(point, comma))
 	case style.commas > style.points && isComma:
@@ -111,19 +120,3 @@ func (c *Column) number(row *Row) (float64, error) {
 	}
 	return 0, c.problem(row, "%.60q has another decimal separator than the rest of the column", cell)
 }
-
-// Value is a cell's text or, in a column of numbers, its int64 or float64, the same for all rows.
-func (c *Column) Value(row *Row) (any, error) {
-	style := c.style()
-	if !style.numeric {
-		return row.cells[c.index], nil
-	}
-	value, err := c.number(row)
-	if style.whole {
-		return int64(value), err
-	}
-	return value, err
-}
-
-// Filled reports whether a cell has anything in it.
-func (c *Column) Filled(row *Row) bool { return isFilled(row.cells[c.index]) }

@@ -12,6 +12,12 @@ rules:
   - state: Running
     when: self.isTrue('Ready') || self.text('status.phase') == 'Running' && !self.isFalse('Ready')
     reason: running
+  # Under the default scheduler, some releases of Grove report no more than this.
+  - state: Running
+    when: >-
+      self.isTrue('Initialized') && self.text('status.phase') in ['', 'Pending'] &&
+      !self.items('status.conditions').exists(c, c.text('type') in ['Scheduled', 'Ready'] && c.text('status') != 'True')
+    reason: its pods exist, and it reports no more
   - state: Initializing
     reason: not scheduled yet
     reasonExpression: >-

@@ -195,6 +195,10 @@ scheduler.grove.io/v1alpha1 PodGang:
   pods are being made: {is: Initializing, goal: Running, reason: PodsPending, status: {conditions: [Initialized=False/PodsPending]}}
   running: {is: Running, status: {phase: Running}}
   running and not ready: {is: Initializing, status: {phase: Running, conditions: [Ready=False]}}
+  under the default scheduler: {is: Running, status: {phase: Pending, conditions: [Initialized=True]}}
+  initialized and not scheduled: {is: Initializing, reason: NoRoom, status: {phase: Pending, conditions: [Initialized=True, Scheduled=False/NoRoom]}}
+  scheduled and not ready: {is: Initializing, status: {conditions: [Initialized=True, Scheduled=True, Ready=False]}}
+  starting: {is: Initializing, status: {phase: Starting, conditions: [Initialized=True]}}
   unhealthy: {is: Degraded, status: {phase: Running, conditions: [Unhealthy=True]}}
 agents.x-k8s.io/v1beta1 Sandbox:
   suspended, with no rules: {is: Suspended, goal: Running, status: {conditions: [Suspended=True, Ready=False]}}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -29,7 +30,7 @@ import (
 )
 
 type controller struct {
-	fault       string
+	faults      []string
 	typed       kubernetes.Interface
 	dynamic     dynamic.Interface
 	widgets     cache.SharedIndexInformer
@@ -43,19 +44,21 @@ type controller struct {
 	todo              todo
 }
 
-func newController(config *rest.Config, fault string) (*controller, error) {
+func newController(config *rest.Config, faults []string) (*controller, error) {
 	typed, typedErr := kubernetes.NewForConfig(config)
 	untyped, dynamicErr := dynamic.NewForConfig(config)
 	if err := errors.Join(typedErr, dynamicErr); err != nil {
 		return nil, err
 	}
 	return &controller{
-		fault: fault, typed: typed, dynamic: untyped, children: map[generation]string{},
+		faults: faults, typed: typed, dynamic: untyped, children: map[generation]string{},
 		widgets:     dynamicinformer.NewFilteredDynamicInformer(untyped, widgets, "", 0, nil, nil).Informer(),
 		deployments: appsinformers.NewDeploymentInformer(typed, "", 0, nil),
 		queue:       workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[cache.ObjectName]()),
 	}, nil
 }
+
+func (c *controller) has(fault string) bool { return slices.Contains(c.faults, fault) }
 
 // start returns once the caches are full. A Deployment has its Widget's name,
 // so events of both kinds lead to the same key.
@@ -75,10 +78,13 @@ func (c *controller) start(ctx context.Context) error {
 	if !cache.WaitForCacheSync(ctx.Done(), c.widgets.HasSynced, c.deployments.HasSynced) {
 		return ctx.Err()
 	}
-	switch c.fault {
-	case staleCache:
+	if c.has(hoardSecrets) {
+		go coreinformers.NewSecretInformer(c.typed, "", 0, nil).RunWithContext(ctx)
+	}
+	if c.has(staleCache) {
 		go c.poll(ctx)
-	case lostWork:
+	}
+	if c.has(lostWork) {
 		if err := c.todo.load(); err != nil {
 			return err
 		}
@@ -96,7 +102,9 @@ func (c *controller) work(ctx context.Context) {
 		if err != nil {
 			log.Printf("reconcile %s: %q", name, err)
 			c.failed.Add(1)
-			c.queue.AddRateLimited(name)
+			if !c.has(noRetry) {
+				c.queue.AddRateLimited(name)
+			}
 		} else {
 			c.succeeded.Add(1)
 			c.queue.Forget(name)
@@ -106,10 +114,10 @@ func (c *controller) work(ctx context.Context) {
 }
 
 func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error {
-	if _, exists, err := c.widgets.GetStore().GetByKey(name.String()); err != nil || !exists && c.fault != staleCache {
+	if _, exists, err := c.widgets.GetStore().GetByKey(name.String()); err != nil || !exists && !c.has(staleCache) {
 		return err
 	}
-	if c.fault == crash {
+	if c.has(crash) {
 		panic("cannot cope with Widget " + name.String())
 	}
 	// A live read, so that a stale cache never causes a write in a healthy run.
@@ -124,7 +132,7 @@ func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error
 	switch {
 	case w.DeletionTimestamp != nil:
 		return c.finalize(ctx, &w)
-	case c.fault == lostWork && !c.todo.has(&w):
+	case c.has(lostWork) && !c.todo.has(&w):
 		return nil
 	case !slices.Contains(w.Finalizers, finalizer):
 		w.Finalizers = append(w.Finalizers, finalizer)
@@ -134,7 +142,7 @@ func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error
 	if err != nil {
 		return err
 	}
-	if c.fault == idleWrites {
+	if c.has(idleWrites) {
 		c.queue.AddAfter(name, 100*time.Millisecond)
 	}
 	return c.report(ctx, &w, deployment)
@@ -143,7 +151,7 @@ func (c *controller) reconcile(ctx context.Context, name cache.ObjectName) error
 func (c *controller) ensureChildren(ctx context.Context, w *widget) (*appsv1.Deployment, error) {
 	deployments := c.typed.AppsV1().Deployments(w.Namespace)
 	name := w.Name
-	if c.fault == staleCache {
+	if c.has(staleCache) {
 		name = c.childByCache(w)
 	}
 	deployment, err := deployments.Get(ctx, name, metav1.GetOptions{})
@@ -159,15 +167,22 @@ func (c *controller) ensureChildren(ctx context.Context, w *widget) (*appsv1.Dep
 
 	labels := map[string]string{widgetLabel: w.Name}
 	named := metav1.ObjectMeta{Name: w.Name, Labels: labels}
-	switch c.fault {
-	case forbidden, forbiddenIgnored:
+	if c.has(listAll) {
+		if _, err := deployments.List(ctx, metav1.ListOptions{}); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case c.has(forbidden), c.has(forbiddenIgnored):
 		_, err := c.typed.CoreV1().Secrets(w.Namespace).Create(ctx, &corev1.Secret{ObjectMeta: named}, metav1.CreateOptions{})
-		if err != nil && c.fault == forbidden {
+		if err != nil && c.has(forbidden) {
 			return nil, err
 		}
 		log.Printf("create a Secret: %v", err)
-	case memory:
+	case c.has(memory):
 		c.hoard = append(c.hoard, bytes.Repeat([]byte{1}, 8<<20))
+	case c.has(slowLeak):
+		c.hoard = append(c.hoard, bytes.Repeat([]byte{1}, 100<<10))
 	}
 	_, err = c.typed.CoreV1().ConfigMaps(w.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: named}, metav1.CreateOptions{})
 	if err := ignore(err, apierrors.IsAlreadyExists); err != nil {
@@ -193,7 +208,7 @@ func (c *controller) report(ctx context.Context, w *widget, deployment *appsv1.D
 	if status.ObservedGeneration == deployment.Generation && status.ReadyReplicas == w.Spec.Replicas && status.Replicas == w.Spec.Replicas {
 		ready.Status, ready.Reason = metav1.ConditionTrue, "Deployed"
 	}
-	if !meta.SetStatusCondition(&w.Status.Conditions, ready) && c.fault != idleWrites {
+	if !meta.SetStatusCondition(&w.Status.Conditions, ready) && !c.has(idleWrites) && !c.has(rewriteStatus) {
 		return nil
 	}
 	w.Status.ObservedGeneration, w.Status.Replicas = w.Generation, status.Replicas
@@ -201,10 +216,10 @@ func (c *controller) report(ctx context.Context, w *widget, deployment *appsv1.D
 }
 
 func (c *controller) finalize(ctx context.Context, w *widget) error {
-	if c.fault == stuckFinalizer || !slices.Contains(w.Finalizers, finalizer) {
+	if c.has(stuckFinalizer) || !slices.Contains(w.Finalizers, finalizer) {
 		return nil
 	}
-	if c.fault != leak {
+	if !c.has(leak) {
 		err := c.typed.CoreV1().ConfigMaps(w.Namespace).Delete(ctx, w.Name, metav1.DeleteOptions{})
 		if err := ignore(err, apierrors.IsNotFound); err != nil {
 			return err

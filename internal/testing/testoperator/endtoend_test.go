@@ -117,7 +117,7 @@ func checkHealthy(t *testing.T, got outcome) {
 	if made, bound := got.calls(t, "create", "kube-controller-manager", "create", "pods"), got.calls(t, "create", "kube-scheduler", "create", "pods/binding"); made != 12 || bound != 12 {
 		t.Errorf("got %d pods created and %d bound by the control plane, want 12", made, bound)
 	}
-	for _, name := range []string{"api.widgets.writesPerPod", "memory.widgets", "metric.widgets.widget_reconciles_total"} {
+	for _, name := range []string{"api.widgets.writesPerPod", "memory.widgets", "metric.widgets.widget_reconciles_total", "webhook.widgets.p99"} {
 		if got.metric(t, "create", name) <= 0 {
 			t.Errorf("%s is not above zero", name)
 		}

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -34,12 +35,21 @@ const (
 	memory           = "memory"            // keeps some memory for every Widget it has seen
 	staleCache       = "stale-cache"       // makes another Deployment if its cache does not show the first yet
 	lostWork         = "lost-work"         // forgets in a crash which Widgets it was working on
+	hoardSecrets     = "hoard-secrets"     // caches every Secret of the cluster
+	rewriteStatus    = "rewrite-status"    // writes the status in every reconcile, changed or not
+	listAll          = "list-all"          // lists all Deployments before it makes one
+	throttled        = "throttled"         // keeps client-go's default rate limit
+	slowLeak         = "slow-leak"         // keeps a little memory for every Widget it has seen
+	noRetry          = "no-retry"          // drops a Widget whose reconcile fails
 )
 
-var faults = []string{"none", idleWrites, leak, crash, forbidden, forbiddenIgnored, stuckFinalizer, memory, staleCache, lostWork}
+var knownFaults = []string{
+	"none", idleWrites, leak, crash, forbidden, forbiddenIgnored, stuckFinalizer, memory, staleCache, lostWork,
+	hoardSecrets, rewriteStatus, listAll, throttled, slowLeak, noRetry,
+}
 
 func main() {
-	fault := flag.String("fault", "none", fmt.Sprint("one of ", faults))
+	fault := flag.String("fault", "none", fmt.Sprint("any of ", knownFaults, ", with commas between"))
 	webhookPort := flag.Int("webhook-port", 9443, "the webhooks' port on loopback")
 	httpPort := flag.Int("http-port", 0, "the port of /readyz, /metrics and /debug/pprof on loopback")
 	get := flag.String("get", "", "only check that this URL answers, for exec steps")
@@ -50,23 +60,31 @@ func main() {
 		}
 		return
 	}
-	if !slices.Contains(faults, *fault) {
-		log.Fatalf("unknown fault %q", *fault)
+	faults := strings.Split(*fault, ",")
+	for _, fault := range faults {
+		if *nodeRulesMode {
+			log.Fatal(runNodeRules(*httpPort))
+		}
+		if !slices.Contains(knownFaults, fault) {
+			log.Fatalf("unknown fault %q", fault)
+		}
 	}
-	if err := run(*fault, *webhookPort, *httpPort); err != nil {
+	if err := run(faults, *webhookPort, *httpPort); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(fault string, webhookPort, httpPort int) error {
+func run(faults []string, webhookPort, httpPort int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return err
 	}
-	config.QPS = -1
-	c, err := newController(config, fault)
+	if !slices.Contains(faults, throttled) {
+		config.QPS = -1
+	}
+	c, err := newController(config, faults)
 	if err != nil {
 		return err
 	}
@@ -86,7 +104,7 @@ func run(fault string, webhookPort, httpPort int) error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
-		if fault == lostWork {
+		if c.has(lostWork) {
 			return c.todo.save()
 		}
 		return nil

@@ -39,7 +39,7 @@ var common = setOf(`account active address admission always apiserver available 
 	denied deployment deployments disabled enabled errors events exceeded expected external failed failure finalizer finalizers forbidden foreground
 	healthy immutable initializing install insufficient internal invalid kubeconfig kubectl kubelet kubernetes labels leader limits localhost manager
 	memory message metadata metrics missing namespace namespaces network object objects operator output pending policy process progress reason
-	reconcile refused replica replicas replicaset request requests required resource resources restart running scalesim scenario schedule scheduled
+	reconcile refused replace replica replicas replicaset request requests required resource resources restart running scalesim scenario schedule scheduled
 	scheduler secret secrets selector server service started statefulset status stopped storage succeeded suspended system target template
 	terminating timeout unknown unschedulable update updated version volume waiting warning webhook worker workers workload`)
 

@@ -150,6 +150,9 @@ func (s *step) hit(pod *world.Pod) {
 	}
 	f.hit[pod], pod.Picked = true, pod.ReportsReady
 	f.pods++
+	if s.environment().Siblings && len(s.nodes) == 0 {
+		s.atActionEnd = append(s.atActionEnd, s.world.Expect(pod, world.Request{At: s.began, By: s.requester}))
+	}
 	if node := s.world.Nodes[pod.Node]; node != nil && slices.Contains(node.FailedBy, s.spec.Name) {
 		node.Hit = append(node.Hit, pod.Workload())
 	}

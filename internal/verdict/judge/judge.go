@@ -50,8 +50,12 @@ type Judge struct {
 	namespaces sets.Set[string]
 	operators  check.Operators
 	baseline   timeline.Inventory
+	copy       copied
 	// unawaited records the allocation since steps with wait: false left workloads, for the step that will wait for them.
 	unawaited *world.Allocation
+	// unawaitedLags are those of the traces among those steps.
+	unawaitedLags []check.Doubt
+	ranCommand    bool
 	// metered spans the readings of the scenario's steps.
 	metered *world.Span
 	// Each of these is said once.
@@ -68,7 +72,7 @@ func New() *Judge {
 // Apply takes in the timeline's next entry. It fails only for one that no run can have written.
 func (j *Judge) Apply(entry timeline.Entry) error {
 	if j.ticking {
-		j.silences.notePause(j.world.Now, entry.At)
+		j.silences.notePause(j.world.Now+skippedBy(entry), entry.At)
 	}
 	if entry.Late {
 		j.gaps++
@@ -119,6 +123,8 @@ func (j *Judge) applyToRun(id timeline.ID, event timeline.Event) bool {
 		j.result.Nodes, j.result.SetupSeconds = len(j.environment().Fleet(j.world)), metric.InSeconds(j.world.Now)
 	case timeline.Tick:
 		j.tick()
+	case timeline.Jumped:
+		j.jump(e.By)
 	case timeline.Silence:
 		j.silences.note(e, j.world.Now)
 	case timeline.Denied:
@@ -185,11 +191,22 @@ func (j *Judge) closeRun(cost timeline.Metered) {
 	}
 }
 
-func (j *Judge) checkStarved(cost timeline.Metered, during string) {
-	if others, starved := check.Starved(cost.Machine, cost.To-cost.From); starved && !j.starved {
-		j.starved = true
-		j.unreliable("the machine was starved during %s: other programs took %.0f%% of its CPU", during, others)
+// checkStarved returns the share of the machine that other programs took from the cluster, if that has starved it.
+func (j *Judge) checkStarved(cost timeline.Metered, during string) (why string, others float64) {
+	others, starved := check.Starved(cost.Machine, cost.To-cost.From-cost.Skipped)
+	if !starved {
+		return "", 0
 	}
+	why = fmt.Sprintf("the machine was starved during %s: other programs took %.0f%% of its CPU", during, others)
+	if !j.starved {
+		j.starved = true
+		j.unreliable("%s", why)
+	}
+	// Those programs may be the user's own cluster, as with kind.
+	if !j.run.Embedded {
+		return "", 0
+	}
+	return why, others
 }
 
 func (j *Judge) environment() check.Environment {
@@ -218,6 +235,7 @@ func (j *Judge) Fill(out *result.Result) {
 	own := &j.result
 	out.Steps, out.Series, out.Components = append([]result.Step{}, j.sequences[0].results...), j.series.Items(), own.Components
 	out.Nodes, out.SetupSeconds, out.NodeUse, out.Unreliable = own.Nodes, own.SetupSeconds, own.NodeUse, slices.Clone(own.Unreliable)
+	out.Jumps, out.SkippedSeconds = own.Jumps, own.SkippedSeconds
 	for _, warning := range own.Warnings {
 		if !slices.Contains(out.Warnings, warning) {
 			out.Warnings = append(out.Warnings, warning)

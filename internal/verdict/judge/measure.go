@@ -19,8 +19,10 @@ import (
 // measures is what a step has gathered for its metrics.
 type measures struct {
 	samples, stragglers metric.Samples
-	queues              check.Queues
-	cycles              metric.Thinned[result.Cycle]
+	// unarrived has the times so far of its objects that are not at their goal.
+	unarrived []metric.Arrival
+	queues    check.Queues
+	cycles    metric.Thinned[result.Cycle]
 	// earlyKinds and lateKinds count the objects after an early iteration, and after the latest.
 	earlyKinds, lateKinds map[string]int
 	// overflowed says that there were too many samples to keep them all.
@@ -40,15 +42,15 @@ const (
 )
 
 // AboutQueues says whether a step's workloads and capacity are measured in detail.
-func AboutQueues(spec plan.Step, timeScale float64) bool {
-	scaled := cmp.Or(timeScale, 1) != 1
+func AboutQueues(spec plan.Step, run timeline.RunStarted) bool {
+	scaled := cmp.Or(run.TimeScale, 1) != 1 || run.SkipsIdleTime
 	return spec.GroupBy != "" || metric.Limited(spec.Limits, metric.Queues) || spec.Replays || scaled && spec.Traits.Has(plan.Creates)
 }
 
 func (s *step) startMeasuring() {
 	spec, scale := s.spec, cmp.Or(s.judge.run.TimeScale, 1)
 	repeats := s.in.owner.orOuter(func(s *step) bool { return s.result.Times > 0 || s.overflowed })
-	detailed := AboutQueues(spec, scale) && !spec.NoWait && !repeats
+	detailed := AboutQueues(spec, s.judge.run) && !spec.NoWait && !repeats
 	if spec.NoWait && s.judge.unawaited == nil {
 		s.judge.unawaited = s.world.RecordAllocation(true)
 	}
@@ -99,6 +101,8 @@ func (s *step) collect() {
 		s.countPods(s.group.Pods)
 	}
 	s.takeSamples()
+	s.takeArrivals()
+	s.offerObjects()
 	s.takeWorkloads()
 	if len(s.spec.Limits) > 0 {
 		s.stragglers = check.Stragglers(s.world, s.group, s.spec, s.requester, s.began)
@@ -120,8 +124,10 @@ func (s *step) measure() {
 	w, out := s.world, &s.result
 	s.measuredAt = w.Now
 	s.collect()
+	w.ForgetDeleted(s.nodes)
 	out.Start, out.Seconds = metric.InSeconds(s.began), metric.InSeconds(s.ended-s.began)
 	out.Latency, out.PodsPerSecond = s.samples.Latency(), s.samples.Throughput(s.began, s.ended, s.spec.Traits.Has(plan.OnlyWaits))
+	out.Groups, out.Slowest = s.samples.ByGroup(s.spec.GroupBy, s.spec.Limits), s.samples.Slowest()
 	w.StopRecording(s.queues.Allocation)
 	s.coverWorkloads()
 	s.queues.Measure(out)
@@ -132,6 +138,8 @@ func (s *step) measure() {
 		group := s.group
 		if s.accounting && s.judged {
 			group = w.All
+		} else if !s.judged && !s.accounting {
+			group = s.objects()
 		}
 		s.stuck, s.stuckAll = check.Stuck(group, failure)
 	}
@@ -143,7 +151,7 @@ func (s *step) measure() {
 	case label == "":
 	case s.queues.Set == nil:
 		s.judge.warn("step %s has too many workloads to group; put groupBy on a step inside it", s.spec.Name)
-	case !check.HasLabel(out.Workloads):
+	case !check.HasLabel(out.Workloads) && out.Groups == nil:
 		s.fail(outcome.BadInput("step %s: groupBy: none of its workloads has the label %q in its own metadata.labels", out.Name, label))
 	}
 }
@@ -168,22 +176,31 @@ func (s *step) coverWorkloads() {
 func (j *Judge) keepUnawaitedAllocation() {
 	if j.unawaited != nil && j.branches == 0 && !j.world.HasUnawaited() {
 		j.world.StopRecording(j.unawaited)
-		j.unawaited = nil
+		j.unawaited, j.unawaitedLags = nil, nil
 	}
 }
 
 func (s *step) unfinished() []check.Unfinished {
-	return []check.Unfinished{check.UnfinishedPods(s.samples, s.stragglers), s.queues.Unfinished(s.result.Workloads)}
+	return []check.Unfinished{
+		check.UnfinishedPods(s.samples, s.stragglers), check.UnfinishedObjects(s.samples, s.unarrived, s.spec), s.queues.Unfinished(s.result.Workloads),
+	}
 }
 
 // noteCost records what was metered outside the cluster's objects.
 func (s *step) noteCost(cost timeline.Metered) {
 	j, out := s.judge, &s.result
 	out.Components, out.API, out.APIPods, out.Scraped, out.Controllers = cost.Components, cost.API, cost.APIPods, cost.Scraped, cost.Controllers
+	out.Histograms, out.ControlPlane = cost.Histograms, cost.ControlPlane
+	s.noteObjectsServed(cost)
 	out.NodeUse = check.NodeUse(s.world, s.environment(), cost.From, cost.To)
 	j.metered = cmp.Or(j.metered, &world.Span{From: cost.From})
 	j.metered.To = max(j.metered.To, cost.To)
-	j.checkStarved(cost, "step "+out.Name)
+	if why, others := j.checkStarved(cost, "step "+out.Name); others > 0 {
+		s.crowded(why, others)
+		if s.behindRate {
+			s.doubts = append(s.doubts, check.Backlogged(why))
+		}
+	}
 	for _, usage := range cost.Components {
 		if slices.Contains(cost.Silent, usage.Name) {
 			s.doubts = append(s.doubts, check.Idle(usage.Name, usage))

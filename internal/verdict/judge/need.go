@@ -124,6 +124,9 @@ func (s *step) applyEvidence(event timeline.Event) bool {
 		}
 	case timeline.TimedOut:
 		if s.wait != nil && s.wait.watched {
+			if s.world.Quiet() < min(quietPeriod, (s.world.Now-s.began)/4) && s.group.Pods.Blocked == 0 {
+				s.cutShort = s.wait.Progress()
+			}
 			s.giveUp(e.When)
 		} else if s.need == Inventory {
 			s.fail(cmp.Or(s.wait.late, asFailure(&outcome.Deadline{When: e.When})))
@@ -221,7 +224,7 @@ func (s *step) tick() {
 		s.placed = misplaced
 		s.fail(outcome.Failf("%s", check.Faults(misplaced)))
 	case w.timed:
-	case (s.spec.Timeout == 0 || s.accounting) && w.stall.Stalled(now, w.progress):
+	case (s.spec.Timeout == 0 || s.accounting) && w.stall.Stalled(now-s.world.Skipped, w.progress):
 		s.giveUp(fmt.Sprintf("with no progress for %s", w.stall.Patience))
 	case searches && w.polls:
 		s.pollAutoscalers()
@@ -267,6 +270,7 @@ func (s *step) giveUp(why string) {
 	w.watched, s.ended = false, s.world.Now
 	s.require(Causes, s.ended, func() {
 		d := w.Explain(s.environment())
+		s.awaitedKWOK = s.environment().Nudged && len(d.Untouched) > 0
 		if d.BlamesKWOK && s.causes.KWOK != "" {
 			d.Hint = "KWOK's last error: " + s.causes.KWOK
 		}

@@ -116,7 +116,7 @@ type Object struct {
 func (o Object) String() string { return o.Kind + "/" + o.Name }
 
 // Objects lists the step's objects, in the order in which they were applied.
-func (v View) Objects() []Object { return objectsOf(v.step.group) }
+func (v View) Objects() []Object { return objectsOf(v.step.objects()) }
 
 // AllObjects lists the whole run's.
 func (v View) AllObjects() []Object { return objectsOf(v.step.world.All) }

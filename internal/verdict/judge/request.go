@@ -45,6 +45,10 @@ func (s *step) applyRequest(event timeline.Event) bool {
 		s.target(e.Target)
 	case timeline.Creating:
 		s.create(e.PodSelector)
+	case timeline.TrackingNodes:
+		s.trackNodes()
+	case timeline.NodeWritten:
+		w.TrackNode(world.Answer{Request: world.Request{At: e.Requested, By: s.requester}, Object: e.Object}, s.nodeTargets...)
 	case timeline.Querying:
 		s.group, s.queried = w.NewQuery(s.id), true
 	case timeline.ActsOn:
@@ -77,14 +81,16 @@ func (s *step) applyRequest(event timeline.Event) bool {
 			object.Accepted, object.Reached, object.Loaded = object.Accepted || accepted, reached, e.Resources
 		}
 	case timeline.CommandStarted:
-		w.Commands, s.commands = w.Commands+1, s.commands+1
+		w.Commands, s.commands, s.judge.ranCommand = w.Commands+1, s.commands+1, true
 	case timeline.FellBehind:
 		if check.FellBehind(e) {
 			pace := map[bool]string{false: "rate", true: "trace's arrival times"}[e.Trace]
 			why := fmt.Sprintf("step %s fell up to %s behind its %s", s.spec.Name, e.Lag.Round(100*time.Millisecond), pace)
-			// A trace's lag includes the time of each answer, which is part of what is measured.
-			if s.judge.unreliable("%s", why); !e.Trace {
-				s.doubts = append(s.doubts, check.Eased(why))
+			// A burst always lags by the time of its answers, so a trace puts in doubt only what its lag could tip.
+			if s.judge.unreliable("%s", why); e.Trace {
+				s.lagged(check.Lagged(why, e.Lag.Seconds()*cmp.Or(s.judge.run.TimeScale, 1)))
+			} else {
+				s.doubts, s.behindRate = append(s.doubts, check.Eased(why)), true
 			}
 		}
 	case timeline.Repeating:
@@ -97,6 +103,8 @@ func (s *step) applyRequest(event timeline.Event) bool {
 		}
 	case timeline.Degraded:
 		s.degrade(e)
+	case timeline.Settled:
+		s.result.Settled = &e.Settled
 	default:
 		return false
 	}
@@ -109,6 +117,9 @@ func (s *step) target(name string) {
 		return
 	}
 	if s.group = s.in.target(name); s.group != nil {
+		if s.group.OfNodes {
+			s.apart, s.group = s.group, s.world.All
+		}
 		s.before = s.group.Pods
 		return
 	}
@@ -163,7 +174,7 @@ func (s *step) degrade(e timeline.Degraded) {
 	s.result.Degraded = &e.Hits
 	hit, unmet := check.Degradation(e.Hits, e.Asked)
 	s.atActionEnd = append(s.atActionEnd, func() {
-		if s.err != nil {
+		if s.err != nil || e.MayMiss {
 			return
 		}
 		s.checks = append(s.checks, hit)

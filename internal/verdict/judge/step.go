@@ -49,6 +49,7 @@ type step struct {
 	atActionEnd []func()
 
 	requests
+	subjects
 	nodes []*world.Node
 	fault *fault
 	pending
@@ -70,7 +71,7 @@ func (j *Judge) startStep(id timeline.ID, e timeline.StepStarted) bool {
 	name := in.prefix + spec.Name
 	s := &step{
 		judge: j, world: w, id: id, spec: spec, setup: e.Setup, last: e.Last, in: in, result: result.Step{Name: name, Verb: spec.Verb, NoWait: spec.NoWait},
-		group: w.All, began: w.Now, evidence: evidence{gaps: j.gaps}, retired: w.Retired,
+		group: w.All, began: w.Now, evidence: evidence{gaps: j.gaps, flaps: len(w.Flapped)}, retired: w.Retired, subjects: subjects{asks: cmp.Or(e.Asks, id)},
 		requester: &world.Requester{Step: name, NoWait: spec.NoWait, Fault: spec.Traits.Has(plan.Fault)},
 	}
 	s.startMeasuring()
@@ -95,8 +96,10 @@ func (s *step) apply(event timeline.Event) bool {
 	case timeline.Metered:
 		s.noteCost(e)
 		s.confirmGangs()
+	case timeline.Restarted:
+		s.result.Startup = &e.Startup
 	case timeline.KWOKVerified:
-		s.discredited = e.Cause()
+		s.discredited = cmp.Or(e.Cause(), s.discredited)
 	case timeline.StepEnded:
 		s.end(e.Cause())
 	default:
@@ -155,6 +158,9 @@ func (s *step) end(stopping error) {
 	j.running = slices.DeleteFunc(j.running, func(other *step) bool { return other == s })
 	if s.queried {
 		s.world.Dissolve(s.group)
+	}
+	if s.gathered {
+		s.world.Dissolve(s.apart)
 	}
 	s.err = cmp.Or(s.err, j.abort, stopping)
 	if s.setup {

@@ -139,6 +139,25 @@ var verdicts = map[string]verdict{
 		steps: "- {name: none, wait: {apiVersion: batch/v1, kind: Job, count: 0, state: Failed}}"},
 	"latency-of-a-time-scale": {want: result.Error, top: "timeScale: 3600", says: []string{"wait.max", "not shown: timeScale 3600"},
 		steps: applyWith("runTime: 1h", job(container), ", limits: {wait.max: 5s}")},
+	// A patch of nodes lasts until Kubernetes has reacted to it.
+	"nodes-made-unready": {want: failed, says: []string{"duration: want <="},
+		steps: "- {name: down, patchNodes: {count: 1, conditions: {Ready: 'False'}}}\n- {name: silent, patchNodes: {conditions: {Ready: Unknown}}, limits: {duration: 1us}}"},
+	"nodes-under-pressure": {want: passed,
+		steps: "- {name: full, patchNodes: {conditions: {DiskPressure: 'True'}}}\n" + apply(web, ", expect: {podsPending: 2}")},
+	"evicted-by-a-taint": {want: failed, alone: true, says: []string{"Deployment/web falls short", "untolerated taint"},
+		steps: apply(web, "") + "- {name: taint, patchNodes: {body: {spec: {taints: [{key: out, effect: NoExecute}]}}}}"},
+	"pending-before-a-patch": {want: failed, says: []string{"podsPending"},
+		steps: "- {name: taint, patchNodes: {body: {spec: {taints: [{key: out, effect: NoSchedule}]}}}}\n" + apply(web, ", expect: {podsPending: 2}") +
+			"- {name: untaint, timeout: 5s, patchNodes: {body: {spec: {taints: []}}}, expect: {podsPending: 2}}"},
+	"patched-node-deleted-since": {want: passed,
+		steps: "- {name: mark, patchNodes: {conditions: {Marked: 'True'}}}\n- {name: lose, deleteNodes: {count: 1}}\n" +
+			`- {name: stays, hold: {target: mark, duration: 100ms}, expect: {condition: "self.isTrue('Marked')"}}`},
+	// Neither the patience nor the control plane's silence counts skipped time, and every measure does.
+	"skipped-time": {want: passed, alone: true, top: "timeScale: auto\nrules: [{for: {group: batch, kind: Job}, timeout: 1m}]",
+		steps: applyWith("startDelay: 2h, runTime: 8000h", job(oneCPU), `, limits: {wait.max: [">= 2h", 121m], utilization.cpu: ">= 24.9%"}`),
+		are:   "8002 hours, 8002 skipped", figures: func(r *result.Result) string {
+			return fmt.Sprintf("%.0f hours, %.0f skipped", r.Steps[0].Seconds/3600, r.SkippedSeconds/3600)
+		}},
 	// Pod selectors.
 	"selector-matches-nothing": {want: failed, alone: true, steps: "- {name: work, apply: {podSelector: {app: wbe}, object: " + web + "}}",
 		says: []string{deadEnd, "no pod matches the step's podSelector"}},

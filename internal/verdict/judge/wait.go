@@ -35,7 +35,14 @@ func (s *step) applyWait(event timeline.Event) bool {
 			// New nodes are scalesim's own work, so their failing is no verdict on the user's.
 			wait.blame = func(failure *outcome.Failure) error { return errors.New("nodes: " + failure.Error()) }
 		}
-		s.await(wait)
+		if e.Change == timeline.NodesPatched {
+			// A node looks the same before the patch as after Kubernetes' answer to it.
+			s.require(Barrier, w.Now, func() { s.await(wait) })
+		} else {
+			s.await(wait)
+		}
+	case timeline.AwaitTaintEvictions:
+		s.await(&waiting{Wait: check.TaintEvictions(w, s.pods(e.Pods))})
 	case timeline.AwaitPodsDown:
 		patience := time.Minute
 		if len(s.nodes) > 0 {
@@ -53,10 +60,16 @@ func (s *step) applyWait(event timeline.Event) bool {
 		if !s.spec.NoWait {
 			s.await(&waiting{Wait: check.NewDeletion(w, s.group, s.before.Exist), reached: s.awaitLeftovers})
 		}
+	case timeline.AwaitDropped:
+		s.awaitDropped(e.Objects)
+	case timeline.AwaitRestored:
+		s.awaitRestored(e.Pods)
 	case timeline.AwaitMatch:
 		s.awaitMatch(e.Source)
 	case timeline.AwaitHold:
 		s.hold(e.Duration)
+	case timeline.AwaitStableNodes:
+		s.awaitStableNodes(e.For)
 	default:
 		return false
 	}
@@ -65,9 +78,15 @@ func (s *step) applyWait(event timeline.Event) bool {
 
 func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
 	criteria := check.Criteria{State: e.State, Condition: e.Condition, Count: e.Count, Requested: e.Requested, Insists: e.Insists}
+	if s.fault == nil {
+		criteria = s.withCondition(criteria)
+	}
 	switch {
 	case s.fault != nil:
 		criteria = s.fault.recovery
+	case s.apart != nil:
+		s.awaitObjects(criteria, func() {})
+		return
 	case e.Some:
 		criteria.Before = s.untouched
 	case s.autoscalers != nil:
@@ -84,7 +103,7 @@ func (s *step) awaitVerbsGoal(e timeline.AwaitGoal) {
 			s.warnOfPods()
 		}
 		// After a delete, finding nothing is the point.
-		if found+len(s.group.Objects()) == 0 && s.world.Retired.Seen == 0 && (e.State != "" || e.Condition != "") {
+		if found+len(s.group.Objects()) == 0 && s.world.Retired.Seen == 0 && (criteria.State != "" || criteria.Condition != "") {
 			s.checks = append(s.checks, check.NothingFound(cmp.Or(e.Kind, "object")))
 		}
 		// The quiet that showed the autoscalers to be at rest is not part of the step's time.
@@ -110,7 +129,7 @@ func (s *step) awaitGoal(criteria check.Criteria, passed func()) {
 		return
 	}
 	w := s.world
-	criteria.Group, criteria.Expect, criteria.Outer, criteria.Step = s.group, s.spec.Expect, s.outerExpect(), s.id
+	criteria.Group, criteria.Expect, criteria.Outer = s.group, s.spec.Expect, s.outerExpect()
 	if s.spec.Traits.Has(plan.Nests) {
 		criteria.Earlier = w.Retired.Minus(s.retired)
 	}
@@ -131,6 +150,8 @@ func (s *step) awaitGoal(criteria check.Criteria, passed func()) {
 				s.ended = max(s.ended, w.LastChange) // the last pods were seen late
 			}
 			note()
+		} else if criteria.Condition != "" && !s.spec.Expect.HasCounts() {
+			pods = s.group.Pods // the status that met it may have been seen before the pods that it counts
 		}
 		s.placed = s.placement().Checks(s.spec.Expect.Placement)
 		goal.Accept(s.requester)
@@ -193,9 +214,13 @@ func (s *step) warnOfPods() {
 }
 
 func (s *step) awaitExpectations() {
-	switch expect := s.spec.Expect; {
+	expect := s.spec.Expect
+	expect.Condition = ""
+	switch {
 	case s.spec.Settles:
 		s.await(&waiting{Wait: check.Settled(s.group)})
+	case !s.asked && s.spec.Expect.Condition != "" && s.err == nil:
+		s.require(Barrier, s.world.Now, func() { s.awaitCondition(s.awaitExpectations) })
 	case !s.judged && expect.Any() && s.err == nil:
 		// The verb has not looked at what its writes did, and some may be another program's.
 		s.require(Barrier, s.world.Now, func() {
@@ -248,25 +273,14 @@ func (s *step) awaitLeftovers() {
 	s.require(Inventory, w.Now, look)
 }
 
-func (s *step) awaitMatch(source plan.Source) {
-	likeness, err := check.NewLikeness(s.world, source, s.judge.run.Namespace, s.began)
-	if err != nil {
-		s.fail(outcome.BadInput("step %s: %w", s.result.Name, err))
-		return
-	}
-	s.atActionEnd = append(s.atActionEnd, func() {
-		s.checks, s.result.Likeness = append(s.checks, likeness.Check()), likeness.Totals()
-		likeness.Close()
-		if differences := result.Differences(s.result.Likeness); differences != "" {
-			s.judge.warn("the copy differs from its source in %s", differences)
-		}
-	})
-	s.await(&waiting{Wait: likeness, reached: func() { s.awaitGoal(likeness.Criteria, func() {}) }})
-}
-
 func (s *step) hold(duration time.Duration) {
 	w := s.world
-	hold := check.NewHold(w, s.group, s.spec.Expect, duration)
+	var held check.Held
+	if s.asked = true; s.spec.Expect.Condition != "" {
+		s.gather()
+		held = check.Held{Objects: s.objects(), ID: s.asks}
+	}
+	hold := check.NewHoldOf(w, s.group, s.spec.Expect, duration, held)
 	s.await(&waiting{
 		Wait: hold, timed: true,
 		reached: func() {

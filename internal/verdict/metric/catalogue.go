@@ -58,6 +58,10 @@ const (
 	ControllerTable
 	WorkloadTable
 	CapacityTable
+	ObjectTable
+	ControlPlaneTable
+	HistogramTable
+	PoolTable
 )
 
 // Columns lists the table's columns, in order.
@@ -130,6 +134,15 @@ const (
 	Controllers
 	// Nodes are any that the run has had, usable or not.
 	Nodes
+	// Objects are samples of objects that reached their goal.
+	Objects
+	// Bucketed is the percentile of a histogram, which must have grown.
+	Bucketed
+	// ControlPlane is the embedded one, and Webhooks are its calls of a process under test.
+	ControlPlane
+	Webhooks
+	// Pools is of one pool's nodes.
+	Pools
 
 	// Sampled is any need for samples of pods.
 	Sampled = Starts | Deletions | Pods
@@ -147,6 +160,8 @@ type Value struct {
 	Value float64
 	// Saw counts what the value rests on, such as the pods behind a percentile.
 	Saw int
+	// Estimate is set for a histogram's percentile.
+	Estimate *result.Estimate
 }
 
 // GatedIn reports whether the value decides a comparison of steps with that verb.
@@ -157,15 +172,17 @@ func (v Value) GatedIn(verb string, underTest []string) bool {
 
 // reading is a value, with the words that fill in its entry's name.
 type reading struct {
-	words []string
-	value float64
-	saw   int
+	words    []string
+	value    float64
+	saw      int
+	estimate *result.Estimate
 }
 
 // The names that a step also watches while it runs.
 const (
-	Duration = "duration"
-	Recovery = "recovery"
+	Duration     = "duration"
+	Recovery     = "recovery"
+	Availability = "availability"
 )
 
 const (
@@ -195,13 +212,14 @@ var catalogue = compile(slices.Concat(
 	span("podStarted", Starts),
 	span("podReady", Starts, "p50", "p99"),
 	span("podDeleted", Deletions),
+	objectEntries(),
 	nodeEntries,
 	[]Entry{
 		{Name: "detection", Unit: Seconds, Threshold: usual, Floor: timeFloor, Needs: Fault | Detection,
 			Table: FaultTable, Column: "Detection", read: ofFault(func(f *result.Fault) *float64 { return f.Detection })},
 		{Name: Recovery, Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: Gated, Exempt: openEnded, Needs: Fault | Whole,
 			Table: FaultTable, Column: "Recovery", read: ofFault(func(f *result.Fault) *float64 { return f.Recovery })},
-		{Name: "availability", Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Exempt: openEnded, Needs: Fault,
+		{Name: Availability, Unit: Percent, HigherIsBetter: true, Floor: 1, Gate: Gated, Exempt: openEnded, Needs: Fault,
 			Table: FaultTable, Column: "Lowest availability", read: ofFault(func(f *result.Fault) *float64 { return f.Availability })},
 		{Name: "api.CLIENT.requests", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests,
 			Table: APITable, Column: "Requests", read: ofClients(func(c result.ClientCost) int { return c.Requests })},
@@ -213,12 +231,10 @@ var catalogue = compile(slices.Concat(
 			Table: APITable, Column: "Errors", read: ofClients(func(c result.ClientCost) int { return c.Errors })},
 		{Name: "api.CLIENT.writesPerPod", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests | Pods,
 			Table: APITable, Column: "Writes per pod", read: writesPerPod},
-		{Name: "cpu.PROCESS", Unit: Seconds, Threshold: usual, Floor: timeFloor, Gate: GatedUnderTest, Exempt: openEnded, Needs: Usage,
-			Table: UsageTable, Column: "CPU time", read: ofProcesses(func(u result.Usage) float64 { return u.CPUSeconds })},
-		{Name: "memory.PROCESS", Unit: Bytes, Threshold: usual, Floor: 16 << 20, Gate: GatedUnderTest, Range: Positive, Needs: Usage,
-			Table: UsageTable, Column: "Peak memory", read: ofProcesses(func(u result.Usage) float64 { return float64(u.PeakMemoryBytes) })},
-		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape,
-			Table: ScrapedTable, Column: "Value", read: scraped},
+		{Name: "api.CLIENT.writesPerObject", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Requests | Objects, Table: APITable, read: writesPerObject},
+	},
+	usageEntries,
+	[]Entry{
 		{Name: "controller.PROCESS.NAME.reconciles", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
 			Table: ControllerTable, Column: "Reconciles", read: ofControllers(func(c result.Controller) *float64 { return c.Reconciles })},
 		{Name: "controller.PROCESS.NAME.errors", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
@@ -228,7 +244,13 @@ var catalogue = compile(slices.Concat(
 		{Name: "controller.PROCESS.NAME.queueDepth", Unit: Count, Threshold: usual, Floor: countFloor, Needs: Controllers,
 			Table: ControllerTable, Column: "Deepest queue", read: ofControllers(func(c result.Controller) *float64 { return c.QueueDepth })},
 	},
+	histogramEntries(),
+	[]Entry{
+		{Name: "metric.PROCESS.NAME", Unit: Count, Threshold: usual, Floor: countFloor, Range: Signed, Needs: Scrape,
+			Table: ScrapedTable, Column: "Value", read: scraped},
+	},
 	queueEntries(),
+	[]Entry{poolEntry},
 ))
 
 var placeholder = regexp.MustCompile(`CLIENT|PROCESS|NAME|VALUE|RESOURCE`)
@@ -275,7 +297,7 @@ func Of(step *result.Step) []Value {
 	var values []Value
 	for _, entry := range catalogue {
 		for _, r := range entry.read(step) {
-			value := Value{Entry: entry.inStep(step, r), Name: entry.NameFor(r.words...), Value: r.value, Saw: r.saw}
+			value := Value{Entry: entry.inStep(step, r), Name: entry.NameFor(r.words...), Value: r.value, Saw: r.saw, Estimate: r.estimate}
 			value.Row = entry.row
 			if len(r.words) > 0 {
 				value.Owner, value.Row = r.words[0], strings.Join(r.words, ".")

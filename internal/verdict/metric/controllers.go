@@ -11,14 +11,16 @@ import (
 const (
 	reconciles       = "controller_runtime_reconcile_total"
 	reconcileErrors  = "controller_runtime_reconcile_errors_total"
-	reconcileSeconds = "controller_runtime_reconcile_time_seconds_sum"
+	reconcileTime    = "controller_runtime_reconcile_time_seconds"
+	reconcileSeconds = reconcileTime + "_sum"
+	queueWait        = "workqueue_queue_duration_seconds"
 	queueDepth       = "workqueue_depth"
 	queueAdds        = "workqueue_adds_total"
 )
 
 // DescribesControllers reports whether ControllersOf or NoteDepths needs a metric.
 func DescribesControllers(name string) bool {
-	return slices.Contains([]string{reconciles, reconcileErrors, reconcileSeconds, queueDepth, queueAdds}, name)
+	return slices.Contains([]string{reconciles, reconcileErrors, reconcileSeconds, queueDepth, queueAdds, reconcileTime + BucketSuffix, queueWait + BucketSuffix}, name)
 }
 
 // NoteDepths raises each queue's peak to its depth in one scrape. A priority
@@ -46,6 +48,8 @@ func ControllersOf(process string, samples []Sample, peaks map[string]float64) (
 			return sum(samples, Selector{metric, map[string]string{"controller": name}})
 		}
 		c := result.Controller{Process: process, Name: name, Reconciles: of(reconciles), Errors: of(reconcileErrors), Seconds: of(reconcileSeconds)}
+		c.Time = histogramOf(samples, Selector{reconcileTime, map[string]string{"controller": name}}).Percentiles()
+		c.QueueWait = histogramOf(samples, Selector{queueWait, map[string]string{"name": name}}).Percentiles()
 		// The histogram appears with the first reconcile.
 		if c.Seconds == nil && c.Reconciles != nil && *c.Reconciles == 0 {
 			c.Seconds = new(0.0)
@@ -62,7 +66,7 @@ func ofControllers(field func(result.Controller) *float64) func(*result.Step) []
 	return func(step *result.Step) (readings []reading) {
 		for _, c := range step.ControllersWithTotals() {
 			if value := field(c); value != nil {
-				readings = append(readings, reading{[]string{c.Process, c.Name}, *value, 1})
+				readings = append(readings, reading{words: []string{c.Process, c.Name}, value: *value, saw: 1})
 			}
 		}
 		return readings

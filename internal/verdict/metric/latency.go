@@ -10,6 +10,7 @@ import (
 
 // Start is one pod's way from the request that caused it to Ready.
 type Start struct {
+	Subject
 	Requested, Created, Bound, Ready time.Duration
 	// Late says that one of the times was learnt only after a watch gap.
 	Late bool
@@ -17,32 +18,36 @@ type Start struct {
 
 // Deletion is one pod's way from a request to being gone.
 type Deletion struct {
+	Subject
 	Requested, Took time.Duration
 	Late            bool
 }
 
-// Samples is what a step saw of its pods.
+// Samples is what a step saw of its pods and objects.
 type Samples struct {
 	Started []Start
 	Deleted []Deletion
+	Arrived []Arrival
 }
 
 // Len counts the samples.
-func (s Samples) Len() int { return len(s.Started) + len(s.Deleted) }
+func (s Samples) Len() int { return len(s.Started) + len(s.Deleted) + len(s.Arrived) }
 
 // Add appends other samples.
 func (s *Samples) Add(other Samples) {
 	s.Started, s.Deleted = append(s.Started, other.Started...), append(s.Deleted, other.Deleted...)
+	s.Arrived = append(s.Arrived, other.Arrived...)
 }
 
 // Latency summarises each span.
 func (s Samples) Latency() result.Latency {
 	return result.Latency{
-		PodCreated: distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Created - p.Requested, p.Late }),
-		PodBound:   distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Bound - p.Created, p.Late }),
-		PodStarted: distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Bound, p.Late }),
-		PodReady:   distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Requested, p.Late }),
-		PodDeleted: distribution(s.Deleted, func(p Deletion) (time.Duration, bool) { return p.Took, p.Late }),
+		PodCreated:  distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Created - p.Requested, p.Late }),
+		PodBound:    distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Bound - p.Created, p.Late }),
+		PodStarted:  distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Bound, p.Late }),
+		PodReady:    distribution(s.Started, func(p Start) (time.Duration, bool) { return p.Ready - p.Requested, p.Late }),
+		PodDeleted:  distribution(s.Deleted, func(p Deletion) (time.Duration, bool) { return p.Took, p.Late }),
+		ObjectReady: objectReady(s.Arrivals()),
 	}
 }
 

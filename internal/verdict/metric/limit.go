@@ -13,3 +13,13 @@ func Limited(limits []plan.Limit, needs Need) bool {
 		return entry.Needs&needs != 0
 	})
 }
+
+// Named lists the user's first word in each of the limits that is on a metric with one of the needs.
+func Named(limits []plan.Limit, needs Need) (words []string) {
+	for _, limit := range limits {
+		if entry, given := Lookup(limit.Metric); entry.Needs&needs != 0 {
+			words = append(words, given[0])
+		}
+	}
+	return words
+}

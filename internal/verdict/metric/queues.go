@@ -125,7 +125,7 @@ func workloadTimes(name, column string, needs Need, field func(result.WorkloadSt
 // byResource reads a value, which is zero if it is not listed, for each of the known resources.
 func byResource(known, values map[string]float64, saw int) (readings []reading) {
 	for _, resource := range slices.Sorted(maps.Keys(known)) {
-		readings = append(readings, reading{[]string{resource}, values[resource], saw})
+		readings = append(readings, reading{words: []string{resource}, value: values[resource], saw: saw})
 	}
 	return readings
 }

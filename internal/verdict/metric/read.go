@@ -56,7 +56,7 @@ func ofFault(field func(*result.Fault) *float64) func(*result.Step) []reading {
 func ofClients(field func(result.ClientCost) int) func(*result.Step) []reading {
 	return func(step *result.Step) (readings []reading) {
 		for _, cost := range step.APIWithTotal() {
-			readings = append(readings, reading{[]string{cost.Client}, float64(field(cost)), cost.Requests})
+			readings = append(readings, reading{words: []string{cost.Client}, value: float64(field(cost)), saw: cost.Requests})
 		}
 		return readings
 	}
@@ -64,30 +64,22 @@ func ofClients(field func(result.ClientCost) int) func(*result.Step) []reading {
 
 var writes = ofClients(func(c result.ClientCost) int { return c.Writes })
 
-func writesPerPod(step *result.Step) []reading {
-	pods := step.PodsTouched()
-	if pods == 0 {
+func writesPerPod(step *result.Step) []reading { return writesPer(step, step.PodsTouched()) }
+
+func writesPer(step *result.Step, n int) []reading {
+	if n == 0 {
 		return nil
 	}
 	readings := writes(step)
 	for i := range readings {
-		readings[i].value, readings[i].saw = readings[i].value/float64(pods), pods
+		readings[i].value, readings[i].saw = readings[i].value/float64(n), n
 	}
 	return readings
 }
 
-func ofProcesses(field func(result.Usage) float64) func(*result.Step) []reading {
-	return func(step *result.Step) (readings []reading) {
-		for _, usage := range step.Components {
-			readings = append(readings, reading{[]string{usage.Name}, field(usage), 1})
-		}
-		return readings
-	}
-}
-
 func scraped(step *result.Step) (readings []reading) {
 	for _, sample := range step.Scraped {
-		readings = append(readings, reading{[]string{sample.Process, sample.Name}, sample.Value, 1})
+		readings = append(readings, reading{words: []string{sample.Process, sample.Name}, value: sample.Value, saw: 1})
 	}
 	return readings
 }

@@ -23,6 +23,9 @@ const (
 func (u Unit) Format(v float64) string {
 	switch u {
 	case Seconds:
+		if math.Abs(v) < 0.001 {
+			return strconv.FormatFloat(significant(v*1000, 2), 'f', -1, 64) + "ms"
+		}
 		if math.Abs(v) < 1 {
 			return fmt.Sprintf("%.0fms", v*1000)
 		}
@@ -36,6 +39,27 @@ func (u Unit) Format(v float64) string {
 	case Hours:
 		return strconv.FormatFloat(math.Round(v*1e4)/1e4, 'f', -1, 64)
 	default:
+		if math.Abs(v) < 0.1 {
+			return strconv.FormatFloat(significant(v, 2), 'f', -1, 64)
+		}
 		return strconv.FormatFloat(math.Round(v*100)/100, 'f', -1, 64)
 	}
 }
+
+// Exact is Format for a bound, which a user may copy into a limit, so that it must not be rounded.
+func (u Unit) Exact(v float64) string {
+	digits := func(v float64) string { return strconv.FormatFloat(Rounded(v), 'f', -1, 64) }
+	whole := func(v float64) bool { return Rounded(v) == math.Round(v) }
+	switch {
+	case u == Count:
+		return digits(v)
+	case u == Seconds && math.Abs(v) < 1:
+		return digits(v*1000) + "ms"
+	case u == Seconds && !whole(v*100):
+		return digits(v) + "s"
+	}
+	return u.Format(v)
+}
+
+// Rounded drops the error of arithmetic, by which a bound that was made by multiplying reads like 0.09999999999999999.
+func Rounded(v float64) float64 { return significant(v, 12) }

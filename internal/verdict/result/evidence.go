@@ -18,10 +18,13 @@ type Controller struct {
 	Seconds *float64 `json:"seconds,omitempty"`
 	// QueueDepth is the most that was seen waiting.
 	QueueDepth *float64 `json:"queueDepth,omitempty"`
+	// Time is that of one reconcile, and QueueWait how long an item waited for a worker.
+	Time      *Percentiles `json:"time,omitempty"`
+	QueueWait *Percentiles `json:"queueWait,omitempty"`
 }
 
 // ControllersWithTotals is the step's controllers, followed by a total for each process.
-// That has the deepest queue, and lacks whatever one of the controllers does.
+// That has the deepest queue and the worst percentiles, and lacks any count that one of the controllers does.
 func (s *Step) ControllersWithTotals() []Controller {
 	join := func(a, b *float64, joined func(a, b float64) float64) *float64 {
 		if a == nil || b == nil {
@@ -35,6 +38,7 @@ func (s *Step) ControllersWithTotals() []Controller {
 		i := slices.IndexFunc(totals, func(total Controller) bool { return total.Process == c.Process })
 		if i < 0 {
 			c.Name = AllClients
+			c.Time, c.QueueWait = s.worstOf(c.Process)
 			totals = append(totals, c)
 			continue
 		}
@@ -43,6 +47,16 @@ func (s *Step) ControllersWithTotals() []Controller {
 		t.QueueDepth = join(t.QueueDepth, c.QueueDepth, most)
 	}
 	return slices.Concat(s.Controllers, totals)
+}
+
+func (s *Step) worstOf(process string) (time, queueWait *Percentiles) {
+	times, waits := map[string]*Percentiles{}, map[string]*Percentiles{}
+	for _, c := range s.Controllers {
+		if c.Process == process {
+			times[c.Name], waits[c.Name] = c.Time, c.QueueWait
+		}
+	}
+	return Worst(times), Worst(waits)
 }
 
 // Degraded is what a degradeAPI step hit.

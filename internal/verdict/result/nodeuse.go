@@ -10,3 +10,8 @@ type NodeUse struct {
 
 // NodesGrew reports whether the run ever had more nodes than it began with.
 func (r *Result) NodesGrew() bool { return r.PeakNodes != nil && *r.PeakNodes > r.Nodes }
+
+// Pool is how the nodes of one pool were used during a step. Those of no pool are under Ungrouped.
+type Pool struct {
+	Utilization map[string]float64 `json:"utilization"`
+}

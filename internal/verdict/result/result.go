@@ -42,11 +42,18 @@ type Result struct {
 	Versus []string `json:"versus,omitempty"`
 	// TimeScale is how many of the scenario's seconds passed in a real one. Older results lack it.
 	TimeScale float64 `json:"timeScale,omitempty"`
+	// SkipsIdleTime is timeScale: auto. Its Jumps skipped SkippedSeconds, which steps' times include and Seconds does not.
+	SkipsIdleTime  bool    `json:"skipsIdleTime,omitempty"`
+	Jumps          int     `json:"jumps,omitempty"`
+	SkippedSeconds float64 `json:"skippedSeconds,omitempty"`
 	// NodeUse is over all the steps.
 	NodeUse
 	// Unreliable gives the reasons, if any, not to trust the run's timings.
 	Unreliable []string `json:"unreliable,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
+	// Findings and Audit are those of an audit.
+	Findings []Finding `json:"findings,omitzero"`
+	Audit    *Audit    `json:"audit,omitempty"`
 	// Steps are in the order they started. Those inside repeat or parallel
 	// follow their parent, named "parent/child" and "parent/3/child".
 	Steps []Step `json:"steps"`
@@ -54,6 +61,8 @@ type Result struct {
 	Series []Point `json:"series,omitempty"`
 	// Components is each local process's use over the whole run.
 	Components []Usage `json:"components,omitempty"`
+	// Processes are those under test, in the order they started.
+	Processes []Process `json:"processes,omitempty"`
 	// Files lists the logs, profiles and stuck objects, relative to the result's folder.
 	Files []string `json:"files,omitempty"`
 }
@@ -108,6 +117,13 @@ type Step struct {
 	// PodsPerSecond is pods made Ready (or, if none, deleted) over Seconds.
 	PodsPerSecond float64 `json:"podsPerSecond,omitempty"`
 	Latency       Latency `json:"latency"`
+	// Groups splits objectReady by the objects' value of the step's groupBy label.
+	Groups map[string]Latency `json:"groups,omitempty"`
+	// Slowest names the pods and objects that took longest.
+	Slowest      []Slow       `json:"slowest,omitempty"`
+	ControlPlane ControlPlane `json:"controlPlane,omitzero"`
+	// APIObjects is how many of the step's objects reached their goal while API was counted.
+	APIObjects int `json:"apiObjects,omitempty"`
 	NodeUse
 	// Checks has one entry for each expectation and limit.
 	Checks []Check     `json:"checks,omitempty"`
@@ -115,6 +131,10 @@ type Step struct {
 	Fault  *Fault      `json:"fault,omitempty"`
 	// Degraded is what a degradeAPI step hit.
 	Degraded *Degraded `json:"degraded,omitempty"`
+	// Startup is that of a restart's new process.
+	Startup *Startup `json:"startup,omitempty"`
+	// Settled is how a settle step left the cluster.
+	Settled *Settled `json:"settled,omitempty"`
 	// Domains names those that the step picked its nodes by, as label=value.
 	Domains []string `json:"domains,omitempty"`
 	// Likeness, for a match, sets the run's totals against its source's.
@@ -127,6 +147,8 @@ type Step struct {
 	Components []Usage `json:"components,omitempty"`
 	// Scraped holds Prometheus metrics of processes under test.
 	Scraped []Scraped `json:"scraped,omitempty"`
+	// Histograms holds the percentiles of those that are histograms.
+	Histograms []Histogram `json:"histograms,omitempty"`
 	// Controllers holds those of processes that are built on controller-runtime.
 	Controllers []Controller `json:"controllers,omitempty"`
 	// Cycles summarises a repeat step's iterations, in a bounded number of points.
@@ -138,6 +160,8 @@ type Step struct {
 	// IdleWhileWaiting is the percentage that was free while a workload was queued.
 	Utilization      map[string]float64 `json:"utilization,omitempty"`
 	IdleWhileWaiting map[string]float64 `json:"idleWhileWaiting,omitempty"`
+	// Pools has the same for each pool, if there are several or a limit names one.
+	Pools map[string]Pool `json:"pools,omitempty"`
 	// History and NodeMap are kept only for a step about queues, outside any repeat.
 	History *History `json:"history,omitempty"`
 	NodeMap *NodeMap `json:"nodeMap,omitempty"`
@@ -164,6 +188,8 @@ type Latency struct {
 	PodReady *Distribution `json:"podReady,omitempty"`
 	// PodDeleted is request to pod gone.
 	PodDeleted *Distribution `json:"podDeleted,omitempty"`
+	// ObjectReady is from a request on an object of any kind until it was at its goal.
+	ObjectReady *Distribution `json:"objectReady,omitempty"`
 }
 
 // Distribution gives exact nearest-rank percentiles.
@@ -238,8 +264,11 @@ type ClientCost struct {
 	Writes    int    `json:"writes"`
 	Conflicts int    `json:"conflicts"`
 	// Errors counts failures other than conflicts and Not Found.
-	Errors int    `json:"errors"`
-	Calls  []Call `json:"calls,omitempty"`
+	Errors int `json:"errors"`
+	// Bytes and Unchanged are the sums over its calls.
+	Bytes     int64  `json:"bytes,omitempty"`
+	Unchanged int    `json:"unchanged,omitempty"`
+	Calls     []Call `json:"calls,omitempty"`
 }
 
 // Call counts one client's requests of one verb on one resource.
@@ -250,6 +279,14 @@ type Call struct {
 	Conflicts int    `json:"conflicts,omitempty"`
 	Errors    int    `json:"errors,omitempty"`
 	Forbidden int    `json:"forbidden,omitempty"`
+	// The rest is known only of processes under test. Bytes is the size of the answers, uncompressed.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Objects counts a list's items, or a watch's events without bookmarks and errors.
+	Objects int `json:"objects,omitempty"`
+	// Unchanged counts the updates and patches that succeeded and stored nothing.
+	Unchanged int `json:"unchanged,omitempty"`
+	// Reads divides a list or watch by what was asked for, the most bytes first.
+	Reads []Read `json:"reads,omitempty"`
 }
 
 // Usage is one process's cost.
@@ -257,8 +294,16 @@ type Usage struct {
 	Name            string  `json:"name"`
 	CPUSeconds      float64 `json:"cpuSeconds"`
 	PeakMemoryBytes uint64  `json:"peakMemoryBytes"`
+	// MemoryBytes is the resident memory of a process under test when the step ended.
+	MemoryBytes uint64 `json:"memoryBytes,omitempty"`
+	// HeldMemoryBytes is that without the pages of files, which is what its container's limit applies to.
+	HeldMemoryBytes uint64 `json:"heldMemoryBytes,omitempty"`
 	// Down says that a restart kept the process stopped throughout the step.
 	Down bool `json:"down,omitempty"`
+	// These are measured for steps only. PeakCores is over about half a second.
+	MeanCores       *float64 `json:"meanCores,omitempty"`
+	PeakCores       *float64 `json:"peakCores,omitempty"`
+	MeanMemoryBytes *float64 `json:"meanMemoryBytes,omitempty"`
 }
 
 // Scraped is a Prometheus metric summed over the labels that Name leaves open: a counter's growth

@@ -42,6 +42,9 @@ const (
 	JobFailed      = "the Job has failed"
 )
 
+// MatchCheck names the check that a copy is like its source. A step in which it has not passed says nothing of the source.
+const MatchCheck = "match"
+
 // Total is one figure of a cluster, and of the copy that a run made of it.
 type Total struct {
 	// Name is podsRunning, podsPending or requests.RESOURCE. CPU is in cores.

@@ -84,7 +84,7 @@ func (w *Writer) Write(entry Entry) {
 }
 
 // messageFields hold the text of others, who may repeat a secret in it. All other text is names.
-var messageFields = []string{"Message", "Reason", "Text", "Error", "Hint", "KWOK", "Processes", "Pending", "Condition", "Causes"}
+var messageFields = []string{"Message", "Reason", "Text", "Error", "Hint", "KWOK", "Processes", "Pending", "Condition", "Causes", "LabelSelector", "FieldSelector"}
 
 func (w *Writer) hide(value any, inMessage bool) any {
 	switch value := value.(type) {

@@ -1,12 +1,16 @@
 package timeline
 
 import (
+	"hash/crc32"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/scalesim/scalesim/internal/names"
 )
 
 // The events of nodes and their devices.
@@ -20,6 +24,12 @@ type (
 		// Ready is the Ready condition. Usable also needs the node controller's
 		// taints to be off, and Cordoned is spec.unschedulable.
 		Ready, Usable, Cordoned bool `json:",omitempty"`
+		// MadeUnready says that patchNodes has set the Ready condition to False or Unknown, so that this is no flap.
+		MadeUnready bool `json:",omitempty"`
+		// TaintsDue says that Kubernetes has yet to bring its NoSchedule taints in line with its conditions, and Evicts that it has a NoExecute taint.
+		TaintsDue, Evicts bool `json:",omitempty"`
+		// Marks stands for its taints, the statuses of its conditions and whether it is being deleted.
+		Marks uint32 `json:",omitempty"`
 	}
 	// NodeGone is its deletion.
 	NodeGone struct {
@@ -59,7 +69,47 @@ func NodeOf(source *corev1.Node) NodeSeen {
 	node.Usable = node.Ready && !slices.ContainsFunc(source.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
+	set := source.Annotations[names.ConditionPrefix+string(corev1.NodeReady)]
+	node.MadeUnready = set != "" && set != string(corev1.ConditionTrue)
+	node.TaintsDue = taintsDue(source)
+	node.Evicts = slices.ContainsFunc(source.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
+	// A sum, so that their order does not matter.
+	mark := func(parts ...string) { node.Marks += crc32.ChecksumIEEE([]byte(strings.Join(parts, "="))) }
+	for _, t := range source.Spec.Taints {
+		mark(t.Key, t.Value, string(t.Effect))
+	}
+	for _, c := range source.Status.Conditions {
+		// A node's first heartbeat adds this one.
+		if c.Type != corev1.NodeNetworkUnavailable || c.Status != corev1.ConditionFalse {
+			mark(string(c.Type), string(c.Status))
+		}
+	}
+	if source.DeletionTimestamp != nil {
+		mark("deleting")
+	}
 	return node
+}
+
+// conditionTaints has the NoSchedule taints that the node lifecycle controller keeps on a node with a condition, and off any other.
+var conditionTaints = map[string]corev1.NodeCondition{
+	corev1.TaintNodeNotReady:           {Type: corev1.NodeReady, Status: corev1.ConditionFalse},
+	corev1.TaintNodeUnreachable:        {Type: corev1.NodeReady, Status: corev1.ConditionUnknown},
+	corev1.TaintNodeMemoryPressure:     {Type: corev1.NodeMemoryPressure, Status: corev1.ConditionTrue},
+	corev1.TaintNodeDiskPressure:       {Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue},
+	corev1.TaintNodePIDPressure:        {Type: corev1.NodePIDPressure, Status: corev1.ConditionTrue},
+	corev1.TaintNodeNetworkUnavailable: {Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue},
+}
+
+func taintsDue(node *corev1.Node) bool {
+	has := func(key string) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key && t.Effect == corev1.TaintEffectNoSchedule })
+	}
+	for key, cause := range conditionTaints {
+		if has(key) != slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == cause.Type && c.Status == cause.Status }) {
+			return true
+		}
+	}
+	return has(corev1.TaintNodeUnschedulable) != node.Spec.Unschedulable
 }
 
 // SliceOf reads a ResourceSlice.

@@ -28,8 +28,9 @@ type (
 	ObjectGone struct{ UID types.UID }
 	// OwnerSeen is an object of a kind that owns others.
 	OwnerSeen struct{ Metadata }
-	// ConditionRead is what a step's condition says of one version of an object.
+	// ConditionRead is what a condition says of one version of an object.
 	ConditionRead struct {
+		// Step is the Asks of the steps that have the condition.
 		Step    ID
 		UID     types.UID
 		Version string
@@ -39,6 +40,8 @@ type (
 		// NeedsStatus says that the object without its status would give another answer.
 		NeedsStatus bool `json:",omitempty"`
 	}
+	// ConditionEnded says that no step will ask for a condition any more.
+	ConditionEnded struct{ Asks ID }
 	// Refused says why an object's controller could not create a pod.
 	Refused struct {
 		UID     types.UID

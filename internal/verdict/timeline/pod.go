@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,6 +40,8 @@ type PodSeen struct {
 	Started, ContainersReady bool `json:",omitempty"`
 	// Delayed pods were told to start late, Finite ones to end by themselves.
 	Delayed, Finite bool `json:",omitempty"`
+	// RunTime is the least that it was told to run for.
+	RunTime time.Duration `json:",omitempty"`
 	// Disruption is why it is about to be deleted.
 	Disruption Disruption `json:",omitempty"`
 	// Requests are what a bound pod takes of its node, as of a generation of its spec.
@@ -65,6 +68,8 @@ const (
 	// SchedulerError and DeviceClaim may pass too. The scheduler does not look at a pod whose ResourceClaims are missing.
 	SchedulerError Blocker = "SchedulerError"
 	DeviceClaim    Blocker = "DeviceClaim"
+	// VolumeInUse holds a bound pod until its volume leaves another node, which it may soon do.
+	VolumeInUse Blocker = "VolumeInUse"
 )
 
 // Disruption is what a pod's DisruptionTarget condition says.
@@ -107,9 +112,11 @@ func (p *PodSeen) readAnnotations(source *corev1.Pod) {
 	annotations := source.Annotations
 	exits := annotations[names.RunTime]+annotations[names.ExitCode]+annotations[names.FailurePercent] != "" || p.Owner.Kind == "Job"
 	p.Finite = exits && annotations[names.RunTime] != names.Forever && source.Spec.RestartPolicy != corev1.RestartPolicyAlways
+	p.RunTime, _ = time.ParseDuration(annotations[names.RunTime]) // 0 for any other text
 	p.Delayed = annotations[names.StartDelay]+annotations[names.StartDelayMax] != ""
 	for key := range annotations {
-		p.Delayed = p.Delayed || strings.HasPrefix(key, "pod-create.stage.") || strings.HasPrefix(key, "pod-ready.stage.")
+		p.Delayed = p.Delayed || strings.HasPrefix(key, "pod-create.stage.") || strings.HasPrefix(key, "pod-ready.stage.") ||
+			strings.HasPrefix(key, "pod-init-container-") && len(source.Spec.InitContainers) > 0
 	}
 }
 
@@ -171,9 +178,14 @@ func (p *PodSeen) readContainers(source *corev1.Pod) {
 	for _, statuses := range [][]corev1.ContainerStatus{status.ContainerStatuses, status.InitContainerStatuses} {
 		for _, container := range statuses {
 			p.Restarts += int(container.RestartCount)
-			waiting := container.State.Waiting
+			waiting, exit := container.State.Waiting, container.State.Terminated
 			switch {
-			case waiting == nil:
+			case exit != nil && exit.ExitCode != 0 && p.Phase == corev1.PodRunning && !container.Ready:
+				p.Message = fmt.Sprintf("container %s exited with code %d", container.Name, exit.ExitCode)
+			// One that only waits its turn says nothing of the one that holds it up.
+			case waiting == nil, waiting.Reason == "PodInitializing" && waiting.Message == "":
+			case strings.HasPrefix(waiting.Message, names.MultiAttach):
+				p.Blocker, p.Message = VolumeInUse, waiting.Message
 			case strings.Contains(waiting.Reason, "ImagePull"):
 				p.Blocker, p.Message = ImagePull, container.Image+" is in "+waiting.Reason
 			case p.Blocker == Unblocked && p.Phase == corev1.PodPending && waiting.Message != "":

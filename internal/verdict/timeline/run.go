@@ -17,6 +17,8 @@ type (
 		Owner, Namespace string
 		Environment
 		TimeScale float64
+		// SkipsIdleTime is timeScale: auto.
+		SkipsIdleTime bool `json:",omitempty"`
 		// Topology names the labels that the scenario divides its pools by.
 		Topology []string
 	}
@@ -33,6 +35,8 @@ type (
 	SetupEnded struct{}
 	// Tick comes every TickInterval, so that time passes when nothing else happens.
 	Tick struct{}
+	// Jumped says that the clock has just skipped some time, in which the cluster had nothing in hand.
+	Jumped struct{ By time.Duration }
 	// Silence says that a part of the control plane gives no answer from now on, or does again.
 	Silence struct {
 		// Component is a frozen one, or empty for a request that the API server has yet to answer.
@@ -65,6 +69,8 @@ type Environment struct {
 	Confined bool
 	// Operators says that the plan has processes under test, or installed ones.
 	Operators bool
+	// Embedded says that the cluster is scalesim's own, and Stages that the plan has some.
+	Embedded, Stages bool
 	// Profiles says that the scheduler has a configuration, which may add names to it.
 	Profiles bool
 	// Metrics says that the cluster reports what fake pods use.

@@ -37,6 +37,8 @@ type (
 		Setup bool
 		// Last says that no step follows it in its sequence.
 		Last bool
+		// Asks stands for its condition. Without it, the step's own ID does.
+		Asks ID `json:",omitempty"`
 	}
 	// ClockStarted leaves what the step has done so far out of its time.
 	ClockStarted struct{}
@@ -94,10 +96,14 @@ type (
 		// Kinds counts its objects by kind.
 		Kinds map[string]int `json:",omitempty"`
 	}
+	// Restarted is what the start of a process under test has cost.
+	Restarted struct{ Startup result.Startup }
 	// Degraded is what a degradeAPI step hit. Asked says which of its keys were set.
 	Degraded struct {
 		Hits  result.Degraded
 		Asked map[string]bool
+		// MayMiss says that the step only records its hits.
+		MayMiss bool `json:",omitempty"`
 	}
 )
 
@@ -107,6 +113,13 @@ type (
 	NodesPicked struct{ Nodes, Domains []string }
 	// NodesChanged is a request about each of them.
 	NodesChanged struct{ Change NodeChange }
+	// TrackingNodes makes the step a target, whose objects are the nodes that it writes.
+	TrackingNodes struct{}
+	// NodeWritten is the answer to a request that created or changed one.
+	NodeWritten struct {
+		Requested time.Duration
+		Object    Object
+	}
 	// DevicesPublished says that new nodes have all their devices.
 	DevicesPublished struct{}
 	// FaultStarted starts the clock of a fault. Victims names nodes or pods, and Restores is for the end of an outage.
@@ -140,4 +153,5 @@ const (
 	NodesDeleted    NodeChange = "Deleted"
 	NodesCordoned   NodeChange = "Cordoned"
 	NodesUncordoned NodeChange = "Uncordoned"
+	NodesPatched    NodeChange = "Patched"
 )

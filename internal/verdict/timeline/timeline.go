@@ -10,7 +10,7 @@ import "time"
 
 // Entry is events that happened at one moment, and between which nothing is judged.
 type Entry struct {
-	// At counts from the start of the run.
+	// At counts from the start of the run, and includes the time that the clock has skipped.
 	At time.Duration
 	// Step is the one that the events are about, or 0 for the run or the cluster.
 	Step ID
@@ -29,19 +29,20 @@ type Event any
 // Events has one of each type. A saved timeline names them, and their fields, as Go does.
 var Events = []Event{
 	// What watches see. The events of one watch come in order; those of different watches do not.
-	PodSeen{}, PodGone{}, NodeSeen{}, NodeGone{}, LeaseSeen{}, ObjectSeen{}, ObjectGone{}, OwnerSeen{}, ConditionRead{}, Refused{},
+	PodSeen{}, PodGone{}, NodeSeen{}, NodeGone{}, LeaseSeen{}, ObjectSeen{}, ObjectGone{}, OwnerSeen{}, ConditionRead{}, ConditionEnded{}, Refused{},
 	SliceSeen{}, SliceGone{}, ClaimSeen{}, ClaimGone{},
 	// The run.
-	RunStarted{}, NamespaceUsed{}, NodeAdopted{}, OperatorsExpected{}, SetupEnded{}, Tick{}, Silence{}, Denied{}, Warned{}, RunEnded{},
+	RunStarted{}, NamespaceUsed{}, NodeAdopted{}, OperatorsExpected{}, SetupEnded{}, Tick{}, Jumped{}, Silence{}, Denied{}, Warned{}, RunEnded{},
 	// The course of a step.
 	SequenceStarted{}, SequenceEnded{}, StepSkipped{}, StepStarted{}, ClockStarted{}, ActionEnded{}, StepEnded{},
 	// What a step does.
 	Targeted{}, Creating{}, Querying{}, ActsOn{}, Created{}, Changing{}, Changed{}, Deleting{}, LoadSet{}, CommandStarted{}, FellBehind{},
-	Repeating{}, IterationEnded{}, Degraded{},
+	Repeating{}, IterationEnded{}, Degraded{}, Restarted{}, Settled{},
+	TrackingNodes{}, NodeWritten{},
 	NodesPicked{}, NodesChanged{}, DevicesPublished{}, FaultStarted{}, PodsHit{}, PodChurned{}, Evicted{}, EvictionRefused{}, FaultDetected{},
 	// What a step waits for.
 	AwaitGoal{}, AwaitExpectations{}, AwaitNodes{}, AwaitPodsDown{}, AwaitPodsGone{}, AwaitEvictions{}, AwaitOthers{}, AwaitDeletion{},
-	AwaitMatch{}, AwaitHold{},
+	AwaitRestored{}, AwaitMatch{}, AwaitHold{}, AwaitStableNodes{}, AwaitTaintEvictions{}, AwaitDropped{},
 	// The evidence that is gathered for it.
 	Synced{}, CausesRead{}, Nudged{}, Listed{}, AutoscalersRead{}, KWOKVerified{}, TimedOut{}, Metered{},
 }

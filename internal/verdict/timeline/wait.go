@@ -38,16 +38,22 @@ type (
 	AwaitPodsDown struct{ Pods []types.UID }
 	// AwaitPodsGone waits until each pod is gone, or has ended.
 	AwaitPodsGone struct{ Pods []types.UID }
+	// AwaitTaintEvictions waits until each pod is being deleted, or its node has no NoExecute taint.
+	AwaitTaintEvictions struct{ Pods []types.UID }
 	// AwaitEvictions waits until each pod's eviction has been granted.
 	AwaitEvictions struct{ Pods []types.UID }
 	// AwaitOthers waits until the workloads of earlier steps are at their goals, if they have left them.
 	AwaitOthers struct{}
 	// AwaitDeletion waits until the step's objects and all their dependants are gone.
 	AwaitDeletion struct{}
+	// AwaitRestored waits until each pod, named as namespace/name, has started or been turned down.
+	AwaitRestored struct{ Pods []string }
 	// AwaitMatch waits until the run's workloads stand as in the cluster that they were copied from.
 	AwaitMatch struct{ Source plan.Source }
 	// AwaitHold requires the step's expectations to be true after every event for a time.
 	AwaitHold struct{ Duration time.Duration }
+	// AwaitStableNodes waits until no node has come, gone or changed for a time.
+	AwaitStableNodes struct{ For time.Duration }
 )
 
 // The evidence that is gathered for a step.
@@ -89,16 +95,20 @@ type (
 	TimedOut struct{ When string }
 	// Metered is what a step, or the whole run, has cost between two readings.
 	Metered struct {
-		From, To   time.Duration
+		From, To time.Duration
+		// Skipped is the part of that which the clock skipped.
+		Skipped    time.Duration `json:",omitempty"`
 		Machine    MachineTime
 		Components []result.Usage
 		// API is nil unless requests are counted. APIPods is the number of pods that they are shared by.
 		API     []result.ClientCost
 		APIPods *int
 		// Silent names the processes under test that have made no request since they started.
-		Silent      []string
-		Scraped     []result.Scraped
-		Controllers []result.Controller
+		Silent       []string
+		Scraped      []result.Scraped
+		Controllers  []result.Controller
+		Histograms   []result.Histogram  `json:",omitempty"`
+		ControlPlane result.ControlPlane `json:",omitzero"`
 		Error
 	}
 )

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -158,6 +159,20 @@ func TestRun(t *testing.T) {
 		run := user.Run(t, 0, "run", webScenario(t, growAndRemove), "--kubeconfig", proxy.Kubeconfig)
 		exactCounts(t, run)
 		e2e.Equal(t, "marked unreliable", strings.Contains(fmt.Sprint(run.Result().Unreliable), "gap"), true)
+	})
+	run("on another machine's local controller, which restarts", func(t *testing.T, c *testcluster.Cluster, user *e2e.User) {
+		host, restarted := e2e.NewUser(t), filepath.Join(t.TempDir(), "restarted")
+		up := []string{"up", "--kubeconfig", c.Kubeconfig, "--name", "host", "--nodes", "0", "--pods", "0"}
+		host.Run(t, 0, up...)
+		scenario := webScenario(t, "- {name: meanwhile, exec: {command: [sh, -c, 'until [ -e "+restarted+" ]; do sleep 0.1; done']}}")
+		run := user.Start(t, "", "run", scenario, "--kubeconfig", c.Kubeconfig).Reaches("deploy: 20 pods")
+		for _, state := range (controlplane.Home{Dir: host.Home}).List() {
+			e2e.Equal(t, "error", state.Stop(), nil)
+		}
+		host.Run(t, 0, up...)
+		e2e.Equal(t, "error", os.WriteFile(restarted, nil, 0o600), nil)
+		run.Exits(3).Says("KWOK restarted", "took over from")
+		host.Run(t, 0, "down", "--kubeconfig", c.Kubeconfig, "--name", "host")
 	})
 	run("killed, and swept up later", func(t *testing.T, c *testcluster.Cluster, user *e2e.User) {
 		run := user.Start(t, "", "run", webScenario(t, "- {name: long, hold: {duration: 10m}}"), "--kubeconfig", c.Kubeconfig).Reaches("deploy: 20 pods")

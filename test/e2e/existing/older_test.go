@@ -72,5 +72,9 @@ func TestKubernetes133(t *testing.T) {
 	e2e.Equal(t, "the server's minor version", e2e.Must(client.Typed.Discovery().ServerVersion())(t).Minor, "33")
 	e2e.Apply(t, client, bystander)
 	upAndDown(t, client, kubeconfig, "local")
+	// No version that can be emulated lacks the API for devices.
+	devices := e2e.Scenario(t, "nodes: [{name: plain, count: 1}]\nsteps:\n- {name: first, exec: {command: ['false']}}\n"+
+		"- {name: grow, addNodes: {name: gpu, count: 1, devices: [{driver: a.io, count: 1}]}}")
+	e2e.NewUser(t).Run(t, 2, "run", devices, "--kubeconfig", kubeconfig).Says("pool gpu has devices", "from 1.34 on")
 	isClean(t, client)
 }

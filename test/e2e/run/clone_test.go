@@ -44,6 +44,7 @@ spec:
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: second-page, namespace: cloned}, spec: {minAvailable: 1}}
 `)
 	var requests atomic.Int32
+	var expired atomic.Bool
 	proxy := testproxy.New(t, client.Config, func(w http.ResponseWriter, r *testproxy.Request, forward func(http.ResponseWriter)) {
 		requests.Add(1)
 		query := r.URL.Query()
@@ -55,6 +56,10 @@ spec:
 			testproxy.Fail(w, apierrors.NewForbidden(schema.GroupResource{Resource: r.Resource}, "", os.ErrPermission))
 			return
 		case "poddisruptionbudgets":
+			if query.Has("continue") && !expired.Swap(true) {
+				testproxy.Fail(w, apierrors.NewResourceExpired("the continue parameter is too old"))
+				return
+			}
 			query.Set("limit", "1")
 			r.URL.RawQuery = query.Encode()
 		}
@@ -85,7 +90,7 @@ func TestACopyGrowsAndLosesAZone(t *testing.T) {
 	}
 	e2e.Equal(t, "the copy's pods", step("copy").Pods, result.Pods{Ready: 11, Pending: 1})
 	e2e.Equal(t, "differences", result.Differences(step("copy").Likeness), "")
-	e2e.Equal(t, "pods after scaling", step("scale").Pods, result.Pods{Ready: 13, Pending: 1})
+	e2e.Equal(t, "pods after scaling", step("scale").Pods, result.Pods{Ready: 15, Pending: 1})
 	lose := step("lose")
 	if lose.Fault == nil {
 		t.Fatalf("no fault: %s", r.Reason)
@@ -96,4 +101,33 @@ func TestACopyGrowsAndLosesAZone(t *testing.T) {
 		reasons[workload.Workload] = workload.Reasons
 	}
 	e2e.Equal(t, "db", fmt.Sprint(reasons["StatefulSet/db"]), fmt.Sprint([]string{result.HeldOnDeadNode, result.VolumeLost}))
+}
+
+func TestACopyStartsAsItsSourceAndLosesEachZone(t *testing.T) {
+	t.Parallel()
+	user, out := e2e.NewUser(t), t.TempDir()
+	user.Run(t, 0, "clone", "-f", e2e.Must(filepath.Abs("../../../internal/clone/testdata/awkward.yaml"))(t), "--out", out)
+	r := user.Run(t, 1, "run", filepath.Join(out, "scenario.yaml"), "--set", "lose=topology.kubernetes.io/zone").Says("the domain is topology.kubernetes.io/zone=b").Result()
+	var got []string
+	for _, step := range r.Steps {
+		if step.Fault != nil {
+			got = append(got, fmt.Sprint(step.Name, " ", step.Verdict, " ", *step.Fault.Pods))
+		}
+	}
+	// Zone b would hold four pods if those of zone a had stayed there.
+	e2e.Equal(t, "the faults and the pods that they hit", strings.Join(got, ", "), "lose-a passed 2, lose failed 2")
+}
+
+func TestAReleasedCopyRunsAndADifferenceIsNotShown(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("../../../internal/clone/testdata/v1")); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(dir, "scenario.yaml")
+	text := strings.Replace(string(e2e.Must(os.ReadFile(path))(t)), "  match:\n", "  match:\n    unlike: [{why: it is a test, workloads: [Deployment/shop/web]}]\n", 1)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	e2e.NewUser(t).Run(t, 1, "run", path, "--set", "factor=1.1").Says("copy: 11 pods Ready", "scale: not shown: it is a test: Deployment/shop/web (the copy passed)")
 }

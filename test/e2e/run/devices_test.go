@@ -62,9 +62,4 @@ func TestDevices(t *testing.T) {
 		onShared(t, 0, "nodes: ["+pool("gpu", driver)+"]\nsteps:\n"+claiming(driver, 1, "{podsReady: 1}")).Says("DeviceClass " + driver + " already exists")
 		e2e.Equal(t, "its version", e2e.Must(classes.Get(t.Context(), driver, metav1.GetOptions{}))(t).ResourceVersion, before.ResourceVersion)
 	})
-	t.Run("a release without the API is refused before any step", func(t *testing.T) {
-		t.Parallel()
-		run := onOwn(t, 2, "steps:\n- {name: first, exec: {command: ['false']}}\n- {name: grow, addNodes: "+pool("gpu", "a.io")+"}", "--kubernetes-version", "1.33")
-		run.Says("pool gpu has devices", "from 1.34 on")
-	})
 }

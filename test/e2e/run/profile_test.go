@@ -70,7 +70,7 @@ func testApplyAndWebhooks(t *testing.T, host *e2e.User) {
 	e2e.Apply(t, client, webhookFor("refused", fmt.Sprintf("{url: %q, caBundle: %s}", webhook.URL, ca)))
 	e2e.Eventually(t, func() error { return says(createPod(t, client, "refused"), "not today") })
 
-	// A controller's pods take a route of their own through the API server.
+	// A controller's pods can take a route of their own through the API server.
 	e2e.Apply(t, client, "{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: refused, namespace: default}, spec: {selector: {matchLabels: {test: refused}}, "+
 		"template: {metadata: {labels: {test: refused}}, spec: {"+e2e.Container+"}}}}")
 	sets := client.Typed.AppsV1().ReplicaSets("default")
@@ -81,7 +81,7 @@ func testApplyAndWebhooks(t *testing.T, host *e2e.User) {
 		t.Fatal(err)
 	}
 
-	// The pods of a controller are the ones whose fields go untracked.
+	// The pods of a controller are the ones whose fields can go untracked.
 	e2e.Apply(t, client, strings.Replace(e2e.Deployment("idle", 1, "schedulingGates: [{name: example.com/idle}], "+e2e.Container),
 		`name: "idle"}`, "name: idle, namespace: default}", 1))
 	pods := client.Typed.CoreV1().Pods("default")

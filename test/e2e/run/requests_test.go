@@ -87,4 +87,5 @@ rules:
 		}
 	}
 	e2e.Equal(t, "the audit log", strings.Join(logged, ", "), "create Request ResponseComplete")
+	t.Run("answers are measured", func(t *testing.T) { checkAnswers(t, c.Client) })
 }

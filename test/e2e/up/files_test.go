@@ -38,7 +38,7 @@ func customKind(kind string) string {
 func TestAnOlderClusterTakesOrdinaryFiles(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
-	user.Run(t, 0, "up", "--kubernetes-version", "1.33", "--events", "--nodes", "100", "--pods", "0")
+	user.Run(t, 0, "up", "--kubernetes-version", "1.34", "--events", "--nodes", "100", "--pods", "0")
 	client := user.Client(t, "default")
 	up := func(t *testing.T, code int, manifests ...string) *e2e.Command {
 		t.Helper()
@@ -46,16 +46,16 @@ func TestAnOlderClusterTakesOrdinaryFiles(t *testing.T) {
 	}
 
 	t.Run("the version is emulated, recorded and kept", func(t *testing.T) {
-		e2e.Equal(t, "the emulated minor", e2e.Must(client.Typed.Discovery().ServerVersion())(t).EmulationMinor, "33")
-		e2e.Equal(t, "the kubelet's version", e2e.Nodes(t, client)[0].Status.NodeInfo.KubeletVersion, "v1.33.0+emulated")
+		e2e.Equal(t, "the emulated minor", e2e.Must(client.Typed.Discovery().ServerVersion())(t).EmulationMinor, "34")
+		e2e.Equal(t, "the kubelet's version", e2e.Nodes(t, client)[0].Status.NodeInfo.KubeletVersion, "v1.34.0+emulated")
 		res := user.Run(t, 0, "run", "smoke", "--name", "default", "--set", "nodes=1", "--set", "pods=1").Result()
-		e2e.Equal(t, "the result's version", res.Environment.Kubernetes, "v1.33.0+emulated")
-		user.Run(t, 2, "up", "--kubernetes-version", "1.34").Says("is Kubernetes 1.33 and cannot change")
-		user.Run(t, 2, "run", "smoke", "--name", "default", "--kubernetes-version", "1.36").Says("is Kubernetes 1.33, not 1.36")
+		e2e.Equal(t, "the result's version", res.Environment.Kubernetes, "v1.34.0+emulated")
+		user.Run(t, 2, "up", "--kubernetes-version", "1.35").Says("is Kubernetes 1.34 and cannot change")
+		user.Run(t, 2, "run", "smoke", "--name", "default", "--kubernetes-version", "1.36").Says("is Kubernetes 1.34, not 1.36")
 	})
 	t.Run("a version that is not served names the one to use", func(t *testing.T) {
 		up(t, 2, "{apiVersion: flowcontrol.apiserver.k8s.io/v1beta3, kind: FlowSchema, metadata: {name: old}}").Says("use apiVersion flowcontrol.apiserver.k8s.io/v1")
-		up(t, 2, "{apiVersion: resource.k8s.io/v1beta1, kind: DeviceClass, metadata: {name: beta}}").Says("cluster.apiGroups")
+		up(t, 2, "{apiVersion: coordination.k8s.io/v1beta1, kind: LeaseCandidate, metadata: {name: beta}}").Says("cluster.apiGroups")
 	})
 	t.Run("replicas spread, and their events are kept", func(t *testing.T) {
 		up(t, 0, e2e.Deployment("web", 9, e2e.Container))
@@ -95,6 +95,36 @@ func TestAnOlderClusterTakesOrdinaryFiles(t *testing.T) {
 		up(t, 0, manifests...).Says(`class "absent" got simulated volumes`, "default/unused is still Pending: no pod that uses it")
 		manual := e2e.Must(client.Typed.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), "manual", metav1.GetOptions{}))(t)
 		e2e.Equal(t, "the volume of a class with static ones", manual.Spec.VolumeName, "manual")
+	})
+	t.Run("a disk has a zone and one node, and its driver's capacity is reported", func(t *testing.T) {
+		disk := func(replicas int) string {
+			return e2e.Deployment("disk", replicas, "volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}], "+
+				"containers: [{name: c, image: a, ports: [{containerPort: 80, hostPort: 80}]}]")
+		}
+		up(t, 0, "{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: tracked.example.com}, spec: {storageCapacity: true}}",
+			storageClass("tracked", "provisioner: tracked.example.com, volumeBindingMode: WaitForFirstConsumer"), claim("disk", "storageClassName: tracked"), disk(1))
+		up(t, 1, disk(2)).Says("1 waiting for a volume", "is ReadWriteOnce, and in use on node")
+		zones := map[string]bool{}
+		for _, pod := range e2e.Must(client.Typed.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{LabelSelector: "app=disk"}))(t).Items {
+			zones[e2e.Must(client.Typed.CoreV1().Nodes().Get(t.Context(), pod.Spec.NodeName, metav1.GetOptions{}))(t).Labels[corev1.LabelTopologyZone]] = true
+		}
+		bound := e2e.Must(client.Typed.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), "disk", metav1.GetOptions{}))(t).Spec.VolumeName
+		tied := e2e.Must(client.Typed.CoreV1().PersistentVolumes().Get(t.Context(), bound, metav1.GetOptions{}))(t).Spec.NodeAffinity
+		e2e.Equal(t, "the pods' zones", fmt.Sprint(zones), "map["+tied.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]+":true]")
+		up(t, 0, disk(0))
+	})
+	t.Run("a node made by hand is simulated, and a stage can label it", func(t *testing.T) {
+		nodes := client.Typed.CoreV1().Nodes()
+		e2e.Apply(t, client, "{apiVersion: v1, kind: Node, metadata: {name: by-hand, labels: {made: by-hand}}}")
+		defer func() { e2e.Equal(t, "error", nodes.Delete(t.Context(), "by-hand", metav1.DeleteOptions{}), nil) }()
+		up(t, 0, `{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Stage, metadata: {name: inspect}, spec: {resourceRef: {kind: Node},
+  selector: {matchLabels: {made: by-hand}}, steps: [{patch: {root: metadata, template: 'labels: {made: inspected}'}}]}}`)
+		e2e.Eventually(t, func() error {
+			if node := e2e.Must(nodes.Get(t.Context(), "by-hand", metav1.GetOptions{}))(t); node.Labels["made"] != "inspected" || node.Status.Phase != corev1.NodeRunning {
+				return fmt.Errorf("it has the labels %v and the phase %q", node.Labels, node.Status.Phase)
+			}
+			return nil
+		})
 	})
 	t.Run("what nothing can serve or answer is left out, once", func(t *testing.T) {
 		webhook := func(name string) string {

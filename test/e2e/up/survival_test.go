@@ -113,8 +113,8 @@ func TestAComponentThatDiesEndsTheRun(t *testing.T) {
 
 func TestAComponentThatCannotStartSaysWhy(t *testing.T) {
 	t.Parallel()
-	scenario := e2e.Scenario(t, "cluster: {featureGates: {NoSuchGate: true}}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
-	e2e.Equal(t, "verdict", e2e.NewUser(t).Run(t, 3, "run", scenario).Says("NoSuchGate").Result().Verdict, result.Error)
+	scenario := e2e.Scenario(t, "cluster: {flags: {kube-apiserver: {service-cluster-ip-range: none}}}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
+	e2e.Equal(t, "verdict", e2e.NewUser(t).Run(t, 3, "run", scenario).Says("not a valid cidr").Result().Verdict, result.Error)
 }
 
 func TestAFullEtcdIsNamed(t *testing.T) {

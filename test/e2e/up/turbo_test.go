@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -34,6 +36,21 @@ func TestLifeOfATurboCluster(t *testing.T) {
 	t.Run("components write under their own names", func(t *testing.T) {
 		sets := e2e.Must(client.Typed.AppsV1().ReplicaSets("default").List(t.Context(), metav1.ListOptions{}))(t)
 		e2e.Equal(t, "the manager", sets.Items[0].ManagedFields[0].Manager, controlplane.ControllerManager)
+	})
+	t.Run("writes reach etcd without its socket", func(t *testing.T) {
+		overSocket := func() string {
+			metrics := e2e.Must(client.Typed.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t)
+			return string(regexp.MustCompile(`grpc_client_started_total{grpc_method="Txn".*`).Find(metrics))
+		}
+		// The few stores that use the socket may still be settling.
+		e2e.Eventually(t, func() error {
+			before := overSocket()
+			e2e.Must(client.Typed.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c-"}}, metav1.CreateOptions{}))(t)
+			if after := overSocket(); before == "" || after != before {
+				return fmt.Errorf("%q became %q", before, after)
+			}
+			return nil
+		})
 	})
 	t.Run("only an administrator stops a component", func(t *testing.T) {
 		config := rest.CopyConfig(client.Config)
@@ -84,9 +101,13 @@ func TestLifeOfATurboCluster(t *testing.T) {
 
 func TestTurboNamesTheComponentThatCannotStart(t *testing.T) {
 	t.Parallel()
-	for _, component := range []string{controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler} {
-		scenario := e2e.Scenario(t, "cluster: {flags: {"+component+": {no-such-flag: x}}}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
-		e2e.NewUser(t).Run(t, 3, "run", scenario, "--profile", "turbo").Says(component+" failed", "unknown flag: --no-such-flag")
+	for component, c := range map[string]struct{ cluster, cause string }{
+		controlplane.APIServer:         {"flags: {kube-apiserver: {service-cluster-ip-range: none}}", "not a valid cidr"},
+		controlplane.ControllerManager: {"flags: {kube-controller-manager: {controllers: job-controller}}", "leaves out serviceaccount-controller"},
+		controlplane.Scheduler:         {"scheduler: {profiles: [{plugins: {bind: {disabled: [{name: '*'}]}}}]}", "at least one bind plugin"},
+	} {
+		scenario := e2e.Scenario(t, "cluster: {"+c.cluster+"}\nsteps: [{name: nothing, exec: {command: ['true']}}]")
+		e2e.NewUser(t).Run(t, 3, "run", scenario, "--profile", "turbo").Says(component+" failed", c.cause)
 	}
 }
 

@@ -83,5 +83,5 @@ func lastLogged(dir string) (uint64, error) {
 	}
 	// Reading all of a log that is open for reading closes its files.
 	_, _, entries, err := log.ReadAll()
-	return latest.Index + uint64(len(entries)), err
+	return latest.GetIndex() + uint64(len(entries)), err
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -122,17 +123,22 @@ func measuredStep() *result.Step {
 		Count: 2, Wait: times, Completion: times, ControllerLatency: times, Preemptions: 1, Evictions: 1,
 		Wasted: one, Share: one, QueueDepth: result.QueueDepth{Mean: 1, Max: 1},
 	}
+	bucketed := metric.Histogram{{Above: 1, AtMost: 2, Count: 2}}.Percentiles()
 	return &result.Step{
+		Groups: map[string]result.Latency{"op": {ObjectReady: d}}, APIObjects: 1, Pools: map[string]result.Pool{"op": {Utilization: one}},
+		Histograms:   []result.Histogram{{Process: "op", Name: "op", Percentiles: *bucketed}},
+		ControlPlane: result.ControlPlane{Writes: bucketed, Reads: bucketed, Lists: bucketed, Attempts: bucketed, Webhooks: map[string]*result.Percentiles{"op": bucketed}},
+
 		Workloads:   &result.Workloads{WorkloadStats: stats, Groups: map[string]result.WorkloadStats{"op": stats}},
 		Utilization: one, IdleWhileWaiting: one,
-		Seconds: 1, PodsPerSecond: 1, Latency: result.Latency{PodCreated: d, PodBound: d, PodStarted: d, PodReady: d, PodDeleted: d},
+		Seconds: 1, PodsPerSecond: 1, Latency: result.Latency{PodCreated: d, PodBound: d, PodStarted: d, PodReady: d, PodDeleted: d, ObjectReady: d},
 		Fault:      &result.Fault{Pods: new(2), Detection: new(1.0), Recovery: new(1.0), Availability: new(1.0)},
 		API:        []result.ClientCost{{Client: "op", Requests: 1, Writes: 1, Conflicts: 1, Errors: 1}},
 		NodeUse:    result.NodeUse{PeakNodes: new(1), NodeHours: new(1.0)},
-		Components: []result.Usage{{Name: "op", CPUSeconds: 1, PeakMemoryBytes: 1}},
+		Components: []result.Usage{{Name: "op", CPUSeconds: 1, PeakMemoryBytes: 1, MeanCores: new(1.0), PeakCores: new(1.0), MeanMemoryBytes: new(1.0)}},
 		Scraped:    []result.Scraped{{Process: "op", Name: "op", Value: 1}},
 
-		Controllers: []result.Controller{{Process: "op", Name: "op", Reconciles: new(1.0), Errors: new(1.0), Seconds: new(1.0), QueueDepth: new(1.0)}},
+		Controllers: []result.Controller{{Process: "op", Name: "op", Reconciles: new(1.0), Errors: new(1.0), Seconds: new(1.0), QueueDepth: new(1.0), Time: bucketed, QueueWait: bucketed}},
 	}
 }
 
@@ -152,6 +158,7 @@ func limitProof(entry *metric.Entry) proof {
 
 func TestEveryCheckCanFailAndNeedsEvidence(t *testing.T) {
 	all := proofs()
+	maps.Copy(all, objectProofs())
 	// These only qualify other checks.
 	qualifiers := []string{"Placement", "GroupBy", "BindWithin", "MaxSkew", "MayFallShort"}
 	for _, asks := range []any{plan.Expect{}, plan.Placement{}, plan.Soak{}} {

@@ -36,6 +36,8 @@ func TestAPodIsTimedFromWhatCausedIt(t *testing.T) {
 		s.wait(time.Second)
 		web.Kind = test.owner
 		s.pod("web-1", "Ready", test.node)
+		// A step passes before it takes its samples.
+		s.Accept(web, true, &world.Requester{})
 		started := s.TakeSamples(s.All, world.Sampler{Requester: s.step, OnlyWaits: true}).Started
 		if len(started) != 1 || (started[0].Ready-started[0].Requested).Round(time.Second) != test.want {
 			t.Errorf("%s: want one sample of %s, got %+v", name, test.want, started)
@@ -104,5 +106,28 @@ func TestAWaitIsNotFooledByPodsOnALostNode(t *testing.T) {
 		s.pod("web-0", "Gone", "a1")
 		s.pod("web-2", "Ready", "c1")
 		wantReached(t, g, true, "after the replacement")
+	}
+}
+
+func TestAnUnmetConditionNamesThePodsThatAreStuck(t *testing.T) {
+	s := newCluster()
+	s.apply("Deployment", "web", `{"replicas":2}`)
+	s.pod("web-0", "Ready", "a1")
+	s.pod("web-1", "Refused", "")
+	s.status("web", available(1, 2, 1))
+	d := s.goal(Criteria{Condition: "self.count('status.readyReplicas') == 2"}).Explain(Environment{})
+	if text := d.Failure("").Error(); !strings.Contains(text, "Insufficient cpu") || !strings.Contains(text, "without the condition") {
+		t.Errorf("the diagnosis is %s", text)
+	}
+}
+
+func TestAConditionThatAFailedJobLacksIsADeadEnd(t *testing.T) {
+	s := newCluster()
+	s.apply("Job", "task", `{}`)
+	s.status("task", `{"conditions":[{"type":"Failed","status":"True","reason":"BackoffLimitExceeded"}]}`)
+	alone := Environment{Environment: timeline.Environment{Alone: true}}
+	d := s.goal(Criteria{Condition: "self.isTrue('Complete')"}).Explain(alone)
+	if text := d.Failure("").Error(); !strings.Contains(text, "BackoffLimitExceeded") || !d.Final(5*time.Second, alone) {
+		t.Errorf("final: %v, with the diagnosis %s", d.Final(5*time.Second, alone), text)
 	}
 }

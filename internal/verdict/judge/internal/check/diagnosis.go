@@ -32,6 +32,7 @@ type class struct{ label string }
 var (
 	unschedulable     = &class{"unschedulable"}
 	unboundClaim      = &class{"unbound claim"}
+	volumeInUse       = &class{"waiting for a volume"}
 	schedulerError    = &class{"not scheduled after an error"}
 	deviceClaim       = &class{"waiting for a device claim"}
 	gated             = &class{"gated"}

@@ -20,14 +20,53 @@ type Doubt struct {
 // Slowed is for something in the environment that can only have added to a step's times.
 func Slowed(why string) Doubt {
 	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
-		timed := value.Unit == metric.Seconds && value.Needs&(metric.Usage|metric.Controllers) == 0
-		return timed && holds == bound.Lower || value.Unit == metric.PerSecond && holds != bound.Lower
+		return isWaited(value) && holds == bound.Lower || value.Unit == metric.PerSecond && holds != bound.Lower
+	}}
+}
+
+// Crowded is for a machine of which other programs took a share, in percent. A time can have grown by that share at most.
+func Crowded(why string, others float64) Doubt {
+	left := 1 - others/100
+	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
+		if value.Unit == metric.PerSecond {
+			return !holds && bound.Lower && within(bound, value.Value/left)
+		}
+		return !holds && !bound.Lower && isWaited(value) && within(bound, value.Value*left)
+	}}
+}
+
+// Backlogged is for a step that fell behind its rate on such a machine. Its work has queued up, so no share bounds what a time has grown by.
+func Backlogged(why string) Doubt {
+	return Slowed(why + ", and the step fell behind its rate")
+}
+
+// isWaited tells a time on the clock from one that a process has spent working. One reconcile's time includes its requests'.
+func isWaited(value metric.Value) bool {
+	return value.Unit == metric.Seconds && (value.Needs&(metric.Usage|metric.Controllers) == 0 || value.Needs&metric.Bucketed != 0)
+}
+
+// Missed is for a gap in a watch, in which a pod may have gone down and come back unseen.
+func Missed(why string) Doubt {
+	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
+		return value.Name == metric.Availability && holds == bound.Lower || value.Needs&metric.Disruptions != 0 && holds != bound.Lower
+	}}
+}
+
+// Lagged is for a trace whose rows were requested late, by up to some of the scenario's seconds that their times then lack.
+func Lagged(why string, seconds float64) Doubt {
+	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
+		return value.Needs&(metric.Waits|metric.Completions) != 0 && value.Unit == metric.Seconds && holds != within(bound, value.Value+seconds)
 	}}
 }
 
 // Eased is for a step that made its requests more slowly than it was asked to, which may be why a limit holds.
 func Eased(why string) Doubt {
 	return Doubt{why, result.Error, func(_ plan.Limit, _ metric.Value, holds bool) bool { return holds }}
+}
+
+// Harmed is for something in the environment that may be why a limit does not hold.
+func Harmed(why string) Doubt {
+	return Doubt{why, result.Error, func(_ plan.Limit, _ metric.Value, holds bool) bool { return !holds }}
 }
 
 // Idle is for a process that has never reached the API server as itself, and so passes any upper limit on its cost.
@@ -46,7 +85,8 @@ func Untested(why string) Doubt {
 }
 
 // Scaled is for the controllers' latency, which a time scale multiplies into the times of workloads.
-func Scaled(measured *result.Workloads) Doubt {
+// atLeast has what some metrics would be with no latency at all.
+func Scaled(measured *result.Workloads, atLeast ...metric.Value) Doubt {
 	if measured == nil || measured.TimeScale <= 1 || measured.ControllerLatency == nil {
 		return Doubt{}
 	}
@@ -54,7 +94,8 @@ func Scaled(measured *result.Workloads) Doubt {
 	why := fmt.Sprintf("timeScale %g adds up to %s of the controllers' own latency; use a lower one", measured.TimeScale, metric.Seconds.Format(added))
 	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
 		if value.Needs&(metric.Waits|metric.Completions) != 0 {
-			return holds != within(bound, value.Value-added)
+			least, _ := valueOf(atLeast, bound)
+			return holds != within(bound, max(value.Value-added, min(least.Value, value.Value)))
 		}
 		return value.Needs&metric.Capacity != 0 && !holds && Distortion(measured) != ""
 	}}

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,6 +31,24 @@ func Starved(m timeline.MachineTime, period time.Duration) (others float64, star
 	}
 	others = 100 * (m.Total - m.Idle - m.Ours) / m.Total
 	return others, others > 50 && m.Idle < m.Total/10
+}
+
+// OnOthersNodes is an error if some of a group's pods have found room on nodes that the scenario does not have.
+func OnOthersNodes(w *world.World, group *world.Group) error {
+	var strays []string
+	for _, object := range group.Workloads() {
+		object.EachPod(func(pod *world.Pod) {
+			if node := w.Nodes[pod.Node]; node != nil && !node.Mine {
+				strays = append(strays, pod.Name+" on "+pod.Node)
+			}
+		})
+	}
+	slices.Sort(strays)
+	if strays = slices.Compact(strays); len(strays) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s ran on nodes of the cluster's other users (%s), so nothing shows that the scenario's nodes would do: "+
+		"run it on a cluster of its own, or leave out its nodes", text.Plural(len(strays), "pod"), text.Few(strays))
 }
 
 // Operators follows the pods of operators that were in the cluster before the run.
@@ -69,12 +88,17 @@ func Doubts(w *world.World, gaps int) (doubts []string) {
 	if gaps > 0 {
 		doubts = append(doubts, fmt.Sprintf("watches had %s: counts are exact, but samples marked late are upper bounds", text.Plural(gaps, "gap")))
 	}
-	if len(w.Flapped) > 0 {
-		doubts = append(doubts, fmt.Sprintf("nodes flapped %s (%s)", text.Plural(len(w.Flapped), "time"), text.Few(w.Flapped)))
+	return append(doubts, LostNodes(w.Flapped, w.Vanished)...)
+}
+
+// LostNodes lists what has happened to the run's nodes with no fault step.
+func LostNodes(flapped, vanished []string) (doubts []string) {
+	if len(flapped) > 0 {
+		doubts = append(doubts, fmt.Sprintf("nodes flapped %s (%s)", text.Plural(len(flapped), "time"), text.Few(flapped)))
 	}
-	if len(w.Vanished) > 0 {
+	if len(vanished) > 0 {
 		doubts = append(doubts, fmt.Sprintf("%s vanished (%s): something else deletes fake nodes, such as a cloud controller",
-			text.Plural(len(w.Vanished), "node"), text.Few(w.Vanished)))
+			text.Plural(len(vanished), "node"), text.Few(vanished)))
 	}
 	return doubts
 }

@@ -87,7 +87,7 @@ func (g *Goal) overshoots(object *world.Object) bool {
 
 func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 	stuck := false
-	if g.Condition == "" && object.Selection == nil {
+	if object.Selection == nil {
 		object.EachPod(func(pod *world.Pod) {
 			if pod.Deleting && object.State == state.Failed && object.IsJob() {
 				return // they go because it has failed, and are not why
@@ -108,8 +108,8 @@ func (g *Goal) explainWorkload(e *explainer, object *world.Object) {
 		e.short = append(e.short, result.Shortfall{Workload: e.title(object), Working: working, Wanted: want})
 	}
 	missing := want - object.Pods.Active() - object.Pods.Completed
-	if object.Kind == "StatefulSet" {
-		missing -= object.Pods.Terminating // its successor has its name, and so must wait for it
+	if object.Kind == "StatefulSet" || object.Kind == "Pod" {
+		missing -= object.Pods.Terminating // a successor would have its name, and so must wait for it
 	}
 	switch {
 	case !object.IsSelection():
@@ -132,7 +132,7 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 	inState := func(message string, patience time.Duration) {
 		e.add(1, cause{subject: object.Kind + " " + string(object.State), message: message}, e.name(object.Namespace, object.Name), patience)
 	}
-	_, known := expectedPods(object)
+	want, known := expectedPods(object)
 	refusal := object.Refusal()
 	switch {
 	case object.Gone && !object.Finished():
@@ -159,9 +159,10 @@ func (g *Goal) explainObject(e *explainer, object *world.Object, missing int, ha
 		inState("its deadline has not passed", mayClear)
 	case refusal != "" && (missing > 0 || !known):
 		// Its controller backs off for as long as it has been refused, so only a
-		// refusal of this step's own request is known to be recent.
+		// refusal of this step's own request, or of a pod that its fault took, is known to be recent.
 		patience := mayClear
-		if g.Requested && (g.world.LastRoom < g.began || !strings.Contains(refusal, "quota")) {
+		wasWhole := known && g.Before[object].Pods.Working() >= want
+		if quota := strings.Contains(refusal, "quota"); g.Requested && (g.world.LastRoom < g.began || !quota) || wasWhole && !quota {
 			patience = e.unlessOperators(world.SchedulerBackoff)
 		}
 		e.add(max(1, missing), cause{class: neverCreated, message: refusal}, e.title(object), patience)
@@ -186,12 +187,18 @@ func (g *Goal) explainCondition(e *explainer, object *world.Object) {
 	if g.restsOnOldStatus(object) {
 		message = "its status is from before the change"
 	} else if problem := object.Conditions[g.Step].Error; problem != "" {
-		message = "it cannot be evaluated: " + problem + "; test for an optional field with has()"
+		message = cannotEvaluate(problem)
 		if object.Finished() {
 			patience = e.unlessControllers(0)
 		}
 	} else if g.objects[there] >= g.wanted() {
 		return // this one is as it should be
+	} else if object.Finished() && !object.Conditions[g.Step].Holds {
+		message = strings.TrimSuffix(fmt.Sprintf("it is false, and the object has ended as %s: %s", object.State, object.Reason), ": ")
+		// With a count, another object may yet take its place.
+		if g.Count == nil {
+			patience = e.unlessControllers(0)
+		}
 	}
 	e.add(1, cause{object.Kind, conditionUnmet, message}, e.name(object.Namespace, object.Name), patience)
 }
@@ -305,6 +312,8 @@ func (e *explainer) pod(pod *world.Pod) {
 		e.Untouched = append(e.Untouched, pod)
 	case pod.Blocker == timeline.UnboundClaim:
 		add(unboundClaim, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(world.SchedulerBackoff))
+	case pod.Blocker == timeline.VolumeInUse:
+		add(volumeInUse, pod.Message, e.unlessOperators(world.SchedulerBackoff))
 	case pod.Blocker == timeline.Unschedulable:
 		add(unschedulable, schedulerDetail.ReplaceAllString(pod.Message, ""), e.unlessOperators(e.schedulingPatience(pod)))
 	case pod.Blocker == timeline.SchedulerError:

@@ -23,7 +23,7 @@ type Criteria struct {
 	// State or Condition replaces each object's own goal.
 	State     state.State
 	Condition string
-	// Step is the one whose condition that is.
+	// Step stands for that condition in the timeline.
 	Step timeline.ID
 	// Count, if set, is exactly how many objects must be at the goal.
 	Count *int
@@ -211,6 +211,8 @@ func (g *Goal) Checks() []result.Check {
 	switch {
 	case g.objects[unknown] > 0 && g.objects[there] == 0:
 		f.noEvidence = text.Plural(g.objects[unknown], "object") + " cannot be judged"
+	case g.Condition != "" && g.Count == nil && g.total() == 0:
+		f.noEvidence = "there is no object to ask"
 	case g.State != "" && g.Count == nil && withStates(g.Group) == 0 && (g.total() == 0 || g.Group == g.world.All):
 		f.noEvidence = "no object has a state"
 	}

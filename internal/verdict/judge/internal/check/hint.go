@@ -32,6 +32,9 @@ func (e *explainer) hint() {
 		case why.class == unboundClaim:
 			e.Hint = fmt.Sprintf("a claim that names a volume, or whose class has static volumes, needs one that is free and fits; "+
 				"on an existing cluster only the class %q is simulated", names.StorageClass)
+		case why.class == volumeInUse:
+			e.Hint = "the volume stays on its node until the pods there have ended or gone: give each pod its own claim, use ReadWriteMany, " +
+				"roll out with the strategy Recreate, or delete a node that is down"
 		case why.class == notCreatedYet && why.message == "" && slices.ContainsFunc(causes, func(c cause) bool { return c.class == deadlinePassed }):
 			// Pods that KWOK has not touched are then merely on their way.
 			e.Hint = backlogHint

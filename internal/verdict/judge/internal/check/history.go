@@ -44,13 +44,17 @@ func (s Queues) plotted() (resources []string) {
 // interval is one of the equal parts of the period.
 func (s Queues) interval(i int) world.Span {
 	length := s.Period.To - s.Period.From
-	return world.Span{From: s.Period.From + length*time.Duration(i)/intervals, To: s.Period.From + length*time.Duration(i+1)/intervals}
+	// Years of nanoseconds overflow if they are multiplied first.
+	edge := func(i time.Duration) time.Duration {
+		return s.Period.From + length/intervals*i + length%intervals*i/intervals
+	}
+	return world.Span{From: edge(time.Duration(i)), To: edge(time.Duration(i + 1))}
 }
 
 // spread adds a level that lasted for a span to the area of each interval.
 func (s Queues) spread(areas []float64, span world.Span, level float64) {
 	span = span.Within(s.Period)
-	for i := int((span.From - s.Period.From) * intervals / (s.Period.To - s.Period.From)); i < intervals && s.interval(i).From < span.To; i++ {
+	for i := int((span.From - s.Period.From) / (s.interval(0).To - s.Period.From + 1)); i < intervals && s.interval(i).From < span.To; i++ {
 		areas[i] += level * span.Within(s.interval(i)).Seconds()
 	}
 }

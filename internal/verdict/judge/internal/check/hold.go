@@ -22,6 +22,7 @@ type Hold struct {
 	world  *world.World
 	group  *world.Group
 	expect plan.Expect
+	held   Held
 	began  time.Duration
 	// Until is when it has lasted long enough.
 	Until time.Duration
@@ -44,8 +45,13 @@ type Hold struct {
 
 // NewHold starts to hold. Close ends that.
 func NewHold(w *world.World, group *world.Group, expect plan.Expect, duration time.Duration) *Hold {
+	return NewHoldOf(w, group, expect, duration, Held{})
+}
+
+// NewHoldOf also holds a condition.
+func NewHoldOf(w *world.World, group *world.Group, expect plan.Expect, duration time.Duration, held Held) *Hold {
 	h := &Hold{
-		world: w, group: group, expect: expect, began: w.Now, leaving: map[*world.Object]bool{}, now: map[*world.Object]world.Counts{},
+		world: w, group: group, expect: expect, held: held, began: w.Now, leaving: map[*world.Object]bool{}, now: map[*world.Object]world.Counts{},
 		running: map[*world.Object]bool{}, Until: w.Now + duration,
 	}
 	for _, object := range group.Workloads() {
@@ -61,7 +67,7 @@ func NewHold(w *world.World, group *world.Group, expect plan.Expect, duration ti
 	h.vanished = group != w.All && group.Lost > 0 && group.Lost == withStates(group) &&
 		!slices.ContainsFunc(group.Workloads(), func(object *world.Object) bool { return object.Accepted })
 	h.first, h.were = maps.Clone(h.now), h.are
-	h.Changed(nil)
+	h.Changed(cmp.Or(held.Objects, &world.Group{}).Objects())
 	w.Listen(h)
 	return h
 }
@@ -86,7 +92,9 @@ func (h *Hold) Progress() Progress {
 // Explain implements Wait. Only time stands in the way.
 func (h *Hold) Explain(Environment) Diagnosis { return Diagnosis{} }
 
-func (h *Hold) unchanging() bool { return !h.expect.HasCounts() && h.expect.State == "" }
+func (h *Hold) unchanging() bool {
+	return !h.expect.HasCounts() && h.expect.State == "" && h.held.Objects == nil
+}
 
 func visible(c world.Counts) [4]int { return [4]int{c.Ready, c.Completed, c.Failed, c.Pending} }
 
@@ -109,7 +117,7 @@ func (h *Hold) Changed(objects []*world.Object) {
 		}
 		moved = moved || visible(pods) != visible(h.first[object]) || h.fell > 0
 	}
-	if h.unchanging() && moved || !allMatch(tallies(h.expect, h.are, h.group.States)) || !h.inState() {
+	if h.unchanging() && moved || !allMatch(tallies(h.expect, h.are, h.group.States)) || !h.inState() || slices.ContainsFunc(objects, h.conditionBreaks) {
 		h.checks = h.judge()
 		d := h.explain()
 		h.Broken, h.BrokenAt = d.Failure(cmp.Or(Faults(h.checks), "pods changed")), h.world.Now
@@ -139,6 +147,9 @@ func (h *Hold) judge() []result.Check {
 		return h.judgeUnchanged()
 	}
 	checks := countChecks(h.world, h.expect, h.group, h.are)
+	if h.held.Objects != nil {
+		checks = append(checks, h.judgeCondition())
+	}
 	if i := slices.IndexFunc(h.group.Workloads(), (*world.Object).StatusPredatesFault); i >= 0 && (h.expect.State != "" || len(h.expect.States) > 0) {
 		return append(checks, finding{name: "state", want: "a current status", noEvidence: fmt.Sprintf("the status of %s is from before the fault", h.group.Workloads()[i])}.check())
 	}
@@ -175,6 +186,9 @@ func (h *Hold) judgeUnchanged() (checks []result.Check) {
 
 func (h *Hold) explain() Diagnosis {
 	d := &explainer{world: h.world}
+	if h.held.Objects != nil {
+		h.explainCondition(d)
+	}
 	for _, object := range h.group.Workloads() {
 		if now, first := h.now[object].Working(), h.first[object].Working(); now < first && object.Kind != "Pod" {
 			d.short = append(d.short, result.Shortfall{Workload: object.String(), Working: now, Wanted: first})

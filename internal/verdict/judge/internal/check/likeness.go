@@ -44,16 +44,18 @@ func unsettled(object *world.Object) string {
 	return ""
 }
 
-// Likeness waits until every workload is whole or, if it was short in the original, exactly as short.
-type Likeness struct {
-	*Goal
-	original plan.Source
-	short    map[*world.Object]plan.PodCounts
+// Restored waits until each pod has started, or has been turned down.
+func Restored(pods []*world.Pod) Wait {
+	return Each(pods, "pods in place", 0, func(pod *world.Pod) (name, fault string) {
+		if pod.Live() && !pod.IsReady && !pod.Blocked() {
+			fault = "not started"
+		}
+		return pod.Name, fault
+	})
 }
 
-// NewLikeness starts to follow all of a run's workloads. Those that are named without a namespace are in the one given. Close ends that.
-func NewLikeness(w *world.World, original plan.Source, namespace string, began time.Duration) (*Likeness, error) {
-	l, criteria := &Likeness{original: original, short: map[*world.Object]plan.PodCounts{}}, Criteria{Group: w.All, Requested: true}
+// byName finds the run's objects by Kind/namespace/name, and those of one namespace by Kind/name too.
+func byName(w *world.World, namespace string) map[string]*world.Object {
 	named := map[string]*world.Object{}
 	for _, object := range w.All.Objects() {
 		named[object.Kind+"/"+object.Namespace+"/"+object.Name] = object
@@ -61,6 +63,22 @@ func NewLikeness(w *world.World, original plan.Source, namespace string, began t
 			named[object.String()] = object
 		}
 	}
+	return named
+}
+
+// Likeness waits until every workload is whole or, if it was short in the original, exactly as short.
+type Likeness struct {
+	*Goal
+	// Restored holds the pods that were put on their nodes, and must still be there.
+	Restored []*world.Pod
+	original plan.Source
+	short    map[*world.Object]plan.PodCounts
+}
+
+// NewLikeness starts to follow all of a run's workloads. Those that are named without a namespace are in the one given. Close ends that.
+func NewLikeness(w *world.World, original plan.Source, namespace string, began time.Duration) (*Likeness, error) {
+	l, criteria := &Likeness{original: original, short: map[*world.Object]plan.PodCounts{}}, Criteria{Group: w.All, Requested: true}
+	named := byName(w, namespace)
 	if len(original.Short) > 0 {
 		criteria.Before = map[*world.Object]world.Standing{}
 	}
@@ -98,7 +116,7 @@ func (l *Likeness) Reached() bool {
 
 const (
 	roomierHint = "the copy has room that its source lacked, so what-ifs on it would be too kind: find what held the pods there or, to go on, change their entry under short"
-	packedHint  = "pods are placed anew in a copy, and may not fit a full cluster as they did there; to go on without them, list their workloads under short"
+	packedHint  = "pods whose node in the source is not known are placed anew, and may not fit; to go on without them, list their workloads under short"
 )
 
 // Explain implements Wait.
@@ -137,15 +155,38 @@ func (l *Likeness) Check() result.Check {
 			like++
 		}
 	}
-	f := finding{name: "match", want: text.Plural(all, "workload") + " as in the source", got: text.Number(like), holds: like == all, saw: l.Group.Pods.Seen}
+	f := finding{name: result.MatchCheck, want: text.Plural(all, "workload") + " as in the source", got: text.Number(like), holds: like == all, saw: l.Group.Pods.Seen}
 	if f.saw == 0 && l.original.PodCounts != (plan.PodCounts{}) {
 		f.noEvidence = "there has been no pod"
+	}
+	if why := l.difference(); f.holds && why != "" {
+		f.doubt = &Doubt{Why: why, Verdict: result.Failed}
 	}
 	return f.check()
 }
 
+// difference says how the copy is unlike its source even though each workload has its pods, or is empty.
+func (l *Likeness) difference() string {
+	var lost []string
+	for _, pod := range l.Restored {
+		if !pod.Live() || pod.Deleting {
+			lost = append(lost, strings.TrimSpace(pod.Namespace+"/"+pod.Name+" "+pod.Rejection))
+		}
+	}
+	if slices.Sort(lost); len(lost) > 0 {
+		return "the copy has lost " + text.Plural(len(lost), "pod") + " of its source: " + text.Few(lost)
+	}
+	if differences := result.Differences(l.Totals()); differences != "" {
+		return "the copy differs from its source in " + differences
+	}
+	return ""
+}
+
 // Totals sets the run's pods, and what they request of their nodes, against the original's.
 func (l *Likeness) Totals() []result.Total {
+	if l.original.NoTotals {
+		return nil
+	}
 	held := map[string]float64{}
 	l.Group.EachPod(func(pod *world.Pod, _ *world.Object) {
 		if pod.Live() && !pod.Deleting && pod.Occupancy != nil {
@@ -158,6 +199,9 @@ func (l *Likeness) Totals() []result.Total {
 		{Name: "podsRunning", Source: float64(l.original.Running), Copy: float64(l.Group.Pods.Ready)},
 		{Name: "podsPending", Source: float64(l.original.Pending), Copy: float64(l.Group.Pods.Pending)},
 	}
+	if len(l.original.Requests) == 0 {
+		return totals
+	}
 	requests := corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
 	maps.Copy(requests, l.original.Requests)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
@@ -165,6 +209,8 @@ func (l *Likeness) Totals() []result.Total {
 		total := result.Total{Name: "requests." + string(name), Source: float64(amount.Value()), Copy: held[string(name)]}
 		if name == corev1.ResourceCPU {
 			total.Source, total.Copy = float64(amount.MilliValue())/1000, total.Copy/1000
+		} else if excess := total.Copy - total.Source; (name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage) && excess > 0 && excess < float64(l.Group.Pods.Ready) {
+			total.Source = total.Copy // each pod's fraction of a byte is rounded up
 		}
 		totals = append(totals, total)
 	}

@@ -30,6 +30,9 @@ func Limits(step *result.Step, limits []plan.Limit, doubts []Doubt, unfinished .
 			f.noEvidence = "process " + value.Owner + " was down throughout the step"
 		default:
 			f.got, f.holds, f.saw = value.Unit.Format(value.Value), within(bound, value.Value), value.Saw
+			if value.Estimate != nil {
+				f.inBucket(bound, value)
+			}
 			if i := slices.IndexFunc(doubts, func(d Doubt) bool { return d.decides != nil && d.decides(bound, value, f.holds) }); i >= 0 {
 				f.doubt = &Doubt{Why: doubts[i].Why + " (it read " + f.got + ")", Verdict: doubts[i].Verdict}
 			}
@@ -62,6 +65,12 @@ func valueOf(values []metric.Value, bound plan.Limit) (metric.Value, bool) {
 func whyUnmeasured(step *result.Step, bound plan.Limit) string {
 	const none = "the step has no samples of it"
 	entry, given := metric.Lookup(bound.Metric)
+	if entry.Needs&metric.Objects != 0 {
+		return whyNoObjects(step, entry)
+	}
+	if entry.Needs&metric.Pools != 0 && step.Pools[given[0]].Utilization[given[1]] == 0 {
+		return "pool " + given[0] + " had no usable node with " + given[1] + " during the step"
+	}
 	if entry.Needs&metric.Groups != 0 && step.Workloads != nil {
 		if _, known := step.Workloads.Groups[given[0]]; !known {
 			return none + "; its groups are " + text.Few(slices.Sorted(maps.Keys(step.Workloads.Groups)))
@@ -73,6 +82,12 @@ func whyUnmeasured(step *result.Step, bound plan.Limit) string {
 		}
 	}
 	switch {
+	case entry.Needs&metric.Webhooks != 0:
+		return "the API server called no admission webhook of process " + given[0] + "'s manifests during the step"
+	case entry.Needs&metric.ControlPlane != 0:
+		return "the control plane did none of that during the step"
+	case entry.Needs&metric.Bucketed != 0:
+		return "no such histogram with a finite bound grew during the step, or the process could not be scraped"
 	case entry.Needs&metric.Scrape != 0:
 		return "no series with a finite value matches, or the process could not be scraped"
 	case entry.Needs&metric.Nodes != 0:
@@ -121,7 +136,7 @@ func UnfinishedPods(samples, stragglers metric.Samples) Unfinished {
 
 func limitFinding(bound plan.Limit) finding {
 	entry, _ := metric.Lookup(bound.Metric)
-	return finding{kind: limit, name: bound.Metric, want: operator(bound) + " " + entry.Unit.Format(bound.Value)}
+	return finding{kind: limit, name: bound.Metric, want: operator(bound) + " " + entry.Unit.Exact(bound.Value)}
 }
 
 // RecoveryBound is the time by which a fault's limits need it to have recovered,

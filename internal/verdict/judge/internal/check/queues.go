@@ -37,6 +37,7 @@ func (s Queues) Measure(step *result.Step) {
 	step.Utilization = s.ofCapacity(func(resource string) float64 {
 		return s.Allocation.Allocated[resource].Area(s.Period.From, s.Period.To)
 	})
+	step.Pools = s.pools()
 	all, groups := s.subsets()
 	if s.Detailed {
 		step.History = s.history(all, groups)
@@ -52,6 +53,31 @@ func (s Queues) Measure(step *result.Step) {
 		}
 		return idle
 	})
+}
+
+// maxPools is the most that a step lists without a limit's naming them.
+const maxPools = 50
+
+func (s Queues) pools() (pools map[string]result.Pool) {
+	pools, named := map[string]result.Pool{}, metric.Named(s.Limits, metric.Pools)
+	for name, use := range s.Allocation.Pools {
+		shares := map[string]float64{}
+		for resource, curve := range use.Capacity {
+			if capacity := curve.Area(s.Period.From, s.Period.To); capacity > 0 {
+				shares[resource] = percent(use.Allocated[resource].Area(s.Period.From, s.Period.To), capacity)
+			}
+		}
+		if len(shares) > 0 {
+			pools[cmp.Or(name, result.Ungrouped)] = result.Pool{Utilization: shares}
+		}
+	}
+	if len(pools) == 1 || len(pools) > maxPools {
+		maps.DeleteFunc(pools, func(name string, _ result.Pool) bool { return !slices.Contains(named, name) })
+	}
+	if len(pools) == 0 {
+		return nil
+	}
+	return pools
 }
 
 // ofCapacity gives an area, for each resource that there was, as a percentage of all there was of it.
@@ -124,13 +150,7 @@ func (s Queues) subsets() (all *subset, groups map[string]*subset) {
 			group.occupancies, all.occupancies = append(group.occupancies, occupancy), append(all.occupancies, occupancy)
 		}
 	}
-	var limited []string
-	for _, bound := range s.Limits {
-		if entry, given := metric.Lookup(bound.Metric); entry.Needs&metric.Groups != 0 {
-			limited = append(limited, given[0])
-		}
-	}
-	return all, largest(groups, maxGroups, limited...)
+	return all, largest(groups, maxGroups, metric.Named(s.Limits, metric.Groups)...)
 }
 
 // largest keeps n groups and some named ones, and merges the rest.

@@ -39,6 +39,11 @@ func (p Progress) String() string {
 	return fmt.Sprintf("%s of %s %s", text.Number(p.Done), text.Number(p.Total), p.Noun)
 }
 
+// Finishes reports whether a wait would have been over by now, had it also had a share of the machine that others took, in percent.
+func (p Progress) Finishes(others float64) bool {
+	return p.Done > 0 && p.Done < p.Total && float64(p.Done) >= float64(p.Total)*(1-others/100)
+}
+
 // Environment is what else may act on a cluster at one moment, and so whether what is stuck can still move.
 type Environment struct {
 	timeline.Environment
@@ -122,6 +127,8 @@ func NodesChanged(w *world.World, nodes []string, change timeline.NodeChange, pa
 		wanted, is = "seen to be down", func(node *world.Node) bool { return !node.Ready }
 	case timeline.NodesHealed:
 		wanted, is = "Ready again", func(node *world.Node) bool { return node.Usable }
+	case timeline.NodesPatched:
+		wanted, is = "tainted according to their conditions", func(node *world.Node) bool { return !node.TaintsDue }
 	case timeline.NodesCordoned, timeline.NodesUncordoned:
 		wanted, is = "updated", func(node *world.Node) bool { return node.Cordoned == (change == timeline.NodesCordoned) }
 	}
@@ -166,6 +173,16 @@ func PodsGone(pods []*world.Pod) Wait {
 	return Each(pods, "evicted pods gone", 0, func(pod *world.Pod) (string, string) {
 		if pod.Live() {
 			return pod.Name, strings.TrimSpace("still terminating " + strings.Join(pod.Finalizers, ", "))
+		}
+		return pod.Name, ""
+	})
+}
+
+// TaintEvictions waits until Kubernetes has acted on each pod that does not tolerate its node's NoExecute taint, or somebody has taken that off.
+func TaintEvictions(w *world.World, pods []*world.Pod) Wait {
+	return Each(pods, "pods evicted by a taint", 0, func(pod *world.Pod) (string, string) {
+		if node := w.Nodes[pod.Node]; pod.Live() && !pod.Deleting && node != nil && node.Evicts {
+			return pod.Name, "not evicted: the controller manager's taint-eviction-controller has not acted"
 		}
 		return pod.Name, ""
 	})

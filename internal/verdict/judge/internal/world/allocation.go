@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
@@ -40,6 +41,7 @@ type nodeAllocation struct {
 	allocatable corev1.ResourceList
 	// counted says that the node's capacity and pods are part of the recordings' totals.
 	counted  bool
+	pool     string
 	capacity map[string]float64
 	held     map[string]gauge
 	// freed is when a pod last left it.
@@ -56,10 +58,21 @@ func (g gauge) areaAt(now time.Duration) float64 { return g.area + g.level*(now-
 
 // Allocation records the capacity of the usable nodes, and how much of it pods hold.
 type Allocation struct {
-	Capacity, Allocated Curves
-	opened              time.Duration
+	Use
+	// Pools has the same for each pool. Nodes of none are under the empty name.
+	Pools  map[string]*Use
+	opened time.Duration
 	// before is each node's areas when the recording began.
 	before map[*nodeAllocation]map[string]float64
+}
+
+// Use is the capacity of some nodes, and how much of it pods hold.
+type Use struct{ Capacity, Allocated Curves }
+
+// total is what a pool has of a resource, or what is held of that.
+type total struct {
+	pool, resource string
+	held           bool
 }
 
 // Curves holds one for each resource.
@@ -75,23 +88,20 @@ func (c Curves) add(at time.Duration, amount timeline.Amount) {
 // allocations is who holds what.
 type allocations struct {
 	// byNode has devices that belong to no one node under the empty name.
-	byNode         map[string]*nodeAllocation
-	capacity, held map[string]float64
-	recordings     []*Allocation
+	byNode     map[string]*nodeAllocation
+	totals     map[total]float64
+	recordings []*Allocation
 }
 
 func newAllocations() allocations {
-	return allocations{byNode: map[string]*nodeAllocation{}, capacity: map[string]float64{}, held: map[string]float64{}}
+	return allocations{byNode: map[string]*nodeAllocation{}, totals: map[total]float64{}}
 }
 
 // RecordAllocation starts to record. Only a recording that is perNode can give NodeUtilization.
 func (w *World) RecordAllocation(perNode bool) *Allocation {
-	m := &Allocation{Capacity: Curves{}, Allocated: Curves{}, opened: w.Now, before: map[*nodeAllocation]map[string]float64{}}
-	for name, value := range w.allocations.capacity {
-		m.Capacity.add(w.Now, timeline.Amount{Resource: name, Value: value})
-	}
-	for name, value := range w.allocations.held {
-		m.Allocated.add(w.Now, timeline.Amount{Resource: name, Value: value})
+	m := &Allocation{Use: Use{Curves{}, Curves{}}, Pools: map[string]*Use{}, opened: w.Now, before: map[*nodeAllocation]map[string]float64{}}
+	for of, value := range w.allocations.totals {
+		m.add(w.Now, of, value)
 	}
 	if perNode {
 		for _, room := range w.allocations.byNode {
@@ -136,17 +146,24 @@ func (w *World) forgetIfUnused(node string) {
 	}
 }
 
-func (w *World) totalCapacity(change timeline.Amount) {
-	w.allocations.capacity[change.Resource] += change.Value
+// count adds to the totals of all nodes, and of one pool.
+func (w *World) count(pool string, change timeline.Amount, held bool) {
+	w.allocations.totals[total{pool, change.Resource, held}] += change.Value
 	for _, m := range w.allocations.recordings {
-		m.Capacity.add(w.Now, change)
+		m.add(w.Now, total{pool, change.Resource, held}, change.Value)
 	}
 }
 
-func (w *World) totalHeld(change timeline.Amount) {
-	w.allocations.held[change.Resource] += change.Value
-	for _, m := range w.allocations.recordings {
-		m.Allocated.add(w.Now, change)
+func (m *Allocation) add(at time.Duration, to total, value float64) {
+	if m.Pools[to.pool] == nil {
+		m.Pools[to.pool] = &Use{Curves{}, Curves{}}
+	}
+	for _, use := range []*Use{&m.Use, m.Pools[to.pool]} {
+		curves := use.Capacity
+		if to.held {
+			curves = use.Allocated
+		}
+		curves.add(at, timeline.Amount{Resource: to.resource, Value: value})
 	}
 }
 
@@ -159,7 +176,7 @@ func (w *World) offer(room *nodeAllocation, amounts []timeline.Amount, sign floa
 			delete(room.capacity, amount.Resource)
 		}
 		if room.counted {
-			w.totalCapacity(amount)
+			w.count(room.pool, amount, false)
 		}
 	}
 }
@@ -171,7 +188,7 @@ func (w *World) occupy(room *nodeAllocation, amounts []timeline.Amount, sign flo
 		held := room.held[amount.Resource]
 		room.held[amount.Resource] = gauge{held.level + amount.Value, held.areaAt(w.Now), w.Now}
 		if room.counted {
-			w.totalHeld(amount)
+			w.count(room.pool, amount, true)
 		}
 	}
 }
@@ -189,20 +206,25 @@ func (w *World) allocateNode(name string) {
 	}
 	room.allocatable = allocatable
 	counted := node != nil && node.Usable && !node.Cordoned && (node.Mine || w.SharedNodes)
-	if counted != room.counted {
-		sign := 1.0
-		if !counted {
-			sign = -1
-		}
-		for resource, value := range room.capacity {
-			w.totalCapacity(timeline.Amount{Resource: resource, Value: sign * value})
-		}
-		for resource, held := range room.held {
-			w.totalHeld(timeline.Amount{Resource: resource, Value: sign * held.level})
-		}
+	if pool := w.NodeLabels(name)[names.Pool]; counted != room.counted || pool != room.pool {
+		w.countRoom(room, -1)
+		room.counted, room.pool = counted, pool
+		w.countRoom(room, 1)
 	}
-	room.counted = counted
 	w.forgetIfUnused(name)
+}
+
+// countRoom adds a node that is counted to the totals, or takes it away.
+func (w *World) countRoom(room *nodeAllocation, sign float64) {
+	if !room.counted {
+		return
+	}
+	for resource, value := range room.capacity {
+		w.count(room.pool, timeline.Amount{Resource: resource, Value: sign * value}, false)
+	}
+	for resource, held := range room.held {
+		w.count(room.pool, timeline.Amount{Resource: resource, Value: sign * held.level}, true)
+	}
 }
 
 // takesRoom goes by what the scheduler counts.

@@ -15,7 +15,7 @@ type Arrival struct {
 // Apply takes in one event of an entry, and reports whether it was one of the cluster's.
 func (w *World) Apply(entry timeline.Entry, event timeline.Event) bool {
 	when := Arrival{entry.At, entry.Initial, entry.Late}
-	w.Now = max(w.Now, when.At)
+	w.Now, w.late = max(w.Now, when.At), when.Late
 	switch e := event.(type) {
 	case timeline.PodSeen:
 		w.updatePod(e, when)
@@ -48,6 +48,8 @@ func (w *World) Apply(entry timeline.Entry, event timeline.Event) bool {
 		w.updateOwner(e.Metadata)
 	case timeline.ConditionRead:
 		w.noteCondition(e)
+	case timeline.ConditionEnded:
+		w.endCondition(e.Asks)
 	case timeline.Refused:
 		if object := w.objects[e.UID]; object != nil {
 			object.refusal = e.Message

@@ -15,6 +15,8 @@ type Group struct {
 	// that the run has not deleted. Lost counts those of them that went unfinished.
 	States map[state.State]int
 	Lost   int
+	// OfNodes says that its objects are nodes, and so that a step about them counts the whole run's pods.
+	OfNodes bool
 
 	members []*Object
 	// listed holds the members, some of which may have left since the last sweep.

@@ -21,6 +21,8 @@ type Lifecycle struct {
 	Ended, Over time.Duration
 	// Latency is the part of its wait that the controllers took to act.
 	Latency time.Duration
+	// RunTime is the longest that any of its pods that succeeded was told to run. It is known once it has ended.
+	RunTime time.Duration
 	// Queued lists when it was waiting to start, or to start again.
 	Queued []Span
 	// Labels are read only when something asks for them.
@@ -250,7 +252,11 @@ func (object *Object) noteEnd() {
 	if life.Ended != Never || !object.hasEnded() {
 		return
 	}
-	object.EachPod(func(pod *Pod) { life.Ended = max(life.Ended, pod.Finished, pod.Left) })
+	object.EachPod(func(pod *Pod) {
+		if life.Ended = max(life.Ended, pod.Finished, pod.Left); pod.Phase == corev1.PodSucceeded && pod.Left == Never {
+			life.RunTime = max(life.RunTime, pod.RunTime)
+		}
+	})
 	if life.Ended == Never {
 		life.Ended = life.Over
 	}

@@ -2,7 +2,10 @@ package world
 
 import (
 	"cmp"
+	"maps"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/scalesim/scalesim/internal/names"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
@@ -23,6 +26,9 @@ type Node struct {
 	Drained bool
 	// Hit has the workload of each of the run's pods that was on it when it was failed.
 	Hit []*Object
+
+	// Changed is when it last came, went or changed in more than a heartbeat.
+	Changed time.Duration
 
 	appeared time.Duration
 }
@@ -98,10 +104,18 @@ func (w *World) updateNode(source timeline.NodeSeen, when Arrival) {
 	node.Starting = node.Starting && node.Provisioned && !node.Usable
 	w.countNode(node, 1)
 	w.noteNodeCount(when.At)
+	if before.UID == "" || before.Marks != node.Marks || before.Cordoned != node.Cordoned || !maps.Equal(before.Labels, node.Labels) ||
+		!maps.EqualFunc(before.Allocatable, node.Allocatable, resource.Quantity.Equal) {
+		w.noteNodeChange(node, when.At)
+		// With other labels, taints or resources it may take a pod that the scheduler has refused.
+		if node.Mine && node.Usable && !node.Cordoned {
+			w.LastNode = when.At
+		}
+	}
 	if !node.Mine {
 		return
 	}
-	if before.Ready && !node.Ready && !node.Faulted && len(w.Flapped) < maxNamed {
+	if before.Ready && !node.Ready && !node.Faulted && !node.MadeUnready && len(w.Flapped) < maxNamed {
 		w.Flapped = append(w.Flapped, node.Name)
 	}
 	if before.Ready != node.Ready || before.Usable != node.Usable || before.Cordoned != node.Cordoned {
@@ -109,6 +123,12 @@ func (w *World) updateNode(source timeline.NodeSeen, when Arrival) {
 		if node.Usable && !node.Cordoned {
 			w.LastRoom, w.LastNode = when.At, when.At
 		}
+	}
+}
+
+func (w *World) noteNodeChange(node *Node, at time.Duration) {
+	if node.Changed = at; node.Mine || w.SharedNodes {
+		w.LastNodeChange = at
 	}
 }
 
@@ -122,6 +142,9 @@ func (w *World) removeNode(gone timeline.NodeGone, when Arrival) {
 	w.formerNodes[node.Name] = node
 	w.countNode(node, -1)
 	w.noteNodeCount(when.At)
+	if w.noteNodeChange(node, when.At); node.Mine || w.SharedNodes {
+		w.LastNodeGone = node
+	}
 	if node.Mine {
 		w.LastChange = when.At
 		if !node.Faulted && !node.Provisioned && len(w.Vanished) < maxNamed {

@@ -55,10 +55,12 @@ type Object struct {
 	}
 	refusal string
 	life    *Lifecycle
+	timings []*timing
 	// requests are what the run has asked of it, and owed those still to be answered by a new pod.
-	requests, owed []Request
-	awaited        bool
-	matches        func(*Pod) bool
+	requests []Request
+	owed     []replacement
+	awaited  bool
+	matches  func(*Pod) bool
 	// awaitedAt is when a step last passed with it. rollingOut says that its spec has changed, and it is not at its goal again.
 	awaitedAt  time.Duration
 	rollingOut bool
@@ -303,4 +305,5 @@ func (w *World) removeObject(object *Object, when Arrival) {
 	if len(object.groups) > 0 {
 		w.LastChange = when.At
 	}
+	w.leave(object, w.TrackedNodes)
 }

@@ -70,7 +70,7 @@ func (p *Pod) Live() bool { return p.Gone == Never && !p.Ended() }
 func (p *Pod) Blocked() bool { return p.Blocker != timeline.Unblocked && (p.overdue || !p.mayPass()) }
 
 func (p *Pod) mayPass() bool {
-	return slices.Contains([]timeline.Blocker{timeline.UnboundClaim, timeline.Unanswered, timeline.SchedulerError, timeline.DeviceClaim}, p.Blocker)
+	return slices.Contains([]timeline.Blocker{timeline.UnboundClaim, timeline.Unanswered, timeline.SchedulerError, timeline.DeviceClaim, timeline.VolumeInUse}, p.Blocker)
 }
 
 var nodeCounts = regexp.MustCompile(`(^|[ /])\d+\b`)
@@ -171,8 +171,14 @@ func (w *World) updatePod(source timeline.PodSeen, when Arrival) {
 	if pod.selection == nil && !pod.old {
 		w.selectPod(pod)
 	}
-	if workload := pod.Workload(); before.Seen == 0 && workload != nil && len(workload.owed) > 0 && workload.owed[0].At <= when.At {
-		pod.cause, workload.owed = workload.owed[0], workload.owed[1:]
+	if workload := pod.Workload(); before.Seen == 0 && workload != nil {
+		due := func(o replacement) bool {
+			return o.At <= when.At && (o.victim == nil || o.victim.Deleting || !o.victim.Live())
+		}
+		if i := slices.IndexFunc(workload.owed, due); i >= 0 {
+			pod.cause = workload.owed[i].Request
+			workload.owed = slices.Delete(workload.owed, i, i+1)
+		}
 	}
 }
 
@@ -260,6 +266,8 @@ func (p *Pod) read(seen timeline.PodSeen) {
 	// A pod that is stopped by its deletion did not fail or complete.
 	if seen.Deleting && p.Phase != "" {
 		seen.Phase = p.Phase
+	} else if seen.Deleting && p.stopped && !seen.Finite {
+		seen.Phase = corev1.PodRunning // nothing else would have ended it
 	}
 	seen.Disruption = cmp.Or(seen.Disruption, p.Disruption)
 	p.PodSeen = seen

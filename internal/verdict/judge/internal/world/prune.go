@@ -13,10 +13,9 @@ func (w *World) Prune() {
 		w.findCauses(pod)
 	}
 	for _, object := range slices.AppendSeq(slices.Clone(w.selections), maps.Values(w.objects)) {
-		object.Conditions = nil
 		object.History = object.History[max(0, len(object.History)-1):]
 		object.requests = object.requests[max(0, len(object.requests)-1):]
-		object.owed = slices.DeleteFunc(object.owed, func(r Request) bool { return !r.By.NoWait || object.awaited })
+		object.owed = slices.DeleteFunc(object.owed, func(r replacement) bool { return !r.By.NoWait || object.awaited })
 	}
 	w.pruneDisruptions()
 	w.forgetGone(func(pod *Pod) bool { return pod.Workload() == nil || !pod.remembered() })
@@ -33,7 +32,7 @@ func (p *Pod) remembered() bool {
 const pruneInterval = 30 * time.Second
 
 // PruneDue says whether PruneWhileRunning would do anything now.
-func (w *World) PruneDue() bool { return w.Now-w.lastPrune >= pruneInterval }
+func (w *World) PruneDue() bool { return w.Now-w.Skipped-w.lastPrune >= pruneInterval }
 
 // PruneWhileRunning is Prune for while steps are running: it keeps whatever one of them may
 // yet ask for. It can be called as often as is convenient.
@@ -41,7 +40,7 @@ func (w *World) PruneWhileRunning() {
 	if !w.PruneDue() {
 		return
 	}
-	w.lastPrune = w.Now
+	w.lastPrune = w.Now - w.Skipped
 	w.forgetGone(func(pod *Pod) bool {
 		return w.Now-pod.Gone >= pruneInterval && (pod.Workload() == nil || pod.goneSampled && !pod.remembered())
 	})

@@ -92,8 +92,24 @@ func (w *World) blameCommand(workload *Object) {
 func (w *World) Remove(pod *Pod, request Request) {
 	pod.removal = request
 	if workload := pod.Workload(); workload != nil {
-		workload.owed = append(workload.owed, request)
+		workload.owed = append(workload.owed, replacement{Request: request})
 		w.Ask(workload, request)
+	}
+}
+
+// replacement is a pod that a workload owes to a request: at once or, with a victim, when that goes.
+type replacement struct {
+	Request
+	victim *Pod
+}
+
+// Expect keeps a victim's replacement, should it need one, for one of several faults that hit its workload at once.
+// The function that it returns gives that up.
+func (w *World) Expect(victim *Pod, request Request) (giveUp func()) {
+	workload := victim.Workload()
+	workload.owed = append(workload.owed, replacement{request, victim})
+	return func() {
+		workload.owed = slices.DeleteFunc(workload.owed, func(o replacement) bool { return o.victim == victim })
 	}
 }
 
@@ -127,6 +143,7 @@ func (w *World) Track(answer Answer, groups ...*Group) {
 	w.Ask(object, answer.Request)
 	w.updateObject(seen, Arrival{At: w.Now})
 	object.submit(answer.Request)
+	w.startTiming(object, answer.Request)
 	w.join(object, w.All)
 	for _, group := range groups {
 		w.join(object, group)
@@ -137,6 +154,8 @@ func (w *World) Track(answer Answer, groups ...*Group) {
 
 // Accept notes that a step has passed with a workload as it is, at its goal or not.
 func (w *World) Accept(object *Object, atGoal bool, by *Requester) {
+	// What the pods answer depends on when it was last awaited before they came.
+	object.EachPod(w.findCauses)
 	object.Accepted, object.awaited, object.awaitedAt = !atGoal, true, w.Now
 	object.Reached = object.Reached && atGoal
 	if object.LastRequest().By == by && !by.Fault {
@@ -197,12 +216,12 @@ func (w *World) TakeSamples(group *Group, sampler Sampler) (samples metric.Sampl
 		if !pod.startSampled && pod.Ready != Never && sampler.takes(pod.cause, pod.Ready) {
 			pod.startSampled = true
 			samples.Started = append(samples.Started, metric.Start{
-				Requested: pod.cause.At, Created: pod.Created, Bound: pod.Bound, Ready: pod.Ready, Late: pod.late,
+				Subject: pod.subject(), Requested: pod.cause.At, Created: pod.Created, Bound: pod.Bound, Ready: pod.Ready, Late: pod.late,
 			})
 		}
 		if !pod.goneSampled && pod.Gone != Never && !pod.stranded && sampler.takes(pod.removal, pod.Gone) {
 			pod.goneSampled = true
-			samples.Deleted = append(samples.Deleted, metric.Deletion{Requested: pod.removal.At, Took: pod.Gone - pod.removal.At, Late: pod.late})
+			samples.Deleted = append(samples.Deleted, metric.Deletion{Subject: pod.subject(), Requested: pod.removal.At, Took: pod.Gone - pod.removal.At, Late: pod.late})
 		}
 	})
 	return samples

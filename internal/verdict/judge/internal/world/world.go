@@ -29,8 +29,11 @@ type World struct {
 	Options
 	// Now is the latest time that the world has been told of.
 	Now time.Duration
+	jumps
 	// All holds every object that the run applied.
 	All *Group
+	// TrackedNodes holds the nodes that steps have created or patched, as objects.
+	TrackedNodes *Group
 	// Nodes holds scalesim's fake nodes by name, other owners' included.
 	Nodes map[string]*Node
 	// NodesReady counts the Ready ones among this owner's.
@@ -40,8 +43,11 @@ type World struct {
 	// Leased names the nodes that have had a lease, the proof that KWOK drives them.
 	Leased map[string]bool
 	// LastChange is when one of the run's pods, objects or nodes last changed.
-	// LastRoom is when a pod last ended or a node became usable, LastNode only the latter.
+	// LastRoom is when a pod last ended or a node became usable, and LastNode when a node did that or, being usable, changed.
 	LastChange, LastRoom, LastNode time.Duration
+	// LastNodeChange is when a node that the run may use last came, went or changed, and LastNodeGone the last to go.
+	LastNodeChange time.Duration
+	LastNodeGone   *Node
 	// QueueMoves counts the workloads whose first wait has ended.
 	QueueMoves int
 	// Flapped and Vanished name nodes that failed or went without being told to.
@@ -71,15 +77,17 @@ type World struct {
 
 	listeners map[Listener]struct{}
 	touched   []*Object
+	// late says that the latest event was found after a gap in a watch.
+	late bool
 }
 
 // New returns a world in which nothing has been seen.
 func New(options Options) *World {
 	return &World{
-		Options: options, All: &Group{}, Nodes: map[string]*Node{}, Leased: map[string]bool{}, LastRoom: Never, LastNode: Never,
+		Options: options, All: &Group{}, TrackedNodes: &Group{OfNodes: true}, Nodes: map[string]*Node{}, Leased: map[string]bool{}, LastRoom: Never, LastNode: Never,
 		pods: map[types.UID]*Pod{}, objects: map[types.UID]*Object{}, formerNodes: map[string]*Node{},
 		queries: map[timeline.ID]*Group{}, waiting: map[*Pod]struct{}{}, listeners: map[Listener]struct{}{},
-		allocations: newAllocations(), devices: newDevices(), autoscalers: map[scaled]*Object{},
+		allocations: newAllocations(), devices: newDevices(), autoscalers: map[scaled]*Object{}, jumps: jumps{rollouts: map[*Object]struct{}{}},
 	}
 }
 
@@ -99,6 +107,8 @@ func (w *World) notify() {
 		w.touched = nil
 		for _, object := range touched {
 			w.follow(object)
+			w.noteMilestones(object)
+			w.noteRollout(object)
 		}
 		for listener := range w.listeners {
 			listener.Changed(touched)
@@ -118,9 +128,6 @@ func (w *World) Advance(now time.Duration) {
 	w.holdOverduePods()
 	w.notify()
 }
-
-// Quiet is how long nothing of the run's has changed.
-func (w *World) Quiet() time.Duration { return w.Now - w.LastChange }
 
 // Ever counts all the pods that the run has had, those of deleted objects too.
 func (w *World) Ever() Counts { return w.All.Pods.Plus(w.Retired) }

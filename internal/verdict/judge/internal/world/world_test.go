@@ -74,6 +74,23 @@ func podIn(phase corev1.PodPhase, uid, owner string) timeline.PodSeen {
 	return timeline.PodOf(pod)
 }
 
+func TestAPodThatItsDeletionEndsNeitherCompletesNorFails(t *testing.T) {
+	for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed} {
+		w, group := newWorld(), &Group{}
+		w.create("root", &Requester{}, group)
+		w.see(podIn(corev1.PodRunning, "watched", "root"))
+		// The other lived during a gap in the watch.
+		for _, uid := range []string{"watched", "missed"} {
+			ended := podIn(phase, uid, "root")
+			ended.Deleting = true
+			w.see(ended)
+		}
+		if got := group.Pods; got.Terminating != 2 || got.Completed+got.Failed+got.Ready != 0 {
+			t.Errorf("%s: %+v", phase, got)
+		}
+	}
+}
+
 func TestCountsDoNotDependOnTheOrderOfWatches(t *testing.T) {
 	for seed := range uint64(300) {
 		w, group, claim := newWorld(), &Group{}, &Requester{}

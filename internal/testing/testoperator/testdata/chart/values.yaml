@@ -1,0 +1,2 @@
+faults: [none]
+memory: 256Mi
