@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,7 +52,7 @@ var hostScenario = fmt.Sprintf(`{apiVersion: scalesim/v1, kind: Scenario, metada
   cluster: {nodeGracePeriod: %s, defaultToleration: 1s}, nodes: [{name: healthy, count: 1}],
   steps: [{name: class, apply: {object: {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, value: 100}}}]}`, gracePeriod, urgentClass)
 
-// host is the cluster that all runs share. Each has its own namespace and nodes.
+// host is the cluster that all runs of a profile share. Each has its own namespace and nodes.
 type host struct {
 	binary, dir, kubeconfig string
 	config                  *rest.Config
@@ -61,35 +62,26 @@ type host struct {
 	runs, slots atomic.Int64
 }
 
-// runner runs the scenario in a file. Its error is the harness's own.
-type runner func(ctx context.Context, file string) (ending, error)
-
-func startHost(t *testing.T, binary string) *host {
-	h := &host{binary: binary, dir: t.TempDir(), namespaced: map[string]bool{}}
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
+// start is left to the first run that needs it. The caller stops it, even if it fails.
+func (h *host) start(profile string) error {
+	if err := os.WriteFile(filepath.Join(h.dir, "host.yaml"), []byte(hostScenario), 0o600); err != nil {
+		return err
 	}
-	scalesim := func(args ...string) string {
-		output, err := h.command(context.Background(), args...).CombinedOutput()
-		if err != nil {
-			t.Fatalf("scalesim %s: %v\n%s", args[0], err, output)
-		}
-		return strings.TrimSpace(string(output))
+	_, err := h.scalesim("run", "host.yaml", "--keep", "--profile", profile)
+	if err != nil {
+		return err
 	}
-	must(os.WriteFile(filepath.Join(h.dir, "host.yaml"), []byte(hostScenario), 0o600))
-	t.Cleanup(func() { scalesim("down") })
-	scalesim("run", "host.yaml", "--keep", "--profile", "turbo")
-	h.kubeconfig = scalesim("kubeconfig")
-	var err error
-	h.config, err = clientcmd.BuildConfigFromFlags("", h.kubeconfig)
-	must(err)
+	if h.kubeconfig, err = h.scalesim("kubeconfig"); err != nil {
+		return err
+	}
+	if h.config, err = clientcmd.BuildConfigFromFlags("", h.kubeconfig); err != nil {
+		return err
+	}
 	h.config.QPS = -1
-	h.client, err = kubernetes.NewForConfig(h.config)
-	must(err)
+	if h.client, err = kubernetes.NewForConfig(h.config); err != nil {
+		return err
+	}
 	_, served, err := h.client.Discovery().ServerGroupsAndResources()
-	must(err)
 	for _, version := range served {
 		prefix := "/apis/" + version.GroupVersion
 		if version.GroupVersion == "v1" {
@@ -99,8 +91,34 @@ func startHost(t *testing.T, binary string) *host {
 			h.namespaced[prefix+"/"+resource.Name] = resource.Namespaced
 		}
 	}
-	return h
+	return err
 }
+
+// hosts gives the cluster of each profile.
+func hosts(t *testing.T, binary string) map[string]func() (*host, error) {
+	all := map[string]func() (*host, error){}
+	for _, profile := range []string{"stock", "fast", "turbo"} {
+		h := &host{binary: binary, dir: t.TempDir(), namespaced: map[string]bool{}}
+		all[profile] = sync.OnceValues(func() (*host, error) { return h, h.start(profile) })
+		t.Cleanup(func() {
+			if _, err := h.scalesim("down"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	return all
+}
+
+func (h *host) scalesim(args ...string) (string, error) {
+	output, err := h.command(context.Background(), args...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("scalesim %s: %w\n%s", args[0], err, output)
+	}
+	return strings.TrimSpace(string(output)), nil
+}
+
+// runner runs the scenario in a file. Its error is the harness's own.
+type runner func(h *host, ctx context.Context, file string) (ending, error)
 
 func (h *host) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, h.binary, append(args, "--name", "laws")...)
@@ -125,7 +143,7 @@ func (h *host) run(ctx context.Context, run runner, s sample) (e ending, err err
 	if err != nil {
 		return e, err
 	}
-	e, runErr := run(ctx, filepath.Join(dir, "laws.yaml"))
+	e, runErr := run(h, ctx, filepath.Join(dir, "laws.yaml"))
 	e.listings, err = stop()
 	return e, errors.Join(runErr, err)
 }
@@ -215,7 +233,15 @@ func (h *host) remove(ctx context.Context, owner string) error {
 	} {
 		errs = append(errs, deleteAll(ctx, now, metav1.ListOptions{}))
 	}
-	return errors.Join(append(errs, core.Nodes().DeleteCollection(ctx, now, metav1.ListOptions{LabelSelector: names.Owner + "=" + owner}))...)
+	// A collection of a hundred can outlast the server's limit on one request.
+	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: names.Owner + "=" + owner})
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes.Items {
+		errs = append(errs, kube.IgnoreNotFound(core.Nodes().Delete(ctx, node.Name, now)))
+	}
+	return errors.Join(errs...)
 }
 
 // narrowed shows a run only its own namespace and nodes. Otherwise each of the runs at once would read the events of all.
@@ -244,7 +270,7 @@ func (n narrowed) RoundTrip(request *http.Request) (*http.Response, error) {
 type slots int64
 
 func (s slots) NodeIP(index int) string {
-	return fmt.Sprintf("240.%d.%d.%d", 100+s/256%100, s%256, index+1)
+	return fmt.Sprintf("240.%d.%d.%d", 100+s/256%100, s%256, index%256+1)
 }
 func (slots) NodeLabels(int) map[string]string { return map[string]string{names.Shard: "0"} }
 

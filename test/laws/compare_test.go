@@ -130,11 +130,15 @@ func untrue(s sample, w *world, e ending) *difference {
 			return differ("passed while short", "step %s passed while %s", steps[i-1].name, strings.Join(listed.lacking, " and "))
 		}
 		before, f := steps[i-1], fact{preempts: w.short() && w.anyWorkload(isUrgent)}
+		scope := scopeOf(before)
+		if s.anyStep(func(s step) bool { return s.name == scope && s.verb.patchesNodes() }) {
+			scope = "" // a wait for nodes counts all pods
+		}
 		// The bystanding Job may finish at any moment.
-		if s.aside && scopeOf(before) == "" {
+		if s.aside && scope == "" {
 			continue
 		}
-		got, want := f.steady(countsOf(e.step(before.name))), f.steady(listed.pods[scopeOf(before)])
+		got, want := f.steady(countsOf(e.step(before.name))), f.steady(listed.pods[scope])
 		if removes {
 			got.Completed, want.Completed = 0, 0
 		}

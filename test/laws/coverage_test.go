@@ -19,15 +19,29 @@ func TestEveryVerbAndLawIsGenerated(t *testing.T) {
 		for _, name := range s.verbs() {
 			seen[name] = true
 		}
+		for _, step := range s.steps {
+			for name := range step.limits {
+				seen[name] = true
+			}
+			seen["nodesStableFor"] = seen["nodesStableFor"] || step.keys["nodesStableFor"] != nil
+		}
 		for i, law := range laws {
 			seen[law.name] = seen[law.name] || slices.ContainsFunc(variantsOf(s, i), func(v variant) bool { return v.valid() == nil })
 		}
 	}
 	for _, v := range verbs {
-		// restart and degradeAPI act on a process under test, which no law is about. The tests in test/e2e cover them.
-		if !seen[v.Name] && !slices.Contains(v.required, "process") {
+		// Some verbs need a process under test, which no law is about. The law of copies has restore.
+		if !seen[v.Name] && !slices.Contains(v.required, "process") && v.Name != "settle" && v.Name != "restore" {
 			t.Errorf("no scenario has the verb %s: add values for its keys %v to generator.value", v.Name, v.keys)
 		}
+	}
+	for _, measure := range measures {
+		if !seen[measure.name] {
+			t.Errorf("no scenario limits %s", measure.name)
+		}
+	}
+	if !seen["nodesStableFor"] {
+		t.Error("no scenario waits for stable nodes")
 	}
 	for _, law := range laws {
 		if !seen[law.name] {

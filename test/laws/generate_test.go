@@ -24,7 +24,8 @@ type verbInfo struct {
 }
 
 func (v *verbInfo) takes(key string) bool { return slices.Contains(v.keys, key) }
-func (v *verbInfo) picksNodes() bool      { return v.takes("pool") }
+func (v *verbInfo) picksNodes() bool      { return v.takes("pool") && !v.patchesNodes() }
+func (v *verbInfo) patchesNodes() bool    { return v.takes("conditions") }
 func (v *verbInfo) addsNodes() bool       { return v.takes("resources") }
 func (v *verbInfo) undoes() bool          { return slices.Equal(v.keys, []string{"target"}) }
 func (v *verbInfo) hitsPods() bool        { return v.Traits.Has(plan.Fault) && !v.picksNodes() && !v.undoes() }
@@ -86,10 +87,16 @@ func (g *generator) sometimes(percent int, value any) any {
 	return nil
 }
 
+// Above largeCluster nodes the scheduler no longer looks at all of them. Few samples have that many, as each costs five small ones.
+const largeCluster, largeEvery = 100, 25
+
 // generate returns the same sample for the same seed.
 func generate(seed int) sample {
 	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
 	g.sample = sample{seed: seed, nodes: oneOf(g, 1, 2, 3, 3, 4), cpu: oneOf(g, 2, 3, 4, 8)}
+	if seed%largeEvery == 0 {
+		g.sample.nodes, g.sample.cpu = g.sample.nodes+largeCluster, 1
+	}
 	g.world = foresee(g.sample)
 	creators := slices.DeleteFunc(slices.Clone(verbs), func(v *verbInfo) bool { return !v.Traits.Has(plan.Creates) })
 	for len(g.world.services("", "")) == 0 {
@@ -176,6 +183,10 @@ func (g *generator) step(v *verbInfo, mayNest bool) step {
 			s.keys[key] = value
 		}
 	}
+	// It stands alone, and looks at no other step's outcome.
+	if v.takes("nodesStableFor") && mayNest && g.chance(40) {
+		s.keys = mapping{"nodesStableFor": "500ms"}
+	}
 	if v.takes("objects") {
 		s.workloads, s.keys["pods"] = g.workloads(s.name)
 	}
@@ -237,7 +248,12 @@ func (g *generator) value(key string, s step) any {
 		return "100m"
 	case "command":
 		return []string{"true"}
+	case "conditions":
+		return mapping{"Checked": "True"}
 	case "body":
+		if v.patchesNodes() {
+			return g.sometimes(50, mapping{"metadata": mapping{"labels": mapping{"patched": s.name}}})
+		}
 		return mapping{"spec": mapping{"template": mapping{"spec": mapping{"containers": []any{mapping{"name": "main", "image": "app:" + s.name}}}}}}
 	case "source":
 		return mapping{"podsRunning": replicas(w.services("", ""))}
@@ -250,7 +266,7 @@ func (g *generator) workloads(group string) (workloads []workload, pods mapping)
 	if g.chance(15) {
 		job := workload{name: group + "a", group: group, kind: "Job", replicas: oneOf(g, 1, 2)}
 		if g.chance(40) {
-			job.deadline = 3
+			job.deadline = 4 // a whole number of seconds at every time scale
 			return []workload{job}, mapping{"runTime": "10s"}
 		}
 		return []workload{job}, mapping{"runTime": "500ms"}
@@ -260,7 +276,23 @@ func (g *generator) workloads(group string) (workloads []workload, pods mapping)
 		kind := oneOf(g, "Deployment", "Deployment", "Deployment", "StatefulSet")
 		workloads = append(workloads, workload{name: group + string(suffix), group: group, kind: kind, replicas: oneOf(g, 1, 2, 2, 3, 4), urgent: urgent})
 	}
+	// A large cluster is as full as a small one.
+	if g.sample.nodes > largeCluster && len(g.world.workloads) == 0 {
+		workloads[0].replicas += largeCluster
+	}
 	return workloads, mapping{"startDelay": "1s", "restartDelay": "1s"}
+}
+
+// measures are those that any step which starts a service has, each with a bound that it meets and one that it misses.
+var measures = []struct{ name, met, missed string }{
+	{"apiLatency.writes.p50", "1m", ">= 1m"},
+	{"apiLatency.lists.p50", "1m", ">= 1m"}, // every step lists, to see that its watches are current
+	{"scheduler.attempt.p50", "16.384s", ">= 16.384s"},
+	{"api.total.writesPerObject", "1e6", ">= 1e6"},
+	{"cores.scalesim.mean", "1000", ">= 1000"},
+	{"cores.scalesim.max", "1000", ">= 1000"},
+	{"memory.scalesim.mean", "1Ti", "1Mi"},
+	{"pools." + pool + ".utilization.cpu", "> 0%", "<= 0%"},
 }
 
 // checked gives a step checks, most of them true of the world after it. Each limit is met or missed by far.
@@ -279,7 +311,19 @@ func (g *generator) checked(s step, after *world) step {
 	case g.chance(40) && fact.wanted > 0:
 		s.expect = mapping{"podsReady": fact.wanted}
 	}
+	timesObjects := !fact.short && (s.verb.patchesNodes() || s.has(plan.Creates) && s.workloads[0].isService())
 	switch {
+	case s.verb.patchesNodes() && s.expect == nil:
+		s.expect = mapping{"condition": "self.isTrue('Checked')"}
+	case timesObjects && s.expect == nil && g.chance(25):
+		s.expect = mapping{"condition": "self.count('status.readyReplicas') == self.spec.replicas"}
+	}
+	switch {
+	case timesObjects && g.chance(25):
+		s.limits = mapping{"objectReady.max": oneOf(g, "2m", "2m", "2m", "1us")}
+	case timesObjects && s.has(plan.Creates) && g.chance(20):
+		measure := oneOf(g, measures...)
+		s.limits = mapping{measure.name: oneOf(g, measure.met, measure.met, measure.missed)}
 	case s.verb.hitsPods() && !s.has(plan.Gradual) && g.chance(50):
 		s.limits = mapping{"availability": oneOf(g, ">= 20%", ">= 45%", ">= 60%")}
 	case s.verb.hitsPods() && g.chance(50):

@@ -5,7 +5,7 @@
 //
 // A longer hunt, which -binary PATH turns on any release:
 //
-//	go test ./test/laws -run TestLawsHold -v -timeout 0 -pairs 2000 -seed 1000 -budget 20m
+//	go test -tags laws ./test/laws -run TestLawsHold -v -timeout 0 -pairs 2000 -seed 1000 -budget 20m
 package laws
 
 import (
@@ -59,16 +59,15 @@ func TestLawsHold(t *testing.T) {
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	h := &hunt{t: t, slots: make(chan struct{}, *runsFlag), tally: map[string]map[string]int{}, reported: map[string]bool{}}
+	var release release
 	if *binaryFlag == "" {
-		h.host = startHost(t, testcluster.Binary(t))
-		h.runner = h.host.inProcess
+		h.hosts, h.runner = hosts(t, testcluster.Binary(t)), (*host).inProcess
 	} else {
 		binary, err := filepath.Abs(*binaryFlag)
 		if err != nil {
 			t.Fatal(err)
 		}
-		h.host = startHost(t, binary)
-		h.runner = h.host.throughBinary
+		h.hosts, h.runner, release = hosts(t, binary), (*host).throughBinary, newRelease(t, binary)
 	}
 	budget := *budgetFlag
 	if deadline, has := t.Deadline(); has {
@@ -83,6 +82,9 @@ func TestLawsHold(t *testing.T) {
 	samples.SetLimit(1 + *runsFlag/3)
 	for ; started < *pairsFlag && ctx.Err() == nil; seed++ {
 		s := generate(seed)
+		if *binaryFlag != "" {
+			s = release.known(s)
+		}
 		variants := choose(s)
 		if started += len(variants); len(variants) == 0 {
 			continue
@@ -113,6 +115,10 @@ func choose(s sample) (chosen []variant) {
 		if *lawsFlag != "" && !slices.Contains(strings.Split(*lawsFlag, ","), law.name) {
 			continue
 		}
+		// Ten large runs at once would starve the rest, and size bears only on these laws.
+		if s.nodes > largeCluster && law.name != "Profiles" && law.name != "Packaging" {
+			continue
+		}
 		variants := variantsOf(s, i)
 		random.Shuffle(len(variants), func(i, j int) { variants[i], variants[j] = variants[j], variants[i] })
 		variants = slices.DeleteFunc(variants, func(v variant) bool { return v.valid() != nil })
@@ -130,7 +136,7 @@ func choose(s sample) (chosen []variant) {
 
 type hunt struct {
 	t      *testing.T
-	host   *host
+	hosts  map[string]func() (*host, error)
 	runner runner
 	slots  chan struct{}
 
@@ -162,14 +168,21 @@ func (h *hunt) start(ctx context.Context, s sample) func() ending {
 		if ctx.Err() != nil {
 			return
 		}
-		began := time.Now()
-		e, err := h.host.run(ctx, h.runner, s)
+		host, err := h.hosts[cmp.Or(s.profile, "turbo")]()
+		began, e := time.Now(), ending{}
+		if err == nil {
+			e, err = host.run(ctx, h.runner, s)
+		}
 		if ctx.Err() != nil {
 			return
 		}
 		if err != nil {
 			h.t.Errorf("seed %d could not be run: %v", s.seed, err)
 			e.Verdict = result.Error
+		}
+		// The short grace period lets a starved machine take pods down, which no other side will have.
+		if i := slices.IndexFunc(e.Unreliable, func(why string) bool { return strings.Contains(why, "flapped") }); i >= 0 {
+			e.Verdict, e.Reason = result.Error, e.Unreliable[i]
 		}
 		h.count("runs", e.verdict())
 		h.count("runs by length", fmt.Sprintf("under %3.0fs:", math.Exp2(math.Ceil(math.Log2(max(4, time.Since(began).Seconds()))))))
@@ -220,6 +233,9 @@ func (h *hunt) try(ctx context.Context, s sample, variants []variant) {
 			}
 			h.count("pairs", outcome)
 			h.count("pairs by law", v.law)
+			if s.nodes > largeCluster {
+				h.count("pairs by law, on large clusters", v.law)
+			}
 			h.count("pairs by verb", v.verbs()...)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/scalesim/scalesim/internal/plan"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 )
 
 // variant is a scenario that must end as the one that it was made from.
@@ -22,8 +23,7 @@ type variant struct {
 	onlyFails bool
 }
 
-// laws lists the ways to say the same thing on one cluster. A law that compares
-// clusters, such as two profiles or a cluster and its clone, would add a row whose variants name another runner.
+// laws lists the ways to say the same thing.
 var laws = []struct {
 	name  string
 	apply func(sample, *world) []variant
@@ -34,6 +34,7 @@ var laws = []struct {
 	{"Bystanders", bystanders},
 	{"Naming", atEachStep(naming)},
 	{"Packaging", atEachStep(packaging)},
+	{"Profiles", profiles},
 	{"Time scale", timeScale},
 	{"Less is never better", lessIsNeverBetter},
 	{"Truth", truth},
@@ -65,8 +66,18 @@ func laterWaiting(s sample, i int, w *world) (variants []variant) {
 	if original.wait != nil || original.has(plan.RunsToEnd|plan.OnlyWaits) {
 		return nil
 	}
+	// Requests belong to the step during which they were made.
+	for name := range original.limits {
+		if entry, _ := metric.Lookup(name); entry.Needs&(metric.ControlPlane|metric.Requests) != 0 {
+			return nil
+		}
+	}
 	first := original.unchecked()
 	first.wait = false
+	if original.verb.patchesNodes() {
+		later := step{name: "later", verb: verbNamed("wait"), keys: mapping{"target": original.name}, expect: original.expect, limits: original.limits}
+		return []variant{{sample: s.replace(i, first, later), form: "wait for the nodes"}}
+	}
 	upToIt := s
 	upToIt.steps = append(slices.Clone(s.steps[:i]), first)
 	then := foresee(upToIt)
@@ -196,6 +207,13 @@ func packaging(s sample, i int, _ *world) []variant {
 		packaged("a chart", mapping{"chart": "objects", "namespace": chartNamespace}, map[string]string{"objects/Chart.yaml": "{apiVersion: v2, name: objects, version: 1.0.0}\n", "objects/templates/all.yaml": manifests}),
 		packaged("an export", "objects", map[string]string{"objects/all.json": toJSON(mapping{"apiVersion": "v1", "kind": "List", "items": exported})}),
 	}
+}
+
+func profiles(s sample, _ *world) (variants []variant) {
+	for _, s.profile = range []string{"stock", "fast"} {
+		variants = append(variants, variant{sample: s, form: s.profile})
+	}
+	return variants
 }
 
 func timeScale(s sample, _ *world) []variant {

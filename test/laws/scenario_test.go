@@ -24,6 +24,8 @@ type sample struct {
 	// nodes is the size of the pool, and cpu how many pods each node holds.
 	nodes, cpu int
 	timeScale  float64
+	// profile is that of its cluster, if that is not turbo.
+	profile string
 	// aside adds a pool that only bystanders tolerate.
 	aside bool
 	steps []step

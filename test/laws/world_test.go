@@ -204,7 +204,7 @@ func (f fact) allows(s step) bool {
 func (w *world) act(s step, f *fact) bool {
 	chosen := w.services(f.scope, s.app())
 	// In a full cluster, an urgent pod's replacement preempts others if it comes before the old one has gone.
-	if least, _ := w.room(); (s.has(plan.Fault) || s.keys["body"] != nil) && w.anyWorkload(isUrgent) && 2*replicas(w.services("", "")) > least {
+	if least, _ := w.room(); (s.has(plan.Fault) || s.keys["body"] != nil && !s.verb.patchesNodes()) && w.anyWorkload(isUrgent) && 2*replicas(w.services("", "")) > least {
 		return false
 	}
 	switch v := s.verb; {
