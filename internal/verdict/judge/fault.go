@@ -79,6 +79,9 @@ func (s *step) applyHit(event timeline.Event) bool {
 		delete(f.evictions.Left, e.UID)
 		if pod := w.Pod(e.UID); pod != nil && e.Requested > 0 {
 			s.askToReplace(pod, e.Requested)
+			if w.Unexpect(pod) {
+				w.Expect(pod, world.Request{At: e.Requested, By: s.requester})
+			}
 		}
 	case timeline.EvictionRefused:
 		f.evictions.Refusal = e.Message
@@ -150,8 +153,13 @@ func (s *step) hit(pod *world.Pod) {
 	}
 	f.hit[pod], pod.Picked = true, pod.ReportsReady
 	f.pods++
-	if s.environment().Siblings && len(s.nodes) == 0 {
-		s.atActionEnd = append(s.atActionEnd, s.world.Expect(pod, world.Request{At: s.began, By: s.requester}))
+	s.world.Unexpect(pod)
+	// Another request may come before the replacement does.
+	if len(s.nodes) == 0 && (s.spec.NoWait || s.environment().Siblings) {
+		s.world.Expect(pod, world.Request{At: s.began, By: s.requester})
+		if !s.spec.NoWait {
+			s.atActionEnd = append(s.atActionEnd, func() { s.world.Unexpect(pod) })
+		}
 	}
 	if node := s.world.Nodes[pod.Node]; node != nil && slices.Contains(node.FailedBy, s.spec.Name) {
 		node.Hit = append(node.Hit, pod.Workload())

@@ -132,6 +132,16 @@ var verdicts = map[string]verdict{
 	"faults-side-by-side-pick-apart": {want: passed, steps: applyWith("startDelay: 2s", web, "") +
 		"- {name: both, parallel: [{name: a, killPods: {count: 1}}, {name: b, killPods: {count: 1}}]}",
 		figures: func(r *result.Result) string { return fmt.Sprint(r.Steps[1].Latency.PodDeleted.Count) }, are: "2"},
+	// The first replacement comes 3 s after its kill, and so after the second kill, from which it must not be timed.
+	"unawaited-faults-in-turn": {want: passed, steps: apply("{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 2,"+
+		" podManagementPolicy: Parallel, selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db},"+
+		" annotations: {pod-delete.stage.kwok.x-k8s.io/delay: 3s}}, spec: {"+container+"}}}}", "") +
+		"- {name: a, wait: false, killPods: {count: 1}}\n- {name: pause, sleep: 1500ms}\n- {name: b, wait: false, killPods: {count: 1}}\n" +
+		"- {name: back, wait: {target: work}}",
+		figures: func(r *result.Result) string {
+			ready := r.Steps[4].Latency.PodReady
+			return fmt.Sprint(ready.Count, ready.P50 >= 2)
+		}, are: "2 true"},
 	// No verdict rests on nothing, or on bad evidence.
 	"hold-of-nothing": {want: failed, steps: apply(deployment("none", 0, container), "") + "- {name: stays, hold: {target: work, duration: 1s}}",
 		says: []string{"no pod or Running object to hold"}},

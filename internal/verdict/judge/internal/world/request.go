@@ -91,6 +91,7 @@ func (w *World) blameCommand(workload *Object) {
 // requests in turn, so one that lags is not timed from a later victim's.
 func (w *World) Remove(pod *Pod, request Request) {
 	pod.removal = request
+	w.Unexpect(pod)
 	if workload := pod.Workload(); workload != nil {
 		workload.owed = append(workload.owed, replacement{Request: request})
 		w.Ask(workload, request)
@@ -103,14 +104,21 @@ type replacement struct {
 	victim *Pod
 }
 
-// Expect keeps a victim's replacement, should it need one, for one of several faults that hit its workload at once.
-// The function that it returns gives that up.
-func (w *World) Expect(victim *Pod, request Request) (giveUp func()) {
+// Expect keeps a victim's replacement, should it need one, for the fault that hit it, whatever hits its workload next.
+func (w *World) Expect(victim *Pod, request Request) {
 	workload := victim.Workload()
 	workload.owed = append(workload.owed, replacement{request, victim})
-	return func() {
-		workload.owed = slices.DeleteFunc(workload.owed, func(o replacement) bool { return o.victim == victim })
+}
+
+// Unexpect gives that up, and reports whether the replacement was still to come.
+func (w *World) Unexpect(victim *Pod) bool {
+	workload := victim.Workload()
+	if workload == nil {
+		return false
 	}
+	before := len(workload.owed)
+	workload.owed = slices.DeleteFunc(workload.owed, func(o replacement) bool { return o.victim == victim })
+	return len(workload.owed) < before
 }
 
 // RequestDelete notes a request to delete a workload, which no later goal then misses.
