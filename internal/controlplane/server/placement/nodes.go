@@ -24,8 +24,14 @@ type node struct {
 	// zone is a handle, because hashing names took an eighth of the scheduler's time.
 	zone                                          unique.Handle[string]
 	hasZone, hasHostname, hasSoftTaint, hasImages bool
+	// These are apart from the list, which is read whole for each pod.
+	*remembered
+}
+
+type remembered struct {
 	// answers has room for a few shapes. One that comes later takes the place of another.
-	answers [16]answer
+	answers   [16]answer
+	podLabels labelFilter
 }
 
 // answer is what the local plugins have said about a shape on a node.
@@ -61,8 +67,14 @@ func (n *nodes) of(info fwk.NodeInfo) *node { return n.byInfo[info] }
 func describe(info fwk.NodeInfo, index int) node {
 	zone, hasZone := info.Node().Labels[corev1.LabelTopologyZone]
 	_, hasHostname := info.Node().Labels[corev1.LabelHostname]
+	memory := &remembered{}
+	for _, pod := range info.GetPods() {
+		for key, value := range pod.GetPod().Labels {
+			memory.podLabels.add(key, value)
+		}
+	}
 	return node{
-		info: info, generation: info.GetGeneration(), name: info.Node().Name, index: index,
+		remembered: memory, info: info, generation: info.GetGeneration(), name: info.Node().Name, index: index,
 		zone: unique.Make(zone), hasZone: hasZone, hasHostname: hasHostname, hasImages: len(info.GetImageStates()) > 0,
 		hasSoftTaint: slices.ContainsFunc(info.Node().Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }),
 	}

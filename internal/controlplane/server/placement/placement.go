@@ -117,7 +117,7 @@ func (p *profile) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod
 	skipped := state.GetSkipScorePlugins()
 	defer state.SetSkipScorePlugins(skipped)
 
-	state.SetSkipScorePlugins(skipped.Union(localScores).Insert(indifferent(candidates)...))
+	state.SetSkipScorePlugins(skipped.Union(localScores).Insert(indifferent(state, candidates)...))
 	scores, status := p.Framework.RunScorePlugins(ctx, state, pod, infos)
 	if !status.IsSuccess() {
 		return nil, status
@@ -146,7 +146,13 @@ func (p *profile) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod
 }
 
 // indifferent names the plugins that would give all of the candidates the same score.
-func indifferent(candidates []*node) (plugins []string) {
+func indifferent(state fwk.CycleState, candidates []*node) (plugins []string) {
+	// These score what their filters have found, and so nothing for a pod without claims.
+	for _, plugin := range []string{names.VolumeBinding, names.DynamicResources} {
+		if state.GetSkipFilterPlugins().Has(plugin) {
+			plugins = append(plugins, plugin)
+		}
+	}
 	if !slices.ContainsFunc(candidates, func(n *node) bool { return n.hasSoftTaint }) {
 		plugins = append(plugins, names.TaintToleration)
 	}
@@ -162,7 +168,7 @@ type shape struct {
 	hash uint64
 }
 
-var shapeSeed = maphash.MakeSeed()
+var seed = maphash.MakeSeed()
 
 // shapeOf leaves out what often differs between pods and is no concern of those plugins.
 // A field that it does not know is kept, and can cost only time.
@@ -177,5 +183,5 @@ func shapeOf(pod *corev1.Pod) shape {
 		}
 	}
 	data, _ := spec.Marshal() // generated code, which has no way to fail
-	return shape{unique.Make(string(data)), maphash.Bytes(shapeSeed, data)}
+	return shape{unique.Make(string(data)), maphash.Bytes(seed, data)}
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"hash/maphash"
 	"math"
 	"slices"
 	"unique"
@@ -95,11 +96,15 @@ func (s *spreader) count(namespace string, selector labels.Selector, all []node)
 		counts = make([]count, len(all))
 		s.counts.Add(key, counts)
 	}
+	required := requiredLabels(selector)
 	for i := range all {
 		if counts[i].generation == all[i].generation {
 			continue
 		}
 		counts[i] = count{generation: all[i].generation}
+		if !all[i].podLabels.mayHave(&required) {
+			continue
+		}
 		for _, info := range all[i].info.GetPods() {
 			if pod := info.GetPod(); pod.DeletionTimestamp == nil && pod.Namespace == namespace && selector.Matches(labels.Set(pod.Labels)) {
 				counts[i].pods++
@@ -107,4 +112,31 @@ func (s *spreader) count(namespace string, selector labels.Selector, all []node)
 		}
 	}
 	return counts
+}
+
+// labelFilter is a Bloom filter of labels. Without it, each new workload would be matched against every pod in the cluster.
+type labelFilter [16]uint64
+
+func (f *labelFilter) add(key, value string) {
+	bit := maphash.Comparable(seed, [2]string{key, value}) % uint64(64*len(f))
+	f[bit/64] |= 1 << (bit % 64)
+}
+
+func (f *labelFilter) mayHave(all *labelFilter) bool {
+	for i, bits := range all {
+		if f[i]&bits != bits {
+			return false
+		}
+	}
+	return true
+}
+
+func requiredLabels(selector labels.Selector) (required labelFilter) {
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		if value, exact := selector.RequiresExactMatch(r.Key()); exact {
+			required.add(r.Key(), value)
+		}
+	}
+	return required
 }
