@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
+
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 )
 
 // Socket is where, in the state directory, a process with a clock answers the keeper.
@@ -15,23 +16,9 @@ func Socket(process string) string { return "run/" + process + ".clock" }
 
 // Serve answers the keeper for as long as the process lives.
 func (c *Clock) Serve(socket string) error {
-	_ = os.Remove(socket) // left by the last start, if there was one
-	listener, err := net.Listen("unix", socket)
-	if err != nil {
-		return err
-	}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				time.Sleep(time.Second) // out of descriptors; the clock stands meanwhile
-				continue
-			}
-			_ = answer(conn, func(asleep time.Time) (State, error) { return c.Look(asleep), nil }) // the keeper reports it
-			_ = conn.Close()
-		}
-	}()
-	return nil
+	return proc.Serve(socket, func(conn net.Conn) {
+		_ = answer(conn, func(asleep time.Time) (State, error) { return c.Look(asleep), nil })
+	})
 }
 
 // answer replies to each question until there are no more.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/scalesim/scalesim/internal/controlplane/latency"
+	"github.com/scalesim/scalesim/internal/controlplane/proc"
 )
 
 const (
@@ -96,23 +96,7 @@ func readAttempts(ctx context.Context) (attempts []latency.Series, err error) {
 func offerAttempts() error {
 	attempts := upstreamHistogram(latency.Attempt, "scheduler_scheduling_attempt_duration_seconds",
 		"Scheduling attempt latency in seconds (scheduling algorithm + binding)", "result", "profile")
-	_ = os.Remove(attemptsSocket) // left by the last start, if there was one
-	listener, err := net.Listen("unix", attemptsSocket)
-	if err != nil {
-		return err
-	}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				time.Sleep(time.Second) // out of descriptors; the reader reports the silence
-				continue
-			}
-			_ = json.NewEncoder(conn).Encode(attempts()) // as is an answer that is cut short
-			_ = conn.Close()
-		}
-	}()
-	return nil
+	return proc.Serve(attemptsSocket, func(conn net.Conn) { _ = json.NewEncoder(conn).Encode(attempts()) })
 }
 
 // upstreamHistogram returns what reads one of Kubernetes' stable metrics, without the cost of gathering them all.
