@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -41,15 +42,28 @@ func (d Detail) Want(dir string) error {
 // Wanted is for a component.
 func (d Detail) Wanted() bool { return exists(string(d)) }
 
-// Skipped is for a component. In doubt, the detail is kept.
-func (d Detail) Skipped() bool {
-	if d.Wanted() {
-		return false
+// Skipped is for a component.
+func (d Detail) Skipped() bool { return LargePlanAtWork() && !d.Wanted() }
+
+// lockSeen is when skippingFile was last found locked. That holds for lockSeenFor, since a look costs a tenth of a request.
+var lockSeen atomic.Pointer[time.Time]
+
+const lockSeenFor = 5 * time.Millisecond
+
+// LargePlanAtWork tells a component whether a command has called AllowSkipping. In doubt, none has.
+func LargePlanAtWork() bool {
+	now := time.Now()
+	if seen := lockSeen.Load(); seen != nil && now.Sub(*seen) < lockSeenFor {
+		return true
 	}
 	lock := flock.New(skippingFile, flock.SetFlag(os.O_RDONLY))
 	free, err := lock.TryRLock()
 	_ = lock.Close() // it was only looked at
-	return !free && err == nil
+	if free || err != nil {
+		return false
+	}
+	lockSeen.Store(&now)
+	return true
 }
 
 // AllowSkipping lets a profile that skips work leave out the details that nobody wants, until stop is called.
@@ -61,5 +75,8 @@ func (c *Cluster) AllowSkipping(ctx context.Context) (stop func(), err error) {
 	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return nil, err
 	}
-	return func() { _ = lock.Close() }, nil
+	return func() {
+		_ = lock.Close()
+		time.Sleep(lockSeenFor)
+	}, nil
 }

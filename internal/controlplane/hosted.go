@@ -29,6 +29,9 @@ const hostedSuffix = ".hosted"
 // HostedFile exists while the host runs that component.
 func HostedFile(name string) string { return filepath.Join("run", name+hostedSuffix) }
 
+// IsKWOK reports whether a component is one of the local KWOK controllers.
+var IsKWOK = regexp.MustCompile(`^kwok(-\d+)?$`).MatchString
+
 // KWOKConfigFile holds a local KWOK controller's configuration.
 func KWOKConfigFile(name string) string { return name + ".kwok.json" }
 

@@ -9,13 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/scalesim/scalesim/internal/controlplane/certs"
 )
@@ -196,64 +193,6 @@ func (s Settings) RelativeTo(dir string) Settings {
 	return s
 }
 
-// GateNeeds has the feature gates that do nothing without an API, or that have a component wait for it.
-// Group is empty for an API that is on by default. The linked components use only the newest
-// version of each, which an emulated release before SinceMinor does not have.
-var GateNeeds = []struct {
-	Gate, Group string
-	SinceMinor  uint
-}{
-	{"CompositePodGroup", "scheduling.k8s.io/v1alpha3", 37},
-	{"CoordinatedLeaderElection", "coordination.k8s.io/v1beta1", 33},
-	{"DRADeviceTaintRules", "", 37},
-	{"DRAResourcePoolStatus", "resource.k8s.io/v1alpha3", 36},
-	{"EvictionRequestAPI", "lifecycle.k8s.io/v1alpha1", 37},
-	{"GenericWorkload", "scheduling.k8s.io/v1beta1", 37},
-	{"MutatingAdmissionPolicy", "", 36},
-	{"StorageVersionAPI", "internal.apiserver.k8s.io/v1alpha1", 20},
-	{"StorageVersionMigrator", "", 37},
-}
-
-// Groups is APIGroups, and the API versions that FeatureGates need.
-func (s Settings) Groups() map[string]bool {
-	groups := map[string]bool{}
-	for _, need := range GateNeeds {
-		if need.Group != "" && s.FeatureGates[need.Gate] {
-			groups[need.Group] = true
-		}
-	}
-	maps.Copy(groups, s.APIGroups)
-	return groups
-}
-
-// SwitchesOn reports whether an alpha or beta API version is served. The most specific switch decides.
-func (s Settings) SwitchesOn(version string) bool {
-	groups, maturity := s.Groups(), "api/beta"
-	if strings.Contains(version, "alpha") {
-		maturity = "api/alpha"
-	}
-	for _, name := range []string{version, maturity, "api/all"} {
-		if on, given := groups[name]; given {
-			return on
-		}
-	}
-	return false
-}
-
-// costlyGates are the feature gates that the fast profile turns off. A component
-// refuses a gate that the release it emulates did not have.
-var costlyGates = []struct {
-	component, name string
-	sinceMinor      uint
-}{
-	// A snapshot of the cache for every write, and two background scans of it.
-	{APIServer, "ListFromCacheSnapshot", 34},
-	{APIServer, "DetectCacheInconsistency", 34},
-	{APIServer, "SizeBasedListCostEstimate", 34},
-	// It tries to sign every pod, and the default plugins let it sign none.
-	{Scheduler, "OpportunisticBatching", 35},
-}
-
 // AdmissionPluginMetric times each admission plugin.
 const AdmissionPluginMetric = "apiserver_admission_controller_admission_duration_seconds"
 
@@ -264,27 +203,6 @@ var costlyMetrics = []string{
 	"apiserver_admission_step_admission_duration_seconds_summary", "apiserver_request_filter_duration_seconds",
 	"apiserver_request_timestamp_comparison_time", "apiserver_request_body_size_bytes", "apiserver_response_sizes",
 	"apiserver_watch_events_sizes", "authentication_duration_seconds", "authorization_duration_seconds",
-}
-
-func (s Settings) gates(component string) map[string]bool {
-	gates := map[string]bool{}
-	for _, gate := range costlyGates {
-		// Under the user's own configuration, a gate of the scheduler can change where pods go.
-		matters := gate.component == Scheduler && len(s.Scheduler) > 0
-		if s.SkipsWork() && !matters && (gate.component == component || s.OneProcess()) && s.minor() >= gate.sinceMinor {
-			gates[gate.name] = false
-		}
-	}
-	maps.Copy(gates, s.FeatureGates)
-	return gates
-}
-
-func switches(values map[string]bool) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		pairs = append(pairs, fmt.Sprintf("%s=%t", name, values[name]))
-	}
-	return strings.Join(pairs, ",")
 }
 
 func (s Settings) apiServerFlags() map[string]string {
@@ -362,58 +280,10 @@ func (s Settings) controllerManagerFlags() map[string]string {
 	return flags
 }
 
-// schedulerWorkers is below upstream's 16 on a small machine, where they would only get in each other's way.
-func schedulerWorkers() int { return min(16, max(1, runtime.GOMAXPROCS(0)/4)) }
-
 // limitsManager reports whether the user has set either half of the controller manager's rate limit.
 // The other is then upstream's, since an unlimited one would undo it.
 func (s Settings) limitsManager() bool {
 	return s.Flags[ControllerManager]["kube-api-qps"]+s.Flags[ControllerManager]["kube-api-burst"] != ""
-}
-
-// schedulerConnection is what the user has said of the scheduler's client. Upstream ignores
-// the flags beside a configuration file, and this scheduler always has one.
-func (s Settings) schedulerConnection() (connection map[string]any, limited bool) {
-	var config struct {
-		Connection map[string]any `json:"clientConnection"`
-	}
-	_ = json.Unmarshal(s.Scheduler, &config) // there may be none, and SchedulerConfig reports a bad one
-	connection, flags := map[string]any{}, s.Flags[Scheduler]
-	maps.Copy(connection, config.Connection)
-	for _, key := range []string{"qps", "burst"} {
-		if number, err := strconv.ParseFloat(flags["kube-api-"+key], 64); err == nil {
-			connection[key] = number
-		}
-	}
-	if contentType := flags["kube-api-content-type"]; contentType != "" {
-		connection["contentType"] = contentType
-	}
-	return connection, connection["qps"] != nil || connection["burst"] != nil
-}
-
-// SchedulerConfig is the user's or the profile's configuration, connected to
-// this cluster. It stays untyped so that the user's keys pass through whole.
-func (s Settings) SchedulerConfig() ([]byte, error) {
-	base := s.Scheduler
-	if len(base) == 0 {
-		base = []byte("{}")
-		if s.SkipsWork() {
-			base = fmt.Appendf(nil, `{"parallelism": %d}`, schedulerWorkers())
-		}
-	}
-	config := map[string]any{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-	if err := json.Unmarshal(base, &config); err != nil {
-		return nil, fmt.Errorf("scheduler configuration: %w", err)
-	}
-	if config["leaderElection"] == nil {
-		config["leaderElection"] = map[string]any{"leaderElect": false}
-	}
-	connection, limited := s.schedulerConnection()
-	if !limited {
-		connection["qps"], connection["burst"] = unlimited, unlimited
-	}
-	connection["kubeconfig"], config["clientConnection"] = ComponentKubeconfig(Scheduler), connection
-	return json.MarshalIndent(config, "", "  ")
 }
 
 // Describe lists, for a result, the settings that bear on its timings.
@@ -452,50 +322,6 @@ func (s Settings) Describe() map[string]string {
 		}
 	}
 	return settings
-}
-
-// The minor releases of Kubernetes 1 that the embedded cluster can be: the one
-// that is linked, and the three before it, which is as far as upstream emulates.
-const (
-	newestMinor = 37
-	oldestMinor = newestMinor - 3
-)
-
-// EmulationFlag is upstream's own way to choose one.
-const EmulationFlag = "emulated-version"
-
-// KubernetesVersions lists them, oldest first.
-func KubernetesVersions() (versions []string) {
-	for minor := oldestMinor; minor <= newestMinor; minor++ {
-		versions = append(versions, fmt.Sprintf("1.%d", minor))
-	}
-	return versions
-}
-
-// ParseRelease turns a user's version, which may be empty, into one of KubernetesVersions.
-func ParseRelease(version string) (string, error) {
-	release := strings.TrimPrefix(version, "v")
-	if version != "" && !slices.Contains(KubernetesVersions(), release) {
-		return "", fmt.Errorf("the Kubernetes version is %.40q and must be one of: %s", version, strings.Join(KubernetesVersions(), ", "))
-	}
-	return release, nil
-}
-
-// Emulates reports whether the cluster acts as an older release than the one that is linked.
-func (s Settings) Emulates() bool { return s.minor() < newestMinor }
-
-// Release is the minor release that the cluster acts as, such as "1.34".
-func (s Settings) Release() string { return fmt.Sprintf("1.%d", s.minor()) }
-
-// minor also heeds upstream's own flag, which a scenario can set. A stored cluster whose
-// release is too old to emulate moves up, as a real one does in an upgrade.
-func (s Settings) minor() uint {
-	for _, text := range []string{strings.TrimPrefix(s.Flags[APIServer][EmulationFlag], "kube="), s.KubernetesVersion} {
-		if version, err := utilversion.ParseGeneric(text); err == nil {
-			return max(version.Minor(), oldestMinor)
-		}
-	}
-	return newestMinor
 }
 
 // Suspects names the settings that can have caused a failure, by their keys in a scenario.

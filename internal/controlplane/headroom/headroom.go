@@ -56,6 +56,8 @@ const leastPercent, mostPercent = 70, 300
 
 // gcPercent lets a heap grow by room between collections, as far as its size allows.
 func gcPercent(live, room uint64) int {
+	// Beyond this, touching new memory costs about what the collections that it spares would.
+	room = min(room, 1<<30+live*3/4)
 	return int(min(max(100*room/max(live, 1), leastPercent), mostPercent))
 }
 

@@ -11,7 +11,7 @@ func TestGCPercent(t *testing.T) {
 	for _, c := range []struct {
 		live, room uint64
 		want       int
-	}{{0, gib, 300}, {gib / 8, gib, 300}, {gib / 2, gib, 200}, {gib, gib, 100}, {8 * gib, gib, 70}, {gib, 0, 70}} {
+	}{{0, gib, 300}, {gib / 8, gib, 300}, {gib / 2, gib, 200}, {gib, gib, 100}, {gib, 4 * gib, 175}, {8 * gib, gib, 70}, {gib, 0, 70}} {
 		if got := gcPercent(c.live, c.room); got != c.want {
 			t.Errorf("%d bytes live with %d of room: got %d%%, want %d%%", c.live, c.room, got, c.want)
 		}

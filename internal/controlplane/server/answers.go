@@ -96,18 +96,19 @@ func carriesObject(event []byte) bool {
 }
 
 // measureStorage covers the stores of all three servers, and those of custom resources.
-func (c *requestCounter) measureStorage(config *app.Config) {
+func (c *requestCounter) measureStorage(config *app.Config, buffersWatches bool) {
 	for _, getter := range []*generic.RESTOptionsGetter{
 		&config.KubeAPIs.ControlPlane.Generic.RESTOptionsGetter, &config.Aggregator.GenericConfig.RESTOptionsGetter,
 		&config.ApiExtensions.GenericConfig.RESTOptionsGetter, &config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter,
 	} {
-		*getter = measuredStores{*getter, c}
+		*getter = measuredStores{*getter, c, buffersWatches}
 	}
 }
 
 type measuredStores struct {
 	generic.RESTOptionsGetter
-	counter *requestCounter
+	counter        *requestCounter
+	buffersWatches bool
 }
 
 func (m measuredStores) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
@@ -117,6 +118,9 @@ func (m measuredStores) GetRESTOptions(resource schema.GroupResource, example ru
 		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
 		store, destroy, err := decorate(config, prefix, key, newObject, newList, attributes, triggers, indexers)
+		if m.buffersWatches {
+			store = bufferedStore{store}
+		}
 		return &measuredStore{store, m.counter, resource.Resource}, destroy, err
 	}
 	return opts, err

@@ -61,7 +61,7 @@ func (c component) runAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counter.measureStorage(config)
+	counter.measureStorage(config, c.record.Settings.SkipsWork())
 	installControls(&config.Aggregator.GenericConfig.Config, counter, pods, c.host)
 	var holdReadiness func(*genericserver.GenericAPIServer) error
 	if c.host != nil {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"regexp"
 	"runtime/pprof"
 	"sync"
 
@@ -36,7 +35,8 @@ type host struct {
 	// configured has the log verbosity once the API server has set what the process shares, such as feature gates.
 	configured *handover[int]
 	// clock is nil unless it may jump.
-	clock *clock.Clock
+	clock   *clock.Clock
+	writers turnstile
 
 	mu    sync.Mutex
 	stops map[string]func()
@@ -65,7 +65,7 @@ func (h *handover[T]) take(ctx context.Context) (value T, err error) {
 }
 
 func runHost(ctx context.Context, record controlplane.Record) (err error) {
-	h := &host{record: record, etcd: newHandover[etcdServer](), handler: newHandover[http.Handler](), configured: newHandover[int](), stops: map[string]func(){}}
+	h := &host{record: record, etcd: newHandover[etcdServer](), handler: newHandover[http.Handler](), configured: newHandover[int](), writers: newTurnstile(), stops: map[string]func(){}}
 	failed, fail := context.WithCancelCause(ctx)
 	h.fail = fail
 	if h.clock, err = joinClock(controlplane.Host); err != nil {
@@ -134,7 +134,7 @@ func (h *host) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if kwokName.MatchString(name) {
+	if controlplane.IsKWOK(name) {
 		c.name, c.args = controlplane.KWOK, []string{controlplane.KWOKConfigFile(name)}
 	}
 	return c.run(withLog(ctx, log, verbosity))
@@ -144,12 +144,10 @@ func withLog(ctx context.Context, log io.Writer, verbosity int) context.Context 
 	return klog.NewContext(ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log), textlogger.Verbosity(verbosity))))
 }
 
-var kwokName = regexp.MustCompile(`^kwok(-\d+)?$`)
-
 // ServeHTTP is cluster.HostPath.
 func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch name := r.URL.Query().Get("name"); {
-	case name != controlplane.ControllerManager && !kwokName.MatchString(name):
+	case name != controlplane.ControllerManager && !controlplane.IsKWOK(name):
 		http.Error(w, "only the controller manager and KWOK start and stop by themselves", http.StatusBadRequest)
 	case r.Method == http.MethodPost:
 		if err := h.start(name); err != nil {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"time"
@@ -27,11 +28,31 @@ type directClient struct {
 	component string
 	transport direct.Transport
 	// own has the component's profiler label.
-	own context.Context
+	own     context.Context
+	writers turnstile
+}
+
+// turnstile lets a few writes be served at a time. Go shares the CPU among goroutines, so hundreds of writers
+// would starve the few that deliver watches. Those would fall so far behind that each decodes every pod for itself.
+type turnstile chan struct{}
+
+func newTurnstile() turnstile { return make(turnstile, 2*max(2, runtime.GOMAXPROCS(0))) }
+
+// longestTurn keeps writes that wait, as for a webhook, from holding up the others.
+const longestTurn = 20 * time.Millisecond
+
+func (t turnstile) enter() (leave func()) {
+	t <- struct{}{}
+	overdue := time.AfterFunc(longestTurn, func() { <-t })
+	return func() {
+		if overdue.Stop() {
+			<-t
+		}
+	}
 }
 
 func (h *host) client(component string) directClient {
-	return directClient{component, direct.Transport{Base: labelled(controlplane.APIServer), Handler: h.handler.take}, labelled(component)}
+	return directClient{component, direct.Transport{Base: labelled(controlplane.APIServer), Handler: h.handler.take}, labelled(component), h.writers}
 }
 
 func (c directClient) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -39,6 +60,10 @@ func (c directClient) RoundTrip(request *http.Request) (*http.Response, error) {
 	if rest, ofProcess := strings.CutPrefix(request.UserAgent(), controlplane.APIServer+"/"); ofProcess && c.component != controlplane.APIServer {
 		request = request.Clone(request.Context())
 		request.Header.Set("User-Agent", c.component+"/"+rest)
+	}
+	// The API server's own requests are made on behalf of one that has had its turn.
+	if request.Method != http.MethodGet && c.component != controlplane.APIServer && controlplane.LargePlanAtWork() {
+		defer c.writers.enter()()
 	}
 	pprof.SetGoroutineLabels(c.transport.Base)
 	defer pprof.SetGoroutineLabels(c.own)

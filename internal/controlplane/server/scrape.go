@@ -36,7 +36,7 @@ func withComponentMetrics(api http.Handler, hosted bool) http.Handler {
 			return
 		}
 		name := r.URL.Query().Get(controlplane.ScrapeParam)
-		known := slices.Contains(controlplane.ControlPlane, name) || kwokName.MatchString(name) || hosted && name == controlplane.Host
+		known := slices.Contains(controlplane.ControlPlane, name) || controlplane.IsKWOK(name) || hosted && name == controlplane.Host
 		switch {
 		case name == "", name == controlplane.APIServer, known && hosted && name != controlplane.Etcd:
 			api.ServeHTTP(w, r)
