@@ -56,7 +56,7 @@ const readyLine = "Running until stdin closes or Ctrl-C."
 type Options struct {
 	// Nodes is the number of Ready nodes to start with; by default none.
 	Nodes int
-	// Profile is "fast", the default, "turbo" or "stock".
+	// Profile is "turbo", the default, "fast" or "stock".
 	Profile string
 }
 

@@ -111,6 +111,7 @@ func (a *app) prepareRun(ctx context.Context, source string, f *runFlags) (j job
 	case f.baseline != "" && j.sweep != "":
 		return j, outcome.BadInput("--baseline compares runs with equal parameters, which a --sweep does not have")
 	}
+	j.target = j.target.ForComparison(j.plans, j.baseline)
 	for _, plan := range j.plans {
 		if err := lifecycle.CheckRun(j.target, plan, f.keep); err != nil {
 			return j, err

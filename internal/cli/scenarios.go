@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scalesim/scalesim/internal/controlplane"
 	"github.com/scalesim/scalesim/internal/lifecycle"
 	"github.com/scalesim/scalesim/internal/run/verb"
 	"github.com/scalesim/scalesim/internal/scenario"
@@ -29,11 +28,14 @@ func (a *app) validateCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeScenarios,
 	}
 	pairs := command.Flags().StringArray("set", nil, "override a parameter, as name=value; repeatable")
-	profile := command.Flags().String("profile", controlplane.Fast, "the profile that the scenarios are to run in: fast, turbo or stock")
+	profile := command.Flags().String("profile", "", "the profile that the scenarios are to run in: turbo, fast or stock (default: as for run)")
 	completeWith(command, "profile", profiles...)
 	command.RunE = a.do(func(ctx context.Context, args []string) error {
 		set, err := parseSet(*pairs)
-		if err = cmp.Or(err, oneOf("profile", *profile, profiles...)); err != nil {
+		if command.Flags().Changed("profile") {
+			err = cmp.Or(err, oneOf("profile", *profile, profiles...))
+		}
+		if err != nil {
 			return err
 		}
 		var problems []error

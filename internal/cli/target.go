@@ -61,7 +61,7 @@ func (t *targetFlags) withInstall() *targetFlags {
 
 // withProfile adds the flags of the commands that start an embedded cluster.
 func (t *targetFlags) withProfile() *targetFlags {
-	t.command.Flags().StringVar(&t.profile, "profile", "", `the embedded cluster's profile: fast, turbo or stock (default "fast")`)
+	t.command.Flags().StringVar(&t.profile, "profile", "", "the embedded cluster's profile: turbo, fast or stock (default: turbo, or fast for what needs separate processes)")
 	completeWith(t.command, "profile", profiles...)
 	versions := controlplane.KubernetesVersions()
 	t.command.Flags().StringVar(&t.kubernetesVersion, "kubernetes-version", "",

@@ -60,7 +60,7 @@ func runName(chartNamespace string) string {
 // ChartClusterForRun describes the cluster that Run would use.
 func (t Target) ChartClusterForRun(ctx context.Context) scenario.Target {
 	return func(c scenario.Cluster) (chart.Cluster, error) {
-		described, err := t.chartCluster(ctx, settingsFor(&scenario.Plan{Cluster: c}, ""), "")
+		described, err := t.chartCluster(ctx, settingsFor(&scenario.Plan{Cluster: c}), "")
 		described.Namespace = namespacePrefix + runName("")
 		// With --keep, a new name is that of the cluster that the run leaves.
 		if host, _ := t.host(true); host == nil && t.Name != "" && t.Existing == nil {

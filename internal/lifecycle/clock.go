@@ -22,7 +22,7 @@ func (t Target) checkClock(planned *scenario.Plan, host *controlplane.Cluster, k
 		return errors.New("timeScale: auto needs a cluster of the run's own, since nothing tells when another has work in hand: leave out --name, --kubeconfig and --context, or use a fixed timeScale")
 	case keep:
 		return errors.New("timeScale: auto leaves the cluster's clock ahead, so it cannot be kept: leave out --keep, or use a fixed timeScale")
-	case settingsFor(planned, t.Profile).LimitsClients():
+	case settingsFor(planned).LimitsClients():
 		return errors.New("timeScale: auto cannot be used with a qps or burst for the scheduler or the controller manager, because a client waits for those in real time: use a fixed timeScale")
 	case len(t.Stages)+len(t.KWOKManifest) > 0:
 		return errors.New("timeScale: auto needs the bundled KWOK and stages, since only they are known to follow its clock: use a fixed timeScale")

@@ -48,7 +48,7 @@ func (t Target) configSettings() controlplane.Settings {
 	if t.Config == nil {
 		return controlplane.Settings{}
 	}
-	settings := settingsFor(t.Config, "")
+	settings := settingsFor(t.Config)
 	settings.OwnsAllNodes = settings.NodeStartDelay != 0
 	return settings
 }

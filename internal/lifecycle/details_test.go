@@ -38,7 +38,7 @@ func TestOnlyALargePlanThatCannotSeeDetailsSkipsThem(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		state.Settings = settingsFor(planned, c.profile)
+		state.Settings = Target{Profile: c.profile}.settingsFor(planned)
 		stop, err := (&session{state: state}).chooseDetails(t.Context(), planned)
 		if err != nil {
 			t.Fatal(err)

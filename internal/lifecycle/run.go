@@ -123,7 +123,7 @@ func runOnce(ctx context.Context, t Target, planned *scenario.Plan, options RunO
 	res := &result.Result{
 		SchemaVersion: result.SchemaVersion, Scenario: planned.Name, Started: time.Now().UTC(), Params: planned.Params,
 		Sweep: options.Sweep, Versus: options.Versus, Seed: planned.Seed, TimeScale: planned.TimeScale, SkipsIdleTime: planned.SkipsIdleTime, Steps: []result.Step{},
-		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: cmp.Or(t.Profile, controlplane.Fast), Machine: machine()},
+		Environment: result.Environment{Scalesim: version.Scalesim(), Cluster: "embedded", Profile: t.settingsFor(planned).Profile, Machine: machine()},
 	}
 	if t.Existing != nil {
 		res.Environment.Cluster, res.Environment.Profile = "existing", "existing"
@@ -224,13 +224,12 @@ func (s *session) run(ctx context.Context, planned *scenario.Plan, options RunOp
 		withNodes.Nodes = []plan.Pool{{Name: "node", Count: DefaultNodes}}
 		planned = &withNodes
 	}
-	settings := settingsFor(planned, cmp.Or(s.Profile, controlplane.Fast))
-	settings.KubernetesVersion = cmp.Or(s.KubernetesVersion, settings.KubernetesVersion)
-	if s.state.Embedded() || s.host != nil {
+	settings := s.settingsFor(planned)
+	s.sayProfile(planned)
+	if s.host != nil {
+		s.warnOfMemory(planned, s.host.Settings.Profile)
+	} else if s.state.Embedded() {
 		s.warnOfMemory(planned, settings.Profile)
-	}
-	if s.state.Embedded() {
-		s.suggestTurbo(planned, settings.Profile)
 	}
 	if c := planned.Cluster; !s.state.Embedded() && (c.NodeGracePeriod != 0 || c.DefaultToleration != nil) && !hasTimings(s.host, c) {
 		text := "nodeGracePeriod and defaultToleration need a cluster of the run's own; this cluster's settings hold"
@@ -286,10 +285,10 @@ func (s *session) run(ctx context.Context, planned *scenario.Plan, options RunOp
 	return engine, cmp.Or(err, closeRecording())
 }
 
-func settingsFor(planned *scenario.Plan, profile string) controlplane.Settings {
+func settingsFor(planned *scenario.Plan) controlplane.Settings {
 	c := planned.Cluster
 	settings := controlplane.Settings{
-		Profile: profile, FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
+		FeatureGates: c.FeatureGates, APIGroups: c.APIGroups, Flags: c.Flags, Scheduler: c.Scheduler,
 		NodeGracePeriod: c.NodeGracePeriod, DefaultToleration: c.DefaultToleration,
 		KubernetesVersion: c.KubernetesVersion, Events: c.Events, OwnsAllNodes: true, NodeStartDelay: c.NodeStartDelay,
 	}

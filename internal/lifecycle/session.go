@@ -57,6 +57,8 @@ type Target struct {
 	Progress engine.Progress
 	// Confirm is asked before fake nodes put real workloads at risk. With nil, the command goes on.
 	Confirm func(context.Context) error
+
+	comparedNeeds []processNeed
 }
 
 func (t Target) ref() controlplane.Ref {

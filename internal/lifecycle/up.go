@@ -128,7 +128,6 @@ func (s *session) up(ctx context.Context, options UpOptions, secrets *redact.Sec
 	planned := upPlan(pools, *s.state.Pods, options)
 	if s.state.Embedded() {
 		s.warnOfMemory(planned, settings.Profile)
-		s.suggestTurbo(planned, settings.Profile)
 	}
 	ctx, stop, err := s.prepare(ctx, settings, planned, options.Foreground)
 	if err != nil {

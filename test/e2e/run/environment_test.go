@@ -15,7 +15,7 @@ func TestAFrozenComponentIsNotTheWorkloadsFault(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
 	gate := filepath.Join(t.TempDir(), "frozen")
-	run := user.Start(t, "", "run", e2e.Scenario(t, twoNodes+
+	run := user.Start(t, "", "run", "--profile", "fast", e2e.Scenario(t, twoNodes+
 		"- {name: first, exec: {command: ['true']}}\n- {name: gate, exec: {command: [sh, -c, 'until [ -e "+gate+" ]; do sleep 0.1; done']}}\n"+
 		apply(e2e.Deployment("web", 2, e2e.Container), ", timeout: 6s"))).Reaches("- first:")
 	scheduler := user.Processes()["kube-scheduler"]

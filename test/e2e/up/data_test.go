@@ -101,7 +101,7 @@ func TestUpRemovesTheObjectsOfARunWhoseClusterDied(t *testing.T) {
 	e2e.Apply(t, user.Client(t, "default"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: child, namespace: shop, "+held+"}}\n---\n"+
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: mine, namespace: default, "+held+"}}")
 	must(t, user.Client(t, "default").Typed.CoreV1().ConfigMaps("default").Delete(t.Context(), "mine", metav1.DeleteOptions{}))
-	kill(t, user, controlplane.Etcd)
+	kill(t, user, controlplane.Host)
 	run.Exits(3)
 
 	if said := user.Run(t, 0, "up").Says("left behind").Text(); strings.Contains(said, "could not") {

@@ -11,7 +11,7 @@ import (
 func TestStatusNamesAFrozenComponentAndUpResumesIt(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
-	user.Run(t, 0, "up", "--nodes", "1", "--pods", "0")
+	user.Run(t, 0, "up", "--profile", "fast", "--nodes", "1", "--pods", "0")
 	for _, name := range []string{"kwok", "kube-scheduler", "etcd", "kube-apiserver"} {
 		process := user.Processes()[name]
 		if err := syscall.Kill(process.PID, syscall.SIGSTOP); err != nil {

@@ -91,7 +91,7 @@ func accountToken(t *testing.T, client *kube.Client) (token string) {
 func TestAClusterIsConfiguredStoppedSavedAndRestored(t *testing.T) {
 	t.Parallel()
 	user, config, file := e2e.NewUser(t), e2e.Scenario(t, labConfig), filepath.Join(t.TempDir(), "lab.snapshot")
-	quiet := user.Run(t, 0, "up", "--config", config, "--pods", "20", "--quiet", "-o", "json").Says(`"nodes": 4`, `"ready": 20`)
+	quiet := user.Run(t, 0, "up", "--profile", "fast", "--config", config, "--pods", "20", "--quiet", "-o", "json").Says(`"nodes": 4`, `"ready": 20`)
 	e2e.Equal(t, "progress is shown", strings.Contains(quiet.Err.String(), "Ready"), false)
 	client := user.Client(t, "default")
 	// Each subtest has its own, since a command's time is limited.

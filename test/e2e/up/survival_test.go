@@ -63,7 +63,7 @@ func TestInterruptGivesAPartialResultAndCleansUp(t *testing.T) {
 func TestSecondInterruptExitsAtOnce(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
-	run := holding(t, user, "hold: {duration: 10m}")
+	run := holding(t, user, "hold: {duration: 10m}", "--profile", "fast")
 	// A frozen API server keeps the wind-down from finishing.
 	processes := user.Processes()
 	if err := syscall.Kill(processes["kube-apiserver"].PID, syscall.SIGSTOP); err != nil {
@@ -81,7 +81,7 @@ func TestSecondInterruptExitsAtOnce(t *testing.T) {
 func TestNothingOutlivesAKilledRun(t *testing.T) {
 	t.Parallel()
 	user, pidFile := e2e.NewUser(t), filepath.Join(t.TempDir(), "pid")
-	run := holding(t, user, `exec: {command: [sh, -c, 'sleep 600 & echo $! > "$0"; wait', `+pidFile+`]}`)
+	run := holding(t, user, `exec: {command: [sh, -c, 'sleep 600 & echo $! > "$0"; wait', `+pidFile+`]}`, "--profile", "fast")
 	var grandchild int
 	e2e.Eventually(t, func() error {
 		text, _ := os.ReadFile(pidFile)
@@ -103,7 +103,7 @@ func TestNothingOutlivesAKilledRun(t *testing.T) {
 func TestAComponentThatDiesEndsTheRun(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
-	run := holding(t, user, "hold: {duration: 10m}")
+	run := holding(t, user, "hold: {duration: 10m}", "--profile", "fast")
 	kill(t, user, "kube-scheduler")
 	res := run.Exits(3).Says("kube-scheduler exited (signal: killed)", "Starting Kubernetes Scheduler").Result()
 	e2e.Equal(t, "verdict", res.Verdict, result.Error)

@@ -125,9 +125,20 @@ func TestTurboRefusesWhatNeedsSeparateProcesses(t *testing.T) {
 	} {
 		scenario := e2e.Scenario(t, c.body)
 		user.Run(t, 0, "validate", scenario, "--profile", c.fits)
+		user.Run(t, 0, "validate", scenario)
 		for _, command := range []string{"validate", "run"} {
 			user.Run(t, 2, command, scenario, "--profile", c.refuses).Says(c.why)
 		}
 	}
 	user.HasNoState(t)
+}
+
+func TestTheDefaultGivesWayToWhatNeedsSeparateProcesses(t *testing.T) {
+	t.Parallel()
+	user := e2e.NewUser(t)
+	scenario := e2e.Scenario(t, "nodes: [{name: a, count: 1}]\nsteps: [{name: idle, sleep: 1s, limits: {memory.etcd: 1Gi}}]")
+	run := user.Run(t, 0, "run", scenario).Says("using the fast profile", "step idle limits memory.etcd")
+	e2e.Equal(t, "profile", run.Result().Environment.Profile, controlplane.Fast)
+	user.Run(t, 0, "up", "--nodes", "1", "--pods", "0").Says("turbo profile")
+	user.Run(t, 2, "run", scenario, "--name", "default").Says("`scalesim up --profile fast`")
 }

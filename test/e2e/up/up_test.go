@@ -58,7 +58,8 @@ func TestLifeOfAnEmbeddedCluster(t *testing.T) {
 	t.Parallel()
 	user := e2e.NewUser(t)
 	// Two at once with one name: one waits, and then finds nothing left to do.
-	first, second := user.Start(t, "", "up", "--nodes", "6", "--pods", "130"), user.Start(t, "", "up", "--nodes", "6", "--pods", "130")
+	up := []string{"up", "--profile", "fast", "--nodes", "6", "--pods", "130"}
+	first, second := user.Start(t, "", up...), user.Start(t, "", up...)
 	first.Exits(0).Says("6 nodes and 130 pods Ready", "scalesim down")
 	second.Exits(0).Says("6 nodes and 130 pods Ready")
 	e2e.Equal(t, "commands that waited", strings.Count(first.Text()+second.Text(), "waiting for another scalesim"), 1)
