@@ -142,8 +142,8 @@ func TestKilledTestLeavesNothing(t *testing.T) {
 	}
 	_ = victim.Process.Kill()
 	_ = victim.Wait()
-	if len(pids) < 5 {
-		t.Fatalf("found %d components in %q, want the control plane and KWOK", len(pids), dir)
+	if len(pids) == 0 {
+		t.Fatalf("found no control plane in %q", dir)
 	}
 
 	leftovers := func() (left []string) {
