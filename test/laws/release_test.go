@@ -24,30 +24,27 @@ func newRelease(t *testing.T, binary string) release { return release{t, binary,
 // known returns a sample without the checks that the release would refuse.
 func (r release) known(s sample) sample {
 	s.steps = slices.Clone(s.steps)
-	for i := range s.steps {
-		for _, checks := range []*mapping{&s.steps[i].expect, &s.steps[i].limits} {
-			*checks = maps.Clone(*checks)
-			for name, value := range *checks {
-				if _, asked := r.accepts[name]; !asked {
-					alone := s.steps[i].unchecked()
-					if checks == &s.steps[i].expect {
-						alone.expect = mapping{name: value}
-					} else {
-						alone.limits = mapping{name: value}
-					}
-					// A refusal of the step itself says nothing of the check.
-					if earlier := s.replace(i, alone.unchecked()); !r.validates(earlier, i) {
-						continue
-					}
-					r.accepts[name] = r.validates(s.replace(i, alone), i)
-				}
-				if !r.accepts[name] {
-					delete(*checks, name)
-				}
-			}
-		}
+	for i, original := range s.steps {
+		expect, limits := maps.Clone(original.expect), maps.Clone(original.limits)
+		maps.DeleteFunc(expect, func(name string, value any) bool { return r.refuses(s, i, name, mapping{name: value}, nil) })
+		maps.DeleteFunc(limits, func(name string, value any) bool { return r.refuses(s, i, name, nil, mapping{name: value}) })
+		s.steps[i].expect, s.steps[i].limits = expect, limits
 	}
 	return s
+}
+
+// refuses asks about the i'th step with one check alone.
+func (r release) refuses(s sample, i int, name string, expect, limits mapping) bool {
+	if _, asked := r.accepts[name]; !asked {
+		alone := s.steps[i].unchecked()
+		// A refusal of the step itself says nothing of the check.
+		if !r.validates(s.replace(i, alone), i) {
+			return false
+		}
+		alone.expect, alone.limits = expect, limits
+		r.accepts[name] = r.validates(s.replace(i, alone), i)
+	}
+	return !r.accepts[name]
 }
 
 // validates asks about a sample up to its i'th step.
