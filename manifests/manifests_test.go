@@ -138,3 +138,26 @@ func TestDelaysAreSpreadAndCountFromTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestAStopDelayCountsFromTheDeletion(t *testing.T) {
+	stage := compiled(t, "pod-delete")
+	for name, c := range map[string]struct{ since, grace, want time.Duration }{
+		"at the deletion":      {0, 100 * time.Hour, 10 * time.Hour},
+		"at a later update":    {7 * time.Hour, 100 * time.Hour, 3 * time.Hour},
+		"with a shorter grace": {time.Hour, 5 * time.Hour, 4 * time.Hour},
+	} {
+		event := &lifecycle.Event{Data: &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Annotations:       map[string]string{stopDelays[0]: "10h"},
+				DeletionTimestamp: &metav1.Time{Time: time.Now().Add(c.grace - c.since)}, DeletionGracePeriodSeconds: new(int64(c.grace.Seconds())),
+			},
+			Status: corev1.PodStatus{Phase: corev1.PodRunning},
+		}}
+		if _, err := (lifecycle.Lifecycle{stage}).Match(t.Context(), event); err != nil {
+			t.Fatal(err)
+		}
+		if delay, _, err := stage.Delay(t.Context(), event, time.Now()); err != nil || delay.Round(time.Hour) != c.want {
+			t.Errorf("%s: delay %v, error %v, want %v", name, delay, err, c.want)
+		}
+	}
+}

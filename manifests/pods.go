@@ -182,10 +182,13 @@ const jqUntilRestart = `(duration("` + names.RestartDelay + `") // 1) as $down |
     elif ` + jqBacksOff + ` then $down - $noticed else 0 end`
 
 // jqUntilRemoved is the time that a deleted pod takes to stop, which its grace period
-// limits. The pod that pod-delete has ended matches it again, in case the deletion
+// limits. The deletion's time is in whole seconds, so an update of the pod can add one.
+// The pod that pod-delete has ended matches it again, in case the deletion
 // was lost. That waits, so that the pod's going calls it off.
 const jqUntilRemoved = `if annotation("` + removingAnnotation + `") then 1
-elif ` + jqUnfinished + ` and .metadata.annotations then [kwok("pod-delete"; 9), (.metadata.deletionTimestamp | instant) - now] | min else 0 end`
+elif ` + jqUnfinished + ` and .metadata.annotations then kwok("pod-delete"; 9) as $stop | ((.metadata.deletionTimestamp | instant) - now) as $grace
+  | [$stop, $grace, $grace - (.metadata.deletionGracePeriodSeconds // 0) + 1 + $stop] | min
+else 0 end`
 
 // jqUntilEnd is the time until running containers exit. The "end" template
 // must find that they do whenever this is not null.

@@ -129,6 +129,15 @@ var verdicts = map[string]verdict{
 			"- {name: kill, killPods: {labels: {app: db}}, limits: {availability: '>= 50%'}}"},
 	"recovery-beside-a-slow-bystander": {want: passed,
 		steps: apply(web, "") + unawaited("slow", "1h") + "- {name: kill, killPods: {labels: {app: web}, count: 1}, limits: {recovery: 1m}}"},
+	// The Job's end is neither part of the recovery nor taken as done by the later wait.
+	"job-recovers-before-it-ends": {want: passed, steps: applyWith("runTime: 12s", strings.Replace(job(container), "backoffLimit: 0", "backoffLimit: 1", 1), ", wait: settled") +
+		"- {name: kill, killPods: {count: 1}, limits: {recovery: 18s}}\n- {name: done, wait: {target: work}}",
+		figures: func(r *result.Result) string { return fmt.Sprint(r.Steps[1].Pods.Ready, r.Steps[2].Pods.Completed) }, are: "1 1"},
+	"job-that-cannot-recover": {want: failed, says: []string{"BackoffLimitExceeded"},
+		steps: applyWith("runTime: 1h", job(container), ", wait: settled") + "- {name: kill, killPods: {count: 1}}"},
+	"slow-stop-is-not-nudged": {want: passed, steps: apply(strings.Replace(deployment("web", 1, container), "{labels: {app: web}}",
+		"{labels: {app: web}, annotations: {pod-delete.stage.kwok.x-k8s.io/delay: 9s}}", 1), "") + "- {name: gone, delete: {target: work}, limits: {duration: 13s}}",
+		figures: func(r *result.Result) string { return fmt.Sprint(strings.Contains(fmt.Sprint(r.Unreliable), "nudged")) }, are: "false"},
 	"faults-side-by-side-pick-apart": {want: passed, steps: applyWith("startDelay: 2s", web, "") +
 		"- {name: both, parallel: [{name: a, killPods: {count: 1}}, {name: b, killPods: {count: 1}}]}",
 		figures: func(r *result.Result) string { return fmt.Sprint(r.Steps[1].Latency.PodDeleted.Count) }, are: "2"},

@@ -38,8 +38,8 @@ type PodSeen struct {
 	Restarts  int    `json:",omitempty"`
 	// Started says that KWOK has written some container status, and ContainersReady that all are ready.
 	Started, ContainersReady bool `json:",omitempty"`
-	// Delayed pods were told to start late, Finite ones to end by themselves.
-	Delayed, Finite bool `json:",omitempty"`
+	// These say that it was told to start late, to stop late, and to end by itself.
+	Delayed, StopsSlowly, Finite bool `json:",omitempty"`
 	// RunTime is the least that it was told to run for.
 	RunTime time.Duration `json:",omitempty"`
 	// Disruption is why it is about to be deleted.
@@ -115,6 +115,7 @@ func (p *PodSeen) readAnnotations(source *corev1.Pod) {
 	p.RunTime, _ = time.ParseDuration(annotations[names.RunTime]) // 0 for any other text
 	p.Delayed = annotations[names.StartDelay]+annotations[names.StartDelayMax] != ""
 	for key := range annotations {
+		p.StopsSlowly = p.StopsSlowly || strings.HasPrefix(key, "pod-delete.stage.")
 		p.Delayed = p.Delayed || strings.HasPrefix(key, "pod-create.stage.") || strings.HasPrefix(key, "pod-ready.stage.") ||
 			strings.HasPrefix(key, "pod-init-container-") && len(source.Spec.InitContainers) > 0
 	}

@@ -307,6 +307,8 @@ func (e *explainer) pod(pod *world.Pod) {
 		add(nodeDown, message, patience)
 	case pod.Deleting && len(pod.Finalizers) > 0:
 		add(stuckTerminating, heldBy(pod.Finalizers), e.finalizerPatience(pod.Finalizers))
+	case pod.Deleting && pod.StopsSlowly:
+		add(terminating, "they have a stop delay", mayClear)
 	case pod.Deleting:
 		add(terminating, "", mayClear)
 		e.Untouched = append(e.Untouched, pod)

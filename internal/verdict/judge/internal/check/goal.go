@@ -222,6 +222,10 @@ func (g *Goal) Checks() []result.Check {
 // Accept settles the past: the step has passed with the workloads as they are.
 func (g *Goal) Accept(by *world.Requester) {
 	for _, object := range g.Group.Workloads() {
+		if g.Before != nil && g.ReasonFor(object) == RunsAgain {
+			g.world.Resume(object, g.Before[object])
+			continue
+		}
 		atGoal := object.Passive || object.State == object.Goal && podsReason(object, 0, g.outage) == AtGoal
 		if object.IsSelection() {
 			atGoal = object.Pods.Seen > 0 && object.Pods.Active() == object.Pods.Ready

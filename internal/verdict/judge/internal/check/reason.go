@@ -1,6 +1,8 @@
 package check
 
 import (
+	"cmp"
+
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/state"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
@@ -22,6 +24,7 @@ const (
 	AtRest           Reason = "AtRest"
 	Starting         Reason = "Starting"
 	Bystander        Reason = "Bystander"
+	RunsAgain        Reason = "RunsAgain"
 )
 
 // The reasons for which it is short, but may yet get there.
@@ -66,7 +69,7 @@ const (
 
 func (r Reason) standing() standing {
 	switch r {
-	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest, Starting, Bystander:
+	case AtGoal, ConditionMet, PassedState, PendingAsPlanned, DeleteRequested, AcceptedEarlier, NothingToAwait, DaemonInOutage, AtRest, Starting, Bystander, RunsAgain:
 		return there
 	case ConditionUnknown, NoStatus, NoRuleMatches:
 		return unknown
@@ -153,6 +156,8 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 		return DaemonInOutage
 	case object.Pods.Unnoticed > 0:
 		return PodsOnLostNodes
+	case g.runsAgain(object):
+		return RunsAgain
 	case g.State != "" && g.State != object.Goal:
 		// A state on the way to the goal counts however briefly it lasted.
 		return either(object.WasIn(g.State, max(g.began, object.LastRequest().At)), PassedState, OtherState)
@@ -168,6 +173,21 @@ func (g *Goal) stateReason(object *world.Object) Reason {
 	want, known := object.WantedPods()
 	pods := object.Pods
 	return either(pods.Pending > 0 && pods.Unready+pods.Terminating == 0 && (!known || pods.Active() >= want), PendingAsPlanned, StillChanging)
+}
+
+// runsAgain finds a job that has recovered from a fault: it has as many Ready pods as had a node before, or as it still needs.
+// Its end may be hours away, and is for the step that waits for it.
+func (g *Goal) runsAgain(object *world.Object) bool {
+	if g.State != "" || object.Goal != state.Completed || object.Finished() {
+		return false
+	}
+	owner := cmp.Or(object.Selection, object)
+	before := g.Before[owner].Pods
+	want := before.Active() - before.Unbound
+	if object.Completions != nil {
+		want = min(want, *object.Completions-max(owner.Pods.Completed, object.Succeeded))
+	}
+	return want > 0 && owner.Pods.Ready >= want
 }
 
 // autoscalerIsDue finds replicas outside the bounds of the workload's autoscaler, which leaves alone only one that has none.

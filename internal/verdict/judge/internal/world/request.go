@@ -171,6 +171,18 @@ func (w *World) Accept(object *Object, atGoal bool, by *Requester) {
 	}
 }
 
+// Resume hands a job that has recovered from a fault back to the step that had set it going.
+func (w *World) Resume(object *Object, before Standing) {
+	object.EachPod(w.findCauses)
+	object.Accepted = before.Accepted
+	for _, request := range slices.Backward(object.requests) {
+		if !request.By.Fault {
+			object.requests = append(object.requests, Request{At: w.Now, By: request.By})
+			return
+		}
+	}
+}
+
 // Sampler is a step that collects samples.
 type Sampler struct {
 	*Requester
