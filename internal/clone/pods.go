@@ -136,6 +136,9 @@ func (t *translation) followPods(w *workload) (strays []*pod) {
 	if w.rolling = w.rolling || mixed; w.rolling {
 		t.note(rolloutNote, w.String())
 	}
+	if t.hasOtherDefaults(w) {
+		t.doubt(otherDefaults, w)
+	}
 	if w.kind == deploymentKind && mixed {
 		return t.keepOneRevision(w)
 	}

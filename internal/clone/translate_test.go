@@ -190,6 +190,10 @@ func TestTranslate(t *testing.T) {
 	n2 := nodeYAML("n2", "topology.kubernetes.io/zone: b", "")
 	web := workloadYAML("Deployment", "web", 1, cpu(1), "")
 	spread := ", topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, %s}]"
+	unsized := workloadYAML("Deployment", "web", 1, "containers: [{name: main, image: app}]", "")
+	defaultCPU := func(n int) string {
+		return fmt.Sprintf("{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, defaultRequest: {cpu: %d}}]}}", n)
+	}
 	limits := "{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, max: {cpu: 2}}]}}"
 	job := "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {%s, template: {spec: {restartPolicy: Never, " + cpu(1) + "}}}, status: {active: 1, failed: 2}}"
 	daemons := func(name, spec string) string {
@@ -274,6 +278,11 @@ func TestTranslate(t *testing.T) {
 			[]string{n1, workloadYAML("Deployment", "web", 1, cpu(1)+", tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 86400}]", "")},
 			[]string{unlike(patient, "Deployment/default/web")}, []string{"86400"},
 		},
+		"a default request that has changed since the newest pod": {
+			[]string{n1, defaultCPU(3), unsized, webPod("web-1-a", "n1", cpu(1))}, []string{unlike(otherDefaults, "Deployment/default/web")}, nil,
+		},
+		"or has not":          {[]string{n1, defaultCPU(1), unsized, webPod("web-1-a", "n1", cpu(1))}, nil, []string{sure}},
+		"or is not the pod's": {[]string{n1, defaultCPU(3), web, webPod("web-1-a", "n1", cpu(1))}, nil, []string{sure}},
 		"a LimitRange comes after the pods that ran": {
 			[]string{n1, limits, web, webPod("web-1-a", "n1", cpu(4))}, []string{"1 LimitRange", "name: pods,.*name: limit-ranges.*name: replica-sets"}, nil,
 		},

@@ -39,6 +39,7 @@ var (
 	refusedPods       = difference{Why: "the source refuses their new pods, for a reason that the copy lacks", Doubts: kinder}
 	rollingOut        = difference{Why: "their requests are changing in a rollout"}
 	resized           = difference{Why: "their pods may have been resized in place, so the size of a new one is not known"}
+	otherDefaults     = difference{Why: "a LimitRange now gives other default requests than their pods have, so the size of a new one is not known"}
 	unknownController = difference{Why: "it is not known whether their controller replaces a pod on a dead node", Doubts: kinder, FaultsOnly: true}
 	patient           = difference{Why: "their pods stay on a dead node for over 5 minutes in the source", Doubts: kinder, FaultsOnly: true}
 	missingClaims     = difference{Why: "their volume claims were not found", Doubts: kinder}
@@ -86,6 +87,36 @@ func (t *translation) doubtTheWhole() {
 	if t.exported && len(all) == 1 && !t.realNodes {
 		t.note(oneNamespaceNote, t.workloads[0].namespace)
 	}
+}
+
+// hasOtherDefaults finds a request that a workload's template leaves to a LimitRange, and that its newest pod has otherwise.
+// Either the range has changed since, or a webhook overrides it.
+func (t *translation) hasOtherDefaults(w *workload) bool {
+	defaults := corev1.ResourceList{}
+	for k, limits := range t.limitRanges {
+		for _, item := range limits.Spec.Limits {
+			if k.namespace == w.namespace && item.Type == corev1.LimitTypeContainer {
+				maps.Copy(defaults, item.Default)
+				maps.Copy(defaults, item.DefaultRequest)
+			}
+		}
+	}
+	template, example := w.template.Spec, newest(w.pods).spec
+	asked := map[string]corev1.ResourceRequirements{}
+	for _, container := range slices.Concat(template.InitContainers, template.Containers) {
+		asked[container.Name] = container.Resources
+	}
+	for _, container := range slices.Concat(example.InitContainers, example.Containers) {
+		own, inTemplate := asked[container.Name]
+		for name, amount := range container.Resources.Requests {
+			_, requested := own.Requests[name]
+			_, limited := own.Limits[name]
+			if given, defaulted := defaults[name]; inTemplate && defaulted && !requested && !limited && !given.Equal(amount) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // hasNewerRules finds in a pod or a template what would steer the source's scheduler, and not the copy's.
