@@ -186,8 +186,8 @@ const jqUntilRestart = `(duration("` + names.RestartDelay + `") // 1) as $down |
 // The pod that pod-delete has ended matches it again, in case the deletion
 // was lost. That waits, so that the pod's going calls it off.
 const jqUntilRemoved = `if annotation("` + removingAnnotation + `") then 1
-elif ` + jqUnfinished + ` and .metadata.annotations then kwok("pod-delete"; 9) as $stop | ((.metadata.deletionTimestamp | instant) - now) as $grace
-  | [$stop, $grace, $grace - (.metadata.deletionGracePeriodSeconds // 0) + 1 + $stop] | min
+elif ` + jqUnfinished + ` and .metadata.annotations then (.metadata.deletionGracePeriodSeconds // 0) as $grace | ([kwok("pod-delete"; 9), $grace] | min) as $stop
+  | [$stop, (.metadata.deletionTimestamp | instant) - $grace + 1 + $stop - now] | min
 else 0 end`
 
 // jqUntilEnd is the time until running containers exit. The "end" template

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/check"
 	"github.com/scalesim/scalesim/internal/verdict/judge/internal/world"
@@ -45,11 +47,17 @@ func (j *Judge) StepsWait(paces func(timeline.ID) bool) bool {
 
 func (s *step) awaitsWorkloads() bool {
 	w := s.wait
-	if w == nil || !w.watched || s.need != Time || w.timed || w.polls {
+	if w == nil || !w.watched || s.need != Time || w.timed || w.polls || s.awaitsSilence() {
 		return false
 	}
 	_, isGoal := w.Wait.(*check.Goal)
 	return isGoal || s.spec.Traits.Has(plan.Creates|plan.OnlyWaits)
+}
+
+// awaitsSilence finds a step that may end once some pods count as pending, which they do after some real seconds without news.
+func (s *step) awaitsSilence() bool {
+	counts := s.spec.Settles || s.orOuter(func(s *step) bool { return ptr.Deref(s.spec.Expect.PodsPending, 0) > 0 })
+	return counts && s.world.MayYetCountAsPending()
 }
 
 // OnRealTimer names something that one of Kubernetes' controllers will act on after a real time, if there is such a thing.

@@ -65,3 +65,8 @@ func (w *World) OnRealTimer() string {
 	}
 	return ""
 }
+
+// MayYetCountAsPending reports whether time alone may make a pod count as pending.
+func (w *World) MayYetCountAsPending() bool {
+	return len(w.waiting) > 0 || w.All.Pods.Blocked > 0 && w.LastNode != Never && w.Now-w.LastNode < SchedulerBackoff
+}
