@@ -329,7 +329,7 @@ func (g *generator) checked(s step, after *world) step {
 	case s.verb.hitsPods() && g.chance(50):
 		s.limits = mapping{"recovery": "45s"}
 	case fact.startsPods && g.chance(30):
-		s.limits = mapping{"podReady.max": oneOf(g, "2m", "2m", "2m", "2m", "2m", "2m", "2m", "100ms")}
+		s.limits = mapping{"podReady.max": oneOf(g, "2m", "2m", "2m", "2m", "2m", "2m", "2m", "1ms")}
 	}
 	return s
 }

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -199,6 +200,10 @@ func (s *step) closeFault() {
 	touched := func(object *world.Object) bool { return f.touched[object] }
 	service := func(object *world.Object) bool {
 		return !f.recovery.Bystanders[object] && (len(s.nodes) == 0 || object.Kind != "DaemonSet")
+	}
+	// Evictions are meant to go in turn, as budgets allow.
+	if len(s.nodes) == 0 && f.evictions.Total == 0 && s.err == nil {
+		f.availability.HitAtOnce(maps.Keys(f.hit))
 	}
 	availability := cmp.Or(f.availability.Close(service), f.availability.Close(touched))
 	workloads, omitted := f.recoveries.Close(s.environment(), s.failure())

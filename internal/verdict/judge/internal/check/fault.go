@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -31,6 +32,8 @@ type member struct {
 	service       *service
 	last          world.Counts
 	base, missing int
+	// spare counts the Ready pods that it had beyond its base.
+	spare int
 	// done counts pods that completed and have no successor yet. They are no loss.
 	done int
 }
@@ -47,7 +50,7 @@ func NewAvailability(w *world.World, group *world.Group) *Availability {
 			plainPods[step] = cmp.Or(plainPods[step], m.service)
 			m.service = plainPods[step]
 		}
-		a.workloads[object] = m
+		a.workloads[object], m.spare = m, m.last.Ready-m.base
 		m.service.base += m.base
 	}
 	w.Listen(a)
@@ -78,6 +81,23 @@ func (a *Availability) Changed(objects []*world.Object) {
 		missing := max(0, meantToRun(object, m.base)-pods.Ready-m.done)
 		m.missing, s.missing = missing, s.missing+missing-m.missing
 		s.worst = max(s.worst, s.missing)
+	}
+}
+
+// HitAtOnce takes some pods that were Ready when it began to follow for down at one moment. The requests that hit
+// them take time, in which the first victims can be replaced, so a slower machine would show a higher share.
+func (a *Availability) HitAtOnce(pods iter.Seq[*world.Pod]) {
+	victims, missing := map[*member]int{}, map[*service]int{}
+	for pod := range pods {
+		if workload := pod.Workload(); workload != nil {
+			victims[a.workloads[cmp.Or(workload.Selection, workload)]]++
+		}
+	}
+	for m, n := range victims {
+		if m != nil {
+			missing[m.service] += max(0, n-m.spare)
+			m.service.worst = max(m.service.worst, missing[m.service])
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -220,6 +221,27 @@ func TestOneWorkloadsGainIsNotAnothers(t *testing.T) {
 	}
 	if NewAvailability(s.World, &world.Group{}).Close(everything) != nil {
 		t.Error("no pods have an availability")
+	}
+}
+
+func TestVictimsAreDownAtOneMoment(t *testing.T) {
+	s := newCluster()
+	s.web("web", "a1", "a1", "a2", "b1")
+	var victims []*world.Pod
+	s.All.EachPod(func(pod *world.Pod, _ *world.Object) {
+		if pod.Node != "b1" {
+			victims = append(victims, pod)
+		}
+	})
+	a := NewAvailability(s.World, s.All)
+	for _, pod := range victims {
+		s.pod(pod.Name, "Running", pod.Node)
+		s.pod(pod.Name, "Ready", pod.Node)
+	}
+	seen := *a.Close(everything)
+	a.HitAtOnce(slices.Values(victims))
+	if got := *a.Close(everything); seen != 75 || got != 25 {
+		t.Errorf("availability is %v%% in turn and %v%% at once, want 75%% and 25%%", seen, got)
 	}
 }
 
