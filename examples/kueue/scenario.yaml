@@ -10,7 +10,7 @@ params:
   jobs: 240
   teams: [vision, speech, research]
   reclaim: Any # whom a queue may preempt to get back its quota: Any, LowerPriority or Never
-  timeScale: 20 # or auto
+  timeScale: "20" # or auto
 timeScale: ${{ params.timeScale }}
 nodes:
 - name: gpu
