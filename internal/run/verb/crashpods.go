@@ -12,6 +12,7 @@ import (
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
 type crashPods struct{ podChoice }
@@ -23,6 +24,7 @@ func readCrashPods(d *scenario.Draft, keys *podFaultKeys) engine.Action {
 // Do implements engine.Action.
 func (a *crashPods) Do(ctx context.Context, s *engine.Step) error {
 	return a.disrupt(ctx, s, func(ctx context.Context, pods []judge.Pod) error {
+		s.Append(timeline.HitAtOnce{Pods: uidsOf(pods)})
 		return cluster.Each(ctx, len(pods), func(ctx context.Context, i int) error { return crashPod(ctx, s, pods[i]) })
 	})
 }

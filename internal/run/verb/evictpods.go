@@ -11,13 +11,16 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/scalesim/scalesim/internal/kube"
+	"github.com/scalesim/scalesim/internal/plan"
 	"github.com/scalesim/scalesim/internal/run/cluster"
 	"github.com/scalesim/scalesim/internal/run/engine"
 	"github.com/scalesim/scalesim/internal/scenario"
 	"github.com/scalesim/scalesim/internal/verdict/judge"
+	"github.com/scalesim/scalesim/internal/verdict/metric"
 	"github.com/scalesim/scalesim/internal/verdict/timeline"
 )
 
@@ -35,12 +38,46 @@ func (a *evictPods) Do(ctx context.Context, s *engine.Step) error {
 // evict goes through the Eviction API, and keeps asking for as long as a
 // disruption budget that says no may yet say yes.
 func evict(ctx context.Context, s *engine.Step, pods []judge.Pod) error {
+	budgets, err := kube.List(ctx, s.Cluster.Client.Typed.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll).List, metav1.ListOptions{})
+	if err == nil {
+		s.Append(timeline.HitAtOnce{Pods: uidsOf(allowedAtOnce(pods, budgets.Items))})
+	} else if !apierrors.IsForbidden(err) || slices.ContainsFunc(s.Spec.Limits, func(l plan.Limit) bool { return l.Metric == metric.Availability }) {
+		return cluster.Blame(ctx, "list the disruption budgets, on which availability depends", err)
+	}
 	return awaitWhile(ctx, s, timeline.AwaitEvictions{Pods: uidsOf(pods)}, func(ctx context.Context) (err error) {
 		for left := pods; len(left) > 0 && err == nil; _ = kube.Sleep(ctx, 100*time.Millisecond) {
 			left, err = evictRound(ctx, s, left)
 		}
 		return err
 	})
+}
+
+// allowedAtOnce lists the Ready pods that the budgets would let go if all were asked for at one moment.
+func allowedAtOnce(pods []judge.Pod, budgets []policyv1.PodDisruptionBudget) (allowed []judge.Pod) {
+	type allowance struct {
+		selector labels.Selector
+		left     int32
+	}
+	byNamespace := map[string][]*allowance{}
+	for _, budget := range budgets {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil { // the server passes over the others too
+			a := &allowance{selector: selector}
+			if budget.Status.ObservedGeneration >= budget.Generation {
+				a.left = budget.Status.DisruptionsAllowed
+			}
+			byNamespace[budget.Namespace] = append(byNamespace[budget.Namespace], a)
+		}
+	}
+	for _, pod := range pods {
+		covering := slices.DeleteFunc(slices.Clone(byNamespace[pod.Namespace]), func(a *allowance) bool { return !a.selector.Matches(labels.Set(pod.Labels)) })
+		if !pod.Ready || len(covering) > 1 || len(covering) == 1 && covering[0].left <= 0 {
+			continue
+		}
+		if allowed = append(allowed, pod); len(covering) == 1 {
+			covering[0].left--
+		}
+	}
+	return allowed
 }
 
 // evictRound asks for each workload's pods until one is refused, and returns those left.

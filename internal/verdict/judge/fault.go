@@ -2,7 +2,6 @@ package judge
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -73,6 +72,8 @@ func (s *step) applyHit(event timeline.Event) bool {
 		for _, pod := range s.pods(e.Pods) {
 			s.hit(pod)
 		}
+	case timeline.HitAtOnce:
+		f.availability.HitAtOnce(s.pods(e.Pods))
 	case timeline.PodChurned:
 		s.churn(w.Pod(e.UID))
 	case timeline.Evicted:
@@ -200,10 +201,6 @@ func (s *step) closeFault() {
 	touched := func(object *world.Object) bool { return f.touched[object] }
 	service := func(object *world.Object) bool {
 		return !f.recovery.Bystanders[object] && (len(s.nodes) == 0 || object.Kind != "DaemonSet")
-	}
-	// Evictions are meant to go in turn, as budgets allow.
-	if len(s.nodes) == 0 && f.evictions.Total == 0 && s.err == nil {
-		f.availability.HitAtOnce(maps.Keys(f.hit))
 	}
 	availability := cmp.Or(f.availability.Close(service), f.availability.Close(touched))
 	workloads, omitted := f.recoveries.Close(s.environment(), s.failure())

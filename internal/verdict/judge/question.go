@@ -156,6 +156,7 @@ func (v View) Nodes() (nodes []Node) {
 type Pod struct {
 	UID                   types.UID
 	Namespace, Name, Node string
+	Labels                map[string]string
 	Ready, Daemon         bool
 	// Workload is the object of the run that it belongs to, if any. Owners are all those above it.
 	Workload types.UID
@@ -163,7 +164,7 @@ type Pod struct {
 }
 
 func podOf(p *world.Pod) Pod {
-	pod := Pod{UID: p.UID, Namespace: p.Namespace, Name: p.Name, Node: p.Node, Ready: p.IsReady, Daemon: p.OwnerKind() == "DaemonSet"}
+	pod := Pod{UID: p.UID, Namespace: p.Namespace, Name: p.Name, Node: p.Node, Labels: maps.Clone(p.Labels), Ready: p.IsReady, Daemon: p.OwnerKind() == "DaemonSet"}
 	if workload := p.Workload(); workload != nil {
 		pod.Workload = workload.UID
 	}

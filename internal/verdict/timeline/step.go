@@ -129,6 +129,8 @@ type (
 	}
 	// PodsHit lists pods that the fault is about to hit, or that are on its nodes.
 	PodsHit struct{ Pods []types.UID }
+	// HitAtOnce lists those of them that nothing keeps from going down together.
+	HitAtOnce struct{ Pods []types.UID }
 	// PodChurned is one of a series of requests to delete a pod.
 	PodChurned struct{ UID types.UID }
 	// Evicted says that a pod's eviction was granted. Requested is 0 if the pod had gone anyway.

@@ -39,7 +39,7 @@ var Events = []Event{
 	Targeted{}, Creating{}, Querying{}, ActsOn{}, Created{}, Changing{}, Changed{}, Deleting{}, LoadSet{}, CommandStarted{}, FellBehind{},
 	Repeating{}, IterationEnded{}, Degraded{}, Restarted{}, Settled{},
 	TrackingNodes{}, NodeWritten{},
-	NodesPicked{}, NodesChanged{}, DevicesPublished{}, FaultStarted{}, PodsHit{}, PodChurned{}, Evicted{}, EvictionRefused{}, FaultDetected{},
+	NodesPicked{}, NodesChanged{}, DevicesPublished{}, FaultStarted{}, PodsHit{}, HitAtOnce{}, PodChurned{}, Evicted{}, EvictionRefused{}, FaultDetected{},
 	// What a step waits for.
 	AwaitGoal{}, AwaitExpectations{}, AwaitNodes{}, AwaitPodsDown{}, AwaitPodsGone{}, AwaitEvictions{}, AwaitOthers{}, AwaitDeletion{},
 	AwaitRestored{}, AwaitMatch{}, AwaitHold{}, AwaitStableNodes{}, AwaitTaintEvictions{}, AwaitDropped{},

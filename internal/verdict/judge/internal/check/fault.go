@@ -2,7 +2,6 @@ package check
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 
@@ -84,18 +83,18 @@ func (a *Availability) Changed(objects []*world.Object) {
 	}
 }
 
-// HitAtOnce takes some pods that were Ready when it began to follow for down at one moment. The requests that hit
-// them take time, in which the first victims can be replaced, so a slower machine would show a higher share.
-func (a *Availability) HitAtOnce(pods iter.Seq[*world.Pod]) {
+// HitAtOnce takes some pods for down at one moment. The requests that hit them take time,
+// in which the first victims can be replaced, so a slower machine would show a higher share.
+func (a *Availability) HitAtOnce(pods []*world.Pod) {
 	victims, missing := map[*member]int{}, map[*service]int{}
-	for pod := range pods {
-		if workload := pod.Workload(); workload != nil {
+	for _, pod := range pods {
+		if workload := pod.Workload(); workload != nil && pod.IsReady {
 			victims[a.workloads[cmp.Or(workload.Selection, workload)]]++
 		}
 	}
 	for m, n := range victims {
 		if m != nil {
-			missing[m.service] += max(0, n-m.spare)
+			missing[m.service] += min(m.base, max(0, n-m.spare))
 			m.service.worst = max(m.service.worst, missing[m.service])
 		}
 	}

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -239,7 +238,7 @@ func TestVictimsAreDownAtOneMoment(t *testing.T) {
 		s.pod(pod.Name, "Ready", pod.Node)
 	}
 	seen := *a.Close(everything)
-	a.HitAtOnce(slices.Values(victims))
+	a.HitAtOnce(victims)
 	if got := *a.Close(everything); seen != 75 || got != 25 {
 		t.Errorf("availability is %v%% in turn and %v%% at once, want 75%% and 25%%", seen, got)
 	}
