@@ -34,7 +34,7 @@ func (t Target) checkClock(planned *scenario.Plan, host *controlplane.Cluster, k
 }
 
 // timePerArrival is what a Job of one pod takes under timeScale: auto. docs/batch.md has the measurement.
-const timePerArrival = 100 * time.Millisecond
+const timePerArrival = 50 * time.Millisecond
 
 // ReplayTimes says, for each step that replays a trace, how long that will take.
 func ReplayTimes(planned *scenario.Plan) (lines []string) {

@@ -62,8 +62,9 @@ func simulate(trace []arrival) (waits []float64) {
 	return waits
 }
 
-// Each Job has a priority below the one before, which forces the order.
+// Each Job has a priority below the one before, which forces the order, unless a pod is backing off when its turn comes.
 const replay = `timeScale: auto
+cluster: {scheduler: {apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, podMaxBackoffSeconds: 1}}
 nodes: [{name: gpu, count: 1, resources: {nvidia.com/gpu: %d}}]
 steps:
 - name: order
