@@ -80,3 +80,8 @@ func TestACrashLosesWork(t *testing.T) {
 		}
 	})
 }
+
+// Otherwise one copy that a kill has lost would make every later one look lost while it waits for its retry.
+func TestOneStuckObjectDoesNotEndTheWaitForOthers(t *testing.T) {
+	runScenario(t, 0, "testdata/settle.yaml", "--set", "operator="+testcluster.Operator(t))
+}

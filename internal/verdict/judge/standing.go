@@ -7,7 +7,7 @@ import (
 
 // Standing is how far the run's objects have come, for a step that waits without judging them.
 type Standing struct {
-	// Awaited counts the step's target's objects that are yet to reach their goal. A kind is left out if earlier
+	// Awaited counts the step's target's objects that are yet to reach their goal. A kind is left out if most earlier
 	// objects of it have not reached theirs either. If the target was deleted, it counts all that are yet to go.
 	Awaited int
 	// AtGoal and Short count the whole run's objects of custom kinds that have a status.
@@ -17,7 +17,8 @@ type Standing struct {
 // Standing counts the objects as they are now.
 func (v View) Standing() (standing Standing) {
 	all, target := v.step.world.All, v.step.group
-	short, stalled := map[string]int{}, map[string]bool{}
+	// stalled is by how many a kind's earlier objects that are short outnumber the others.
+	short, stalled := map[string]int{}, map[string]int{}
 	going, deleted := 0, target != all && len(target.Objects()) == 0
 	for _, object := range all.Objects() {
 		own := target != all && target.Has(object)
@@ -31,6 +32,9 @@ func (v View) Standing() (standing Standing) {
 			if !object.BuiltIn {
 				standing.AtGoal++
 			}
+			if !own {
+				stalled[object.Kind]--
+			}
 		default:
 			if !object.BuiltIn {
 				standing.Short++
@@ -38,7 +42,7 @@ func (v View) Standing() (standing Standing) {
 			if own {
 				short[object.Kind]++
 			} else {
-				stalled[object.Kind] = true
+				stalled[object.Kind]++
 			}
 		}
 	}
@@ -46,7 +50,7 @@ func (v View) Standing() (standing Standing) {
 		standing.Awaited = going
 	}
 	for kind, count := range short {
-		if !stalled[kind] {
+		if stalled[kind] <= 0 {
 			standing.Awaited += count
 		}
 	}
