@@ -7,6 +7,8 @@ type Workloads struct {
 	WorkloadStats
 	// TimeScale is absent when it is 1.
 	TimeScale float64 `json:"timeScale,omitempty"`
+	// LongestQueue is the longest time in which the queue was never empty. It comes with TimeScale.
+	LongestQueue float64 `json:"longestQueue,omitempty"`
 	// Groups splits the workloads by their value of the label GroupBy. Those
 	// that lack the label are under Ungrouped.
 	GroupBy string                   `json:"groupBy,omitempty"`

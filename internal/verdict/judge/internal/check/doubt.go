@@ -91,11 +91,17 @@ func Scaled(measured *result.Workloads, atLeast ...metric.Value) Doubt {
 		return Doubt{}
 	}
 	added := measured.ControllerLatency.Max * (1 - 1/measured.TimeScale)
-	why := fmt.Sprintf("timeScale %g adds up to %s of the controllers' own latency; use a lower one", measured.TimeScale, metric.Seconds.Format(added))
+	piled := piledUp(measured)
+	why := fmt.Sprintf("timeScale %g adds up to %s of the controllers' own latency; use a lower one", measured.TimeScale, metric.Seconds.Format(added+piled))
 	return Doubt{why, result.Error, func(bound plan.Limit, value metric.Value, holds bool) bool {
 		if value.Needs&(metric.Waits|metric.Completions) != 0 {
 			least, _ := valueOf(atLeast, bound)
-			return holds != within(bound, max(value.Value-added, min(least.Value, value.Value)))
+			without := value.Value - added
+			// That is only an estimate, so it takes no pass away.
+			if !holds {
+				without -= piled
+			}
+			return holds != within(bound, max(without, min(least.Value, value.Value)))
 		}
 		return value.Needs&metric.Capacity != 0 && !holds && Distortion(measured) != ""
 	}}

@@ -177,6 +177,10 @@ func (s Queues) workloads(all *subset, groups map[string]*subset, atWorst bool) 
 	out := &result.Workloads{WorkloadStats: s.stats(all, atWorst, s.Detailed), GroupBy: s.GroupBy}
 	if s.TimeScale != 1 {
 		out.TimeScale = s.TimeScale
+		_, occupied := all.queue(s.stay())
+		for _, span := range occupied {
+			out.LongestQueue = max(out.LongestQueue, rounded(span.Seconds()*s.TimeScale))
+		}
 	}
 	if len(groups) > 0 {
 		out.Groups = map[string]result.WorkloadStats{}
@@ -348,6 +352,16 @@ func HasLabel(measured *result.Workloads) bool {
 	return len(measured.Groups) > 1 || len(measured.Groups) == 1 && !someLack
 }
 
+// piledUp estimates what a time scale adds to the waits of a queue that does not empty. Each workload's room stands idle for
+// the controllers' latency before its start, and about as long after its end, and all who come later wait for that too.
+func piledUp(measured *result.Workloads) float64 {
+	if measured.Completion == nil || measured.Completion.Mean <= measured.Wait.Mean {
+		return 0
+	}
+	turns := measured.LongestQueue / (measured.Completion.Mean - measured.Wait.Mean)
+	return min(measured.Wait.Max, turns*2*measured.ControllerLatency.Mean*(1-1/measured.TimeScale))
+}
+
 // Distortion says how a time scale has bent the waits, or is empty if it has not.
 // Controllers do not speed up, so it multiplies their latency.
 func Distortion(measured *result.Workloads) string {
@@ -362,7 +376,11 @@ func Distortion(measured *result.Workloads) string {
 	latency := measured.ControllerLatency.Mean
 	added := latency * (1 - 1/measured.TimeScale)
 	slowsWork := measured.Completion != nil && added > ofCompletion*measured.Completion.Mean
-	if !slowsWork && added <= max(noticeable, ofWait*measured.Wait.Mean) {
+	if bearable := max(noticeable, ofWait*measured.Wait.Mean); !slowsWork && added <= bearable {
+		if piled := piledUp(measured); piled > bearable {
+			return fmt.Sprintf("at timeScale %g the controllers' own latency piles up in the queue, by up to about %s beside a mean wait of %s; use a lower timeScale, or auto",
+				measured.TimeScale, metric.Seconds.Format(piled), metric.Seconds.Format(measured.Wait.Mean))
+		}
 		return ""
 	}
 	return fmt.Sprintf("at timeScale %g the controllers' own latency is %s of the mean wait of %s, which distorts it; use a lower timeScale",

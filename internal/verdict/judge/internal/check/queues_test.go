@@ -460,6 +460,21 @@ func TestDistortion(t *testing.T) {
 	}
 }
 
+// The figures are those of Kueue's example, whose mean wait is 453 s with no scale.
+func TestLatencyPilesUpInAQueueThatDoesNotEmpty(t *testing.T) {
+	for longest, want := range map[float64]bool{300: false, 4000: true} {
+		measured := &result.Workloads{TimeScale: 20, LongestQueue: longest, WorkloadStats: result.WorkloadStats{
+			Count: 240, ControllerLatency: &result.Distribution{Count: 240, Mean: 10, Max: 60},
+			Wait: &result.Distribution{Count: 240, Mean: 691, Max: 2191}, Completion: &result.Distribution{Count: 240, Mean: 1088},
+		}}
+		bound := plan.Limit{Metric: "wait.mean", Value: 500}
+		value, _ := valueOf(metric.Of(&result.Step{Workloads: measured}), bound)
+		if doubted := Scaled(measured).decides(bound, value, false); doubted != want || (Distortion(measured) != "") != want {
+			t.Errorf("a queue of %g s: doubted is %v, and the distortion %q", longest, doubted, Distortion(measured))
+		}
+	}
+}
+
 func TestAQueueThatMovesIsProgress(t *testing.T) {
 	f := newGPUCluster(1)
 	mine, theirs := f.begin(nil), f.begin(nil)
