@@ -168,7 +168,7 @@ func (g *Goal) countsMatch() bool {
 
 // awaitsRetry looks for a refusal that the scheduler made before the latest node came.
 func (g *Goal) awaitsRetry() (awaits bool) {
-	if w := g.world; g.Group.Pods.Blocked > 0 && w.LastNode != world.Never && w.Now-w.LastNode < world.SchedulerBackoff {
+	if w := g.world; g.Group.Pods.Blocked > 0 && w.HasNewNode() {
 		g.Group.EachPod(func(pod *world.Pod, _ *world.Object) {
 			awaits = awaits || pod.Live() && pod.Blocker == timeline.Unschedulable && pod.Refused < w.LastNode
 		})

@@ -68,5 +68,5 @@ func (w *World) OnRealTimer() string {
 
 // MayYetCountAsPending reports whether time alone may make a pod count as pending.
 func (w *World) MayYetCountAsPending() bool {
-	return len(w.waiting) > 0 || w.All.Pods.Blocked > 0 && w.LastNode != Never && w.Now-w.LastNode < SchedulerBackoff
+	return len(w.waiting) > 0 || w.All.Pods.Blocked > 0 && w.HasNewNode()
 }

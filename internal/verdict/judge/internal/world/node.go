@@ -46,6 +46,9 @@ func (w *World) countNode(node *Node, sign int) {
 	}
 }
 
+// HasNewNode reports whether a node came so lately that the scheduler may not have tried its refused pods again.
+func (w *World) HasNewNode() bool { return w.LastNode != Never && w.Now-w.LastNode < SchedulerBackoff }
+
 // Outage reports whether nodes are down, where pods can neither run nor stop.
 func (w *World) Outage() bool { return w.nodesDown > 0 }
 
