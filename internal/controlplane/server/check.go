@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/util/feature"
@@ -32,6 +31,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 
 	"github.com/scalesim/scalesim/internal/controlplane"
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
 // Check is controlplane.Check. It runs in the command's own process, and sets none of Kubernetes' gates there.
@@ -133,15 +133,7 @@ func (c *checker) resources() map[string][]string {
 	minor := int(c.release.Minor())
 	for version := range kubecontrolplane.DefaultAPIResourceConfigSource().GroupVersionConfigs {
 		for kind, goType := range legacyscheme.Scheme.KnownTypes(version) {
-			value := reflect.New(goType).Interface()
-			introduced, removed := 0, minor+1
-			if lifecycle, ok := value.(interface{ APILifecycleIntroduced() (major, minor int) }); ok {
-				_, introduced = lifecycle.APILifecycleIntroduced()
-			}
-			if lifecycle, ok := value.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-				_, removed = lifecycle.APILifecycleRemoved()
-			}
-			if _, isObject := value.(metav1.Object); isObject && introduced <= minor && minor < removed {
+			if manifest.IsKindOf(minor, goType) {
 				plural, _ := meta.UnsafeGuessKindToResource(version.WithKind(kind))
 				resources[version.String()] = append(resources[version.String()], plural.Resource)
 			}

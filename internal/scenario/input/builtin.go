@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/scalesim/scalesim/internal/kube/manifest"
 )
 
 // builtinScheme has client-go's kinds and no others. Its shared scheme will not
@@ -96,15 +98,7 @@ func CheckKind(kind schema.GroupVersionKind) error {
 func KindsOf(minor int) []schema.GroupVersionKind {
 	kinds := slices.Clone(extensionKinds)
 	for kind, goType := range builtinScheme().AllKnownTypes() {
-		value := reflect.New(goType).Interface()
-		introduced, removed := 0, minor+1
-		if lifecycle, ok := value.(interface{ APILifecycleIntroduced() (major, minor int) }); ok {
-			_, introduced = lifecycle.APILifecycleIntroduced()
-		}
-		if lifecycle, ok := value.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-			_, removed = lifecycle.APILifecycleRemoved()
-		}
-		if _, isObject := value.(metav1.Object); isObject && introduced <= minor && minor < removed {
+		if manifest.IsKindOf(minor, goType) {
 			kinds = append(kinds, kind)
 		}
 	}
